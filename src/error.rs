@@ -1,0 +1,58 @@
+//! The one error type. Its kind decides the exit status.
+
+use std::fmt::Display;
+use std::path::Path;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a question got no answer. "Nothing is feasible" is an answer, not an error.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The user can mend this by changing a flag or a file.
+    #[error("{0}")]
+    BadInput(String),
+    /// Anything else, such as a full disk.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub(crate) fn input(cause: impl Display) -> Self {
+        Self::BadInput(cause.to_string())
+    }
+
+    pub(crate) fn in_file(path: &Path, cause: impl Display) -> Self {
+        Self::input(cause).at(path.display())
+    }
+
+    /// A name that is not among `known`, with the nearest one that is.
+    pub(crate) fn unknown<S: AsRef<str>>(
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> Self {
+        const LONGEST_SHOWN: usize = 200;
+        let name: String = name.chars().take(LONGEST_SHOWN).collect();
+        let lower = name.to_lowercase();
+        let likeness = |other: &S| strsim::jaro_winkler(&lower, &other.as_ref().to_lowercase());
+        let nearest = known
+            .into_iter()
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        match nearest {
+            Some(nearest) => Self::input(format!(
+                "unknown {what} `{name}`; the nearest is `{}`",
+                nearest.as_ref()
+            )),
+            None => Self::input(format!("unknown {what} `{name}`")),
+        }
+    }
+
+    /// Puts a file, line, column or flag in front of the cause.
+    pub(crate) fn at(self, place: impl Display) -> Self {
+        match self {
+            Self::BadInput(cause) => Self::BadInput(format!("{place}: {cause}")),
+            Self::Failed(cause) => Self::Failed(format!("{place}: {cause}")),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    inferplan::run_command_line()
+}

@@ -1,0 +1,77 @@
+//! An architecture as a list of blocks. Knows no engine.
+
+mod block;
+
+use std::collections::BTreeMap;
+
+pub use block::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, Part, Projection, QkNorm};
+
+use crate::error::Result;
+use crate::precision::{Quant, StateType, Weights};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// The Hub id of a catalogue model; otherwise what `--model` needs to find it again.
+    pub name: String,
+    pub hidden: u32,
+    pub vocabulary: u32,
+    pub tied_embeddings: bool,
+    pub max_context: u32,
+    pub layers: Vec<Layers>,
+    /// The multi-token prediction layer; empty if the model has none.
+    pub draft: Vec<Block>,
+    /// Held in memory as BF16, and never run.
+    pub vision_parameters: u64,
+    pub state_dtype: StateType,
+    /// The first is the one that the model was asked for by.
+    pub checkpoints: Vec<Checkpoint>,
+}
+
+/// `repeat` layers, each of these blocks in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layers {
+    pub repeat: u32,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    pub id: String,
+    pub weights: Weights,
+    /// The engine quantises a BF16 checkpoint while loading it.
+    pub quantised_at_load: bool,
+    /// A part left out is BF16.
+    pub quantised: BTreeMap<Part, Quant>,
+    pub draft_quantised: bool,
+}
+
+impl Checkpoint {
+    pub fn quant(&self, part: Part) -> Quant {
+        self.quantised.get(&part).copied().unwrap_or(Quant::Bf16)
+    }
+}
+
+impl Model {
+    /// By catalogue name, checkpoint id, path or Hub id.
+    pub fn load(_name: &str) -> Result<Self> {
+        unimplemented!()
+    }
+
+    /// Each block with the number of layers that hold it.
+    pub fn blocks(&self) -> impl Iterator<Item = (&Block, u32)> {
+        self.layers
+            .iter()
+            .flat_map(|layers| layers.blocks.iter().map(|block| (block, layers.repeat)))
+    }
+
+    pub fn layer_count(&self) -> u32 {
+        self.layers.iter().map(|layers| layers.repeat).sum()
+    }
+
+    /// Published checkpoints, and FP8 quantised at load where only BF16 is published.
+    pub fn checkpoint(&self, weights: Weights) -> Option<&Checkpoint> {
+        self.checkpoints
+            .iter()
+            .find(|checkpoint| checkpoint.weights == weights)
+    }
+}

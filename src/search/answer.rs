@@ -1,0 +1,77 @@
+//! What a search hands to the reports.
+
+use crate::predict::Estimate;
+use crate::scenario::Axis;
+use crate::serving::Load;
+
+#[derive(Clone, Debug, Default)]
+pub struct Recommendation {
+    /// Best first.
+    pub rows: Vec<Ranked>,
+    /// Set exactly when there are no rows.
+    pub why: Option<Infeasible>,
+    /// What stops the winner from taking more load, in a sentence.
+    pub limit: Option<String>,
+    pub best_by_weights: Vec<Estimate>,
+    /// The best of the kind of serving that lost.
+    pub other_serving: Option<Estimate>,
+    /// The winner's deployment at the highest load that meets the targets with 90% confidence.
+    pub confident: Option<Estimate>,
+    /// The best deployment that measured runs back, when they do not back the winner.
+    pub backed: Option<Estimate>,
+    pub nearest_run: Option<String>,
+    /// For each of the first few rows, its deployment from light load to past the targets.
+    pub curves: Vec<Vec<Estimate>>,
+    /// How many candidates lost for each reason.
+    pub rejections: Vec<(String, u64)>,
+    pub candidates: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Ranked {
+    pub estimate: Estimate,
+    /// Too close to the winner for the model to tell them apart.
+    pub near_tie: bool,
+}
+
+/// Each field is a sentence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Infeasible {
+    /// The limit that binds, with the best value that can be reached.
+    pub limit: String,
+    /// The smallest change that works.
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sweep<Row> {
+    pub axes: Vec<Axis>,
+    /// The last axis varies fastest.
+    pub cells: Vec<Cell<Row>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Cell<Row> {
+    /// One for each axis.
+    pub values: Vec<String>,
+    pub rows: Vec<Row>,
+    pub why: Option<Infeasible>,
+}
+
+/// Replicas that together carry a demand.
+#[derive(Clone, Debug)]
+pub struct Fleet {
+    /// The replicas that must be up, as one deployment under the demand with its headroom.
+    pub estimate: Estimate,
+    /// Spares included, as in `gpus` and `nodes`.
+    pub replicas: u32,
+    pub spares: u32,
+    pub replica_gpus: u32,
+    pub gpus: u32,
+    pub nodes: u32,
+    /// Without headroom.
+    pub demand: Load,
+    /// The most load that the fleet carries within the targets, spares aside.
+    pub capacity: Load,
+    pub utilisation: f64,
+}

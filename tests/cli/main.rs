@@ -1,0 +1,11 @@
+//! The product through its binary, as users run it.
+
+mod accuracy;
+mod engines;
+mod input;
+mod models;
+mod report;
+mod search;
+mod serving;
+mod support;
+mod tables;
