@@ -1,13 +1,26 @@
 //! GPU data sheets.
 
-use crate::error::Result;
+mod sheet;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use include_dir::{Dir, include_dir};
+
+use self::sheet::{DataSheet, figure, gigabytes, teraflops};
+use crate::error::{Error, Result};
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
+use crate::{files, limits};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gpu {
     pub name: String,
     /// What `--gpu` needs to find it again: the name, or the path of a user's file.
     pub source: String,
+    /// Other names for it, such as the `device` of its kernel tables.
+    pub aliases: Vec<String>,
     /// The built-in GPU whose kernel tables it borrows; none for a measured GPU.
     pub like: Option<String>,
     /// The CUDA compute capability, times ten.
@@ -33,14 +46,97 @@ pub struct Link {
     pub latency: Seconds,
 }
 
+static SHEETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/gpus");
+
+static BUILT_IN: LazyLock<Result<Vec<Gpu>>> = LazyLock::new(|| {
+    let read = |file: &include_dir::File| {
+        DataSheet::parse(file.path(), file.contents_utf8().unwrap_or_default())?.to_gpu()
+    };
+    SHEETS.files().map(read).collect()
+});
+
 impl Gpu {
     /// By name or path.
-    pub fn load(_name: &str) -> Result<Self> {
-        unimplemented!()
+    pub fn load(name: &str) -> Result<Self> {
+        let name = name.trim();
+        let measured = Self::measured()?;
+        let path = Path::new(name);
+        let is_toml = path
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        if is_toml || (path.is_file() && !measured.iter().any(|gpu| gpu.answers_to(name))) {
+            return Self::read(path);
+        }
+        Self::named(name).cloned()
     }
 
     pub fn built_in() -> Result<Vec<Self>> {
-        unimplemented!()
+        Self::measured().map(<[Self]>::to_vec)
+    }
+
+    /// The built-in GPUs, without copying them.
+    pub fn measured() -> Result<&'static [Self]> {
+        BUILT_IN.as_deref().map_err(Clone::clone)
+    }
+
+    /// A built-in GPU, by its name or an alias.
+    pub fn named(name: &str) -> Result<&'static Self> {
+        let measured = Self::measured()?;
+        let found = measured.iter().find(|gpu| gpu.answers_to(name));
+        found.ok_or_else(|| Error::unknown("GPU", name, measured.iter().map(|gpu| &gpu.name)))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let sheet = DataSheet::parse(path, &files::read_text(path, limits::DOCUMENT_BYTES)?)?;
+        let mut gpu = Self::from_sheet(&sheet).map_err(|error| error.at(path.display()))?;
+        gpu.source = path.display().to_string();
+        Ok(gpu)
+    }
+
+    fn from_sheet(sheet: &DataSheet) -> Result<Self> {
+        let mut gpu = sheet.to_gpu()?;
+        let like = match &sheet.like {
+            Some(name) => Self::named(name).map_err(|error| error.at("`like`"))?,
+            None => gpu.nearest_measured()?[0],
+        };
+        gpu.like = Some(like.name.clone());
+        gpu.sm = sheet.sm.unwrap_or(like.sm);
+        Ok(gpu)
+    }
+
+    /// Letter case, punctuation and the maker's name do not count.
+    pub fn answers_to(&self, name: &str) -> bool {
+        fn plain(name: &str) -> impl Iterator<Item = char> {
+            name.split(|letter: char| !letter.is_alphanumeric())
+                .filter(|word| !word.eq_ignore_ascii_case("nvidia"))
+                .flat_map(str::chars)
+                .flat_map(char::to_lowercase)
+        }
+        let mut names = std::iter::once(&self.name).chain(&self.aliases);
+        names.any(|known| plain(known).eq(plain(name)))
+    }
+
+    /// The built-in GPUs, most alike first.
+    pub fn nearest_measured(&self) -> Result<Vec<&'static Self>> {
+        let mut all: Vec<_> = Self::measured()?.iter().collect();
+        all.sort_by(|a, b| self.distance(a).total_cmp(&self.distance(b)));
+        Ok(all)
+    }
+
+    /// Kernels differ more between generations than between speeds.
+    fn distance(&self, other: &Self) -> f64 {
+        let apart = |ratio: f64| ratio.ln().abs();
+        let differs = |mine: bool, theirs: bool| f64::from(mine != theirs);
+        let generation = match self.sm {
+            0 => 0.0,
+            sm => f64::from(sm / 10 != other.sm / 10) + 0.1 * f64::from(sm != other.sm),
+        };
+        generation
+            + differs(self.fp8_flops.is_some(), other.fp8_flops.is_some())
+            + differs(self.fp4_flops.is_some(), other.fp4_flops.is_some())
+            + apart(self.bandwidth / other.bandwidth)
+            + apart(self.bf16_flops / other.bf16_flops)
+            + 0.1 * apart(self.link.bandwidth / other.link.bandwidth)
     }
 
     /// The fields that `with_field` takes, each a key of the vocabulary.
@@ -55,7 +151,26 @@ impl Gpu {
     ];
 
     /// This GPU with one figure changed.
-    pub fn with_field(&self, _field: &str, _value: f64) -> Result<Self> {
-        unimplemented!()
+    pub fn with_field(&self, field: &str, value: f64) -> Result<Self> {
+        let value = figure(field, value)?;
+        let mut gpu = self.clone();
+        let native = |peak: Option<FlopsPerSecond>| match peak {
+            Some(_) => Ok(Some(teraflops(value))),
+            None => Err(Error::input(format!(
+                "`{field}` cannot be set: {} has no kernels of that type",
+                self.name
+            ))),
+        };
+        match field {
+            "gpu_memory_gib" => gpu.memory = Bytes::from_gib(value),
+            "gpu_bandwidth_gb_s" => gpu.bandwidth = gigabytes(value),
+            "gpu_bf16_tflops" => gpu.bf16_flops = teraflops(value),
+            "gpu_fp8_tflops" => gpu.fp8_flops = native(self.fp8_flops)?,
+            "gpu_fp4_tflops" => gpu.fp4_flops = native(self.fp4_flops)?,
+            "gpu_link_gb_s" => gpu.link.bandwidth = gigabytes(value),
+            "gpu_network_gb_s" => gpu.network.bandwidth = gigabytes(value),
+            _ => return Err(Error::unknown("GPU field", field, Self::FIELDS)),
+        }
+        Ok(gpu)
     }
 }
