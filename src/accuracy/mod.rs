@@ -4,6 +4,7 @@ use crate::cost::Parameters;
 use crate::deployment::Deployment;
 use crate::error::Result;
 use crate::evidence::Latency;
+use crate::predict::Conditions;
 use crate::scenario::Targets;
 use crate::serving::{Load, Outcome, Traffic};
 use crate::units::Seconds;
@@ -37,10 +38,9 @@ pub struct Uncertainty {
 impl Uncertainty {
     pub fn of(
         _deployment: &Deployment,
-        _traffic: &Traffic,
+        _conditions: Conditions,
         _outcome: &Outcome,
         _evidence: Latency,
-        _targets: &Targets,
         _calibration: Option<&Calibration>,
     ) -> Self {
         Self::default()
@@ -59,4 +59,9 @@ pub fn describe_nearest_run(
     _load: Load,
 ) -> Option<String> {
     unimplemented!()
+}
+
+/// The loosest targets that any deployment must meet for `targets.confidence` to hold.
+pub fn bound_targets(targets: &Targets, _calibration: Option<&Calibration>) -> Targets {
+    *targets
 }
