@@ -26,6 +26,16 @@ impl Error {
         Self::input(cause).at(path.display())
     }
 
+    /// A path that cannot hold a file is bad input; a full disk is not.
+    pub(crate) fn unwritable(path: &Path, cause: &std::io::Error) -> Self {
+        use std::io::ErrorKind::{AlreadyExists, IsADirectory, NotADirectory, NotFound};
+        let message = format!("{}: cannot be written: {cause}", path.display());
+        match cause.kind() {
+            AlreadyExists | IsADirectory | NotADirectory | NotFound => Self::BadInput(message),
+            _ => Self::Failed(message),
+        }
+    }
+
     /// A name that is not among `known`, with the nearest one that is.
     pub(crate) fn unknown<S: AsRef<str>>(
         what: &str,

@@ -1,0 +1,80 @@
+//! Bytes, text and TOML, within the size limits.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+/// A file above `most_bytes` is refused, as is a pipe or device that runs past it.
+pub fn read_bytes(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
+    let unreadable = |cause| Error::in_file(path, format!("cannot be read: {cause}"));
+    let too_large = || {
+        let limit = most_bytes >> 20;
+        Error::in_file(path, format!("is larger than the limit of {limit} MiB"))
+    };
+    let file = File::open(path).map_err(unreadable)?;
+    let size = file.metadata().map_err(unreadable)?.len();
+    if size > most_bytes {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    let mut allowed = file.take(most_bytes);
+    allowed.read_to_end(&mut bytes).map_err(unreadable)?;
+    if allowed.into_inner().read(&mut [0]).map_err(unreadable)? > 0 {
+        return Err(too_large());
+    }
+    Ok(bytes)
+}
+
+/// A file's text, whatever its byte-order mark says. A file above `most_bytes` is refused.
+pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
+    let bytes = read_bytes(path, most_bytes)?;
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(Error::in_file(
+            path,
+            "is not text; save it as UTF-8, or as UTF-16 with a byte-order mark",
+        ));
+    }
+    Ok(text.into_owned())
+}
+
+/// Parses a TOML document whose `format` key (1 if absent) is at most `newest_format`.
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str, newest_format: u32) -> Result<T> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        #[serde(alias = "Format", alias = "FORMAT")]
+        format: Option<std::num::NonZeroU32>,
+    }
+
+    let malformed = |cause| toml_error(path, text, &cause);
+    let versioned: Versioned = toml::from_str(text).map_err(malformed)?;
+    match versioned.format {
+        Some(format) if format.get() > newest_format => Err(Error::in_file(
+            path,
+            format!(
+                "is in format {format}, which is newer than this inferplan reads \
+                 (up to {newest_format}); upgrade inferplan"
+            ),
+        )),
+        _ => toml::from_str(text).map_err(malformed),
+    }
+}
+
+fn toml_error(path: &Path, text: &str, cause: &toml::de::Error) -> Error {
+    let message = cause.message().trim();
+    let Some(before) = cause.span().and_then(|span| text.get(..span.start)) else {
+        return Error::in_file(path, message);
+    };
+    let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    let line = before.matches('\n').count() + 1;
+    let column = before[line_start..].chars().count() + 1;
+    let source = super::excerpt(text[line_start..].lines().next().unwrap_or("").trim());
+    Error::in_file(
+        path,
+        format!("line {line}, column {column}: {message}, in `{source}`"),
+    )
+}
