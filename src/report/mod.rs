@@ -1,10 +1,19 @@
 //! Answers as terminal text, JSON, CSV and HTML. Does no I/O.
 
+mod columns;
+mod export;
+pub mod plot;
+mod rows;
+pub mod text;
+
+pub use columns::{result_names, results};
+pub use export::render_rows;
+
 use crate::error::Result;
 use crate::precision::words;
 use crate::predict::Estimate;
 use crate::scenario::Scenario;
-use crate::search::{Fleet, Ranked, Recommendation, Sweep};
+use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 
 words! {
     Format, "format" {
@@ -33,29 +42,50 @@ pub struct SavedFile {
 }
 
 impl Answer {
+    /// Whether nothing at all is feasible: in a sweep, no cell.
     pub fn is_infeasible(&self) -> bool {
-        unimplemented!()
+        self.why().is_some()
     }
 
-    pub fn rows(&self) -> Vec<Row> {
-        unimplemented!()
+    pub fn rows(&self, scenario: &Scenario) -> Vec<Row> {
+        self.each_row(scenario).collect()
     }
 
-    pub fn render(&self, _scenario: &Scenario, _format: Format, _colour: bool) -> Result<String> {
-        unimplemented!()
+    pub fn render(&self, scenario: &Scenario, format: Format, _colour: bool) -> Result<String> {
+        match format {
+            Format::Json | Format::Table => {
+                export::json(self.each_row(scenario), self.extras(scenario))
+            }
+            Format::Csv => export::csv(&self.columns(scenario), self.each_row(scenario)),
+        }
     }
 
     pub fn saved_files(&self, _scenario: &Scenario) -> Result<Vec<SavedFile>> {
         unimplemented!()
     }
-}
 
-/// The "Results" group of the vocabulary.
-pub fn results(_estimate: &Estimate) -> Row {
-    unimplemented!()
-}
+    fn why(&self) -> Option<&Infeasible> {
+        fn first<E>(sweep: &Sweep<E>) -> Option<&Infeasible> {
+            let none = sweep.cells.iter().all(|cell| cell.rows.is_empty());
+            sweep.cells.first().filter(|_| none)?.why.as_ref()
+        }
+        match self {
+            Self::Estimate(_) => None,
+            Self::Recommendation(found) => found.why.as_ref(),
+            Self::Sweep(sweep) => first(sweep),
+            Self::Plan(plan) => first(plan),
+        }
+    }
 
-/// Any rows as an aligned table, as `{"schema": 1, "rows": [...]}` with `extra`, or as CSV.
-pub fn render_rows(_rows: &[Row], _extra: Row, _format: Format) -> Result<String> {
-    unimplemented!()
+    /// The one deployment that answers the question; a grid of questions has none.
+    fn winner(&self) -> Option<&Estimate> {
+        match self {
+            Self::Estimate(estimate) => Some(estimate),
+            Self::Recommendation(found) => Some(&found.rows.first()?.estimate),
+            Self::Plan(plan) if plan.axes.is_empty() => {
+                Some(&plan.cells.first()?.rows.first()?.estimate)
+            }
+            Self::Sweep(_) | Self::Plan(_) => None,
+        }
+    }
 }

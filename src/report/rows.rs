@@ -1,0 +1,239 @@
+//! Answers as flat rows, and what JSON holds beside them.
+
+use serde_json::{Value, json};
+
+use super::columns::{
+    BILL, Bill, DEPLOYMENT, FLEET, RESULTS, TARGETS, TRAFFIC, exact, fill, joined, ms, rounded,
+};
+use super::{Answer, Row};
+use crate::deployment::Memory;
+use crate::evidence::Evidence;
+use crate::predict::Estimate;
+use crate::scenario::{Axis, Scenario};
+use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
+
+/// What a search ranks: a deployment, or a fleet of them.
+pub(super) trait Entry {
+    fn estimate(&self) -> &Estimate;
+
+    fn bill(&self) -> Bill;
+
+    /// Appends the columns that only this kind has, blank for no entry.
+    fn extend(row: &mut Row, entry: Option<&Self>);
+}
+
+impl Entry for Ranked {
+    fn estimate(&self) -> &Estimate {
+        &self.estimate
+    }
+
+    fn bill(&self) -> Bill {
+        Bill::of(&self.estimate)
+    }
+
+    fn extend(row: &mut Row, entry: Option<&Self>) {
+        let near_tie = entry.map(|ranked| ranked.near_tie);
+        row.insert("near_tie".into(), near_tie.into());
+    }
+}
+
+impl Entry for Fleet {
+    fn estimate(&self) -> &Estimate {
+        &self.estimate
+    }
+
+    fn bill(&self) -> Bill {
+        Bill::of_fleet(self)
+    }
+
+    fn extend(row: &mut Row, entry: Option<&Self>) {
+        fill(row, FLEET, entry);
+        fill(row, BILL, entry.map(Entry::bill).as_ref());
+    }
+}
+
+impl Answer {
+    /// Made one at a time: a large sweep's rows take far more memory than its estimates.
+    pub(super) fn each_row<'a>(
+        &'a self,
+        scenario: &'a Scenario,
+    ) -> Box<dyn Iterator<Item = Row> + 'a> {
+        match self {
+            Self::Estimate(estimate) => Box::new([whole_row(scenario, estimate)].into_iter()),
+            Self::Recommendation(found) => Box::new(
+                (found.rows.iter().enumerate()).map(|entry| ranked_row(scenario, Some(entry))),
+            ),
+            Self::Sweep(sweep) => Box::new(sweep_rows(sweep, scenario)),
+            Self::Plan(plan) => Box::new(sweep_rows(plan, scenario)),
+        }
+    }
+
+    /// A row whose keys are the columns, even when there are no rows.
+    pub(super) fn columns(&self, scenario: &Scenario) -> Row {
+        self.each_row(scenario)
+            .next()
+            .unwrap_or_else(|| match self {
+                Self::Plan(_) => ranked_row::<Fleet>(scenario, None),
+                _ => ranked_row::<Ranked>(scenario, None),
+            })
+    }
+
+    pub(super) fn extras(&self, scenario: &Scenario) -> Row {
+        let mut extra = Row::new();
+        if let Some(why) = self.why() {
+            extra.insert("why".into(), reason(why).into());
+            extra.insert("remedy".into(), why.remedy.as_deref().into());
+        }
+        match self {
+            Self::Estimate(_) => {}
+            Self::Recommendation(found) => extra.extend(alternatives(found, scenario)),
+            Self::Sweep(Sweep { axes, .. }) | Self::Plan(Sweep { axes, .. }) => {
+                let axis = |axis: &Axis| json!({"key": axis.key, "values": axis.values});
+                extra.insert("axes".into(), axes.iter().map(axis).collect());
+            }
+        }
+        if let Some(winner) = self.winner() {
+            extra.extend(breakdowns(winner));
+        }
+        extra
+    }
+}
+
+/// The limit and its remedy as one text.
+pub(super) fn reason(why: &Infeasible) -> String {
+    let sentences = [Some(why.limit.as_str()), why.remedy.as_deref()];
+    Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+}
+
+/// Appends every key and result. Without an estimate, only what the scenario fixes has a value.
+fn describe(row: &mut Row, scenario: &Scenario, estimate: Option<&Estimate>) {
+    fill(row, DEPLOYMENT, estimate.map(|found| &found.deployment));
+    for (field, value) in &scenario.gpu_fields {
+        row.insert((*field).to_owned(), exact(*value));
+    }
+    fill(row, TRAFFIC, estimate);
+    let targets = estimate.map_or(&scenario.targets, |found| &found.targets);
+    fill(row, TARGETS, Some(targets));
+    let tables = Vec::from_iter(scenario.tables.iter().map(|path| path.to_string_lossy()));
+    row.insert("tables".into(), joined(&tables, ","));
+    let calibration = scenario.calibration.as_ref();
+    let calibration = calibration.map(|path| path.to_string_lossy());
+    row.insert("calibration".into(), calibration.into());
+    fill(row, RESULTS, estimate);
+    if estimate.is_none() {
+        row["model"] = scenario.model.as_deref().into();
+        row["gpu"] = joined(&scenario.gpu, ",");
+        row["input_tokens"] = scenario.input_tokens.into();
+        row["output_tokens"] = scenario.output_tokens.into();
+    }
+}
+
+fn whole_row(scenario: &Scenario, estimate: &Estimate) -> Row {
+    let mut row = Row::new();
+    describe(&mut row, scenario, Some(estimate));
+    row
+}
+
+/// An entry comes with its place in the list, from 0.
+fn ranked_row<E: Entry>(scenario: &Scenario, placed: Option<(usize, &E)>) -> Row {
+    let (place, entry) = placed.unzip();
+    let mut row = Row::new();
+    row.insert("rank".into(), place.map(|place| place + 1).into());
+    describe(&mut row, scenario, entry.map(Entry::estimate));
+    E::extend(&mut row, entry);
+    row
+}
+
+fn sweep_rows<'a, E: Entry>(
+    sweep: &'a Sweep<E>,
+    scenario: &'a Scenario,
+) -> impl Iterator<Item = Row> + 'a {
+    sweep.cells.iter().flat_map(move |cell| {
+        let blank = (cell.rows.is_empty() && !sweep.axes.is_empty()).then_some(None);
+        let entries = cell.rows.iter().enumerate().map(Some).chain(blank);
+        entries.map(move |entry| {
+            let mut rest = ranked_row(scenario, entry);
+            let mut row = Row::new();
+            for (axis, text) in sweep.axes.iter().zip(&cell.values) {
+                // Headroom makes a fleet's load differ from the demand that was swept.
+                let is_load = matches!(axis.key, "concurrency" | "request_rate");
+                let found = rest.shift_remove(axis.key);
+                let value = found.filter(|value| is_load && !value.is_null());
+                let value = value.unwrap_or_else(|| axis_value(axis.key, text));
+                row.insert(axis.key.to_owned(), value);
+            }
+            row.append(&mut rest);
+            row.insert("why".into(), cell.why.as_ref().map(reason).into());
+            row
+        })
+    })
+}
+
+/// An axis value as its column holds it: `2s` is 2000, like any other target.
+pub(super) fn axis_value(key: &str, text: &str) -> Value {
+    if let Some((_, target)) = TARGETS.iter().find(|(name, _)| *name == key) {
+        let mut scenario = Scenario::default();
+        if scenario.set(key, text).is_ok() {
+            return target(&scenario.targets);
+        }
+    }
+    match text.parse::<f64>() {
+        Ok(number) if number.is_finite() && key != "engine_version" => exact(number),
+        _ => text.into(),
+    }
+}
+
+fn alternatives(found: &Recommendation, scenario: &Scenario) -> Row {
+    let row = |estimate: &Estimate| Value::from(whole_row(scenario, estimate));
+    let rejection = |(reason, count): &(String, u64)| json!({"reason": reason, "count": count});
+    object([
+        ("limit", found.limit.as_deref().into()),
+        ("confident", found.confident.as_ref().map(row).into()),
+        ("backed", found.backed.as_ref().map(row).into()),
+        (
+            "other_serving",
+            found.other_serving.as_ref().map(row).into(),
+        ),
+        (
+            "best_by_weights",
+            found.best_by_weights.iter().map(row).collect(),
+        ),
+        ("nearest_run", found.nearest_run.as_deref().into()),
+        ("candidates", found.candidates.into()),
+        (
+            "rejections",
+            found.rejections.iter().map(rejection).collect(),
+        ),
+    ])
+}
+
+fn breakdowns(estimate: &Estimate) -> Row {
+    let time = estimate.time_by_operator.iter().map(|(operator, time)| {
+        let mut row = object([
+            ("operator", operator.name().into()),
+            ("ms", ms(time.total())),
+        ]);
+        for kind in Evidence::ALL {
+            row.insert(format!("{}_ms", kind.name()), ms(time[kind]));
+        }
+        row
+    });
+    let parts = |memory: &Memory| -> Value {
+        let parts = memory.parts.iter();
+        (parts.map(|(part, size)| json!({"part": part, "gib": rounded(size.gib())}))).collect()
+    };
+    object([
+        ("time_by_operator", time.collect()),
+        ("memory_by_part", parts(&estimate.memory)),
+        (
+            "prefill_memory_by_part",
+            estimate.prefill_memory.as_ref().map(parts).into(),
+        ),
+        ("notes", estimate.notes.clone().into()),
+    ])
+}
+
+fn object<const N: usize>(fields: [(&str, Value); N]) -> Row {
+    let fields = fields.into_iter();
+    fields.map(|(name, value)| (name.into(), value)).collect()
+}
