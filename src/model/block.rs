@@ -154,6 +154,17 @@ impl Moe {
 }
 
 impl Block {
+    /// The word for it in a model file.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Attention(_) => "attention",
+            Self::Mla(_) => "mla",
+            Self::Gdn(_) => "gdn",
+            Self::Mlp(_) => "mlp",
+            Self::Moe(_) => "moe",
+        }
+    }
+
     /// The block's matrices on one of `tp` ranks, routed experts aside.
     pub fn projections(&self, hidden: u32, tp: u32) -> Vec<Projection> {
         let split = |size: u32| size.div_ceil(tp);

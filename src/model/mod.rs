@@ -1,13 +1,19 @@
 //! An architecture as a list of blocks. Knows no engine.
 
 mod block;
-
-use std::collections::BTreeMap;
+pub mod catalogue;
+mod check;
+mod checkpoint;
+mod document;
+mod size;
+#[cfg(test)]
+mod tests;
 
 pub use block::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, Part, Projection, QkNorm};
+pub use checkpoint::Checkpoint;
 
 use crate::error::Result;
-use crate::precision::{Quant, StateType, Weights};
+use crate::precision::{StateType, Weights};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
@@ -23,7 +29,7 @@ pub struct Model {
     /// Held in memory as BF16, and never run.
     pub vision_parameters: u64,
     pub state_dtype: StateType,
-    /// The first is the one that the model was asked for by.
+    /// One for each weight type on offer. The first is the one that the model was asked for by.
     pub checkpoints: Vec<Checkpoint>,
 }
 
@@ -34,27 +40,10 @@ pub struct Layers {
     pub blocks: Vec<Block>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Checkpoint {
-    pub id: String,
-    pub weights: Weights,
-    /// The engine quantises a BF16 checkpoint while loading it.
-    pub quantised_at_load: bool,
-    /// A part left out is BF16.
-    pub quantised: BTreeMap<Part, Quant>,
-    pub draft_quantised: bool,
-}
-
-impl Checkpoint {
-    pub fn quant(&self, part: Part) -> Quant {
-        self.quantised.get(&part).copied().unwrap_or(Quant::Bf16)
-    }
-}
-
 impl Model {
     /// By catalogue name, checkpoint id, path or Hub id.
-    pub fn load(_name: &str) -> Result<Self> {
-        unimplemented!()
+    pub fn load(name: &str) -> Result<Self> {
+        catalogue::find(name.trim())?.ok_or_else(|| catalogue::unknown(name))
     }
 
     /// Each block with the number of layers that hold it.

@@ -1,0 +1,220 @@
+//! The model file: named blocks, the layers made of them, and the checkpoints.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::check::check_id;
+use super::{Block, Checkpoint, Layers, Model, Part};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::precision::{Quant, StateType};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Document {
+    format: Option<u32>,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    pub published_parameters: Option<f64>,
+    hidden: u32,
+    vocabulary: u32,
+    max_context: u32,
+    #[serde(default)]
+    tied_embeddings: bool,
+    vision_parameters: Option<u64>,
+    state_dtype: Option<StateType>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    draft: Vec<String>,
+    layers: Vec<LayersEntry>,
+    blocks: BTreeMap<String, Block>,
+    #[serde(default)]
+    checkpoints: Vec<CheckpointEntry>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LayersEntry {
+    repeat: u32,
+    blocks: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckpointEntry {
+    id: String,
+    quant: Option<Quant>,
+    /// Required with `quant`: no default would be right for most checkpoints.
+    unquantised: Option<Vec<Part>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    draft_quantised: bool,
+    /// Parts stored in another type than `quant`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    mixed: BTreeMap<Part, Quant>,
+}
+
+impl Document {
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        files::parse_toml(path, text, FORMAT)
+    }
+
+    /// The model, and every checkpoint that the file lists. It offers none of them yet.
+    pub fn build(&self) -> Result<(Model, Vec<Checkpoint>)> {
+        let layers = self.layers.iter().map(|entry| {
+            Ok(Layers {
+                repeat: entry.repeat,
+                blocks: self.named_blocks(&entry.blocks)?,
+            })
+        });
+        let model = Model {
+            name: self.name.clone(),
+            hidden: self.hidden,
+            vocabulary: self.vocabulary,
+            tied_embeddings: self.tied_embeddings,
+            max_context: self.max_context,
+            layers: layers.collect::<Result<_>>()?,
+            draft: self.named_blocks(&self.draft)?,
+            vision_parameters: self.vision_parameters.unwrap_or(0),
+            state_dtype: self.state_dtype.unwrap_or(StateType::Fp32),
+            checkpoints: Vec::new(),
+        };
+        model.check()?;
+        self.check_all_blocks_used()?;
+        let checkpoints = self.checkpoints(&model)?;
+        Ok((model, checkpoints))
+    }
+
+    fn named_blocks(&self, names: &[String]) -> Result<Vec<Block>> {
+        let find = |name: &String| {
+            let block = self.blocks.get(name).cloned();
+            block.ok_or_else(|| Error::unknown("block", name, self.blocks.keys()))
+        };
+        names.iter().map(find).collect()
+    }
+
+    fn check_all_blocks_used(&self) -> Result<()> {
+        let used = |name| {
+            self.draft.contains(name) || self.layers.iter().any(|entry| entry.blocks.contains(name))
+        };
+        match self.blocks.keys().find(|name| !used(*name)) {
+            Some(name) => Err(Error::input(format!("block `{name}` is in no layer"))),
+            None => Ok(()),
+        }
+    }
+
+    fn checkpoints(&self, model: &Model) -> Result<Vec<Checkpoint>> {
+        if self.checkpoints.is_empty() {
+            check_id(&self.name).map_err(|error| error.at("name"))?;
+            return Ok(vec![Checkpoint::published(&self.name, [], false)]);
+        }
+        let parts = model.parts();
+        let build = |(index, entry): (usize, &CheckpointEntry)| {
+            let place = |error: Error| error.at(format!("checkpoint {}", index + 1));
+            entry.build(&parts, !model.draft.is_empty()).map_err(place)
+        };
+        self.checkpoints.iter().enumerate().map(build).collect()
+    }
+
+    /// The name of `block`, which is added if it is new.
+    fn name_block(&mut self, block: &Block) -> String {
+        if let Some((name, _)) = self.blocks.iter().find(|(_, known)| *known == block) {
+            return name.clone();
+        }
+        let kind = block.kind();
+        let name = match self.blocks.values().filter(|b| b.kind() == kind).count() {
+            0 => kind.to_owned(),
+            others => format!("{kind}_{}", others + 1),
+        };
+        self.blocks.insert(name.clone(), block.clone());
+        name
+    }
+
+    fn name_blocks(&mut self, blocks: &[Block]) -> Vec<String> {
+        blocks.iter().map(|block| self.name_block(block)).collect()
+    }
+}
+
+impl CheckpointEntry {
+    fn build(&self, parts: &[Part], has_draft: bool) -> Result<Checkpoint> {
+        check_id(&self.id)?;
+        let quant = self.quant.unwrap_or(Quant::Bf16);
+        let unquantised = match (&self.unquantised, quant) {
+            (None, Quant::Bf16) => &[][..],
+            (Some(_), Quant::Bf16) => return Err(Error::input("`unquantised` needs a `quant`")),
+            (Some(parts), _) => parts,
+            (None, _) => {
+                return Err(Error::input(
+                    "`quant` needs `unquantised`, the parts left in BF16, such as [\"router\", \"head\"]",
+                ));
+            }
+        };
+        if let Some(part) = unquantised.iter().find(|p| self.mixed.contains_key(p)) {
+            return Err(Error::input(format!(
+                "`{part}` is in both `unquantised` and `mixed`"
+            )));
+        }
+        let stored = parts
+            .iter()
+            .filter(|part| !unquantised.contains(part))
+            .map(|part| (*part, self.mixed.get(part).copied().unwrap_or(quant)));
+        let draft_quantised = self.draft_quantised && has_draft;
+        Ok(Checkpoint::published(&self.id, stored, draft_quantised))
+    }
+
+    fn describing(model: &Model, checkpoint: &Checkpoint) -> Self {
+        let quant = Some(checkpoint.main_quant()).filter(|quant| *quant != Quant::Bf16);
+        let mut mixed = checkpoint.quantised.clone();
+        mixed.retain(|_, other| Some(*other) != quant);
+        Self {
+            id: checkpoint.id.clone(),
+            quant,
+            unquantised: quant.map(|_| model.unquantised(checkpoint)),
+            draft_quantised: checkpoint.draft_quantised,
+            mixed,
+        }
+    }
+}
+
+impl Model {
+    /// Reads the text of a model file. The model is named by `path`, which finds it again.
+    pub fn from_toml(path: &Path, text: &str) -> Result<Self> {
+        let (mut model, checkpoints) = Document::parse(path, text)?
+            .build()
+            .map_err(|error| error.at(path.display()))?;
+        model.name = path.display().to_string();
+        Ok(model.offering(checkpoints))
+    }
+
+    /// The text of a model file that reads back as this model.
+    pub fn to_toml(&self) -> Result<String> {
+        let published = self.checkpoints.iter().filter(|c| !c.quantised_at_load);
+        let mut document = Document {
+            format: Some(FORMAT),
+            name: self.name.clone(),
+            aliases: Vec::new(),
+            published_parameters: None,
+            hidden: self.hidden,
+            vocabulary: self.vocabulary,
+            max_context: self.max_context,
+            tied_embeddings: self.tied_embeddings,
+            vision_parameters: Some(self.vision_parameters).filter(|count| *count > 0),
+            state_dtype: Some(self.state_dtype).filter(|state| *state != StateType::Fp32),
+            draft: Vec::new(),
+            layers: Vec::new(),
+            blocks: BTreeMap::new(),
+            checkpoints: published
+                .map(|checkpoint| CheckpointEntry::describing(self, checkpoint))
+                .collect(),
+        };
+        for layers in &self.layers {
+            let (repeat, blocks) = (layers.repeat, document.name_blocks(&layers.blocks));
+            document.layers.push(LayersEntry { repeat, blocks });
+        }
+        document.draft = document.name_blocks(&self.draft);
+        toml::to_string(&document).map_err(|cause| Error::Failed(cause.to_string()))
+    }
+}

@@ -1,0 +1,51 @@
+//! Counts parameters. Norms, biases and convolutions, under 0.1% of any model, are left out.
+
+use std::collections::BTreeSet;
+
+use super::{Block, Model, Moe, Part, Projection};
+
+impl Block {
+    /// With `experts` of its routed experts, if it has any.
+    fn parameters(&self, hidden: u32, experts: fn(&Moe) -> u32) -> f64 {
+        let projections = self.projections(hidden, 1);
+        let dense: f64 = projections.iter().map(Projection::weights).sum();
+        match self {
+            Self::Moe(moe) => dense + f64::from(experts(moe)) * moe.expert_weights(hidden),
+            _ => dense,
+        }
+    }
+}
+
+impl Model {
+    /// Of the language model: its draft layer and vision tower are not counted.
+    pub fn parameters(&self) -> f64 {
+        self.count(|moe| moe.experts)
+    }
+
+    /// As [`Self::parameters`], with only the experts that one token is routed to.
+    pub fn active_parameters(&self) -> f64 {
+        self.count(|moe| moe.top_k)
+    }
+
+    fn count(&self, experts: fn(&Moe) -> u32) -> f64 {
+        let tables = if self.tied_embeddings { 1.0 } else { 2.0 };
+        let layers: f64 = self
+            .blocks()
+            .map(|(block, repeat)| f64::from(repeat) * block.parameters(self.hidden, experts))
+            .sum();
+        layers + tables * f64::from(self.vocabulary) * f64::from(self.hidden)
+    }
+
+    /// The parts that the model has, in their declared order.
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = BTreeSet::from([Part::Head]);
+        for block in self.blocks().map(|(block, _)| block).chain(&self.draft) {
+            let projections = block.projections(self.hidden, 1);
+            parts.extend(projections.iter().map(|projection| projection.part));
+            if matches!(block, Block::Moe(_)) {
+                parts.insert(Part::Experts);
+            }
+        }
+        parts.into_iter().collect()
+    }
+}
