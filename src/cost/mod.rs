@@ -1,76 +1,81 @@
 //! Lower blocks to operators, and compile them into a step cost.
 
-use crate::precision::words;
-use crate::serving::{Ranks, StepCost};
-use crate::units::Seconds;
+mod choices;
+mod curve;
+mod grid;
+mod lower;
+mod op;
+mod parameters;
+mod pass;
+mod step;
+mod tally;
+#[cfg(test)]
+mod tests;
 
-words! {
-    /// What time is reported by.
-    Operator, "operator" {
-        Projections = "projections",
-        Attention = "attention",
-        Recurrence = "gated delta net",
-        Mlp = "dense mlp",
-        Experts = "experts",
-        Communication = "communication",
-        Head = "output head",
-        Speculation = "draft passes",
-        SmallKernels = "small kernels",
-        Host = "host overhead",
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use choices::{KernelChoices, kernel_choices};
+use curve::Curves;
+pub use op::Operator;
+pub use parameters::{FittedOn, Parameter, Parameters, Tuning};
+pub use step::CompiledCost;
+pub use tally::Breakdown;
+
+use crate::deployment::Worker;
+use crate::error::Result;
+use crate::hardware::Gpu;
+use crate::tables::Tables;
+
+/// Compiles workers against one set of tables, and keeps their curves for the next.
+pub struct Compiler {
+    pub tables: Tables,
+    /// The latest last.
+    sites: Mutex<Vec<SiteCurves>>,
+}
+
+struct SiteCurves {
+    gpu: Arc<Gpu>,
+    engine: String,
+    engine_version: Option<String>,
+    curves: Arc<Curves>,
+}
+
+/// A sweep over a GPU's figures makes a new site for each cell; old ones are dropped.
+const SITES_KEPT: usize = 64;
+
+impl Compiler {
+    pub fn new(tables: Tables) -> Self {
+        Self {
+            tables,
+            sites: Mutex::default(),
+        }
     }
-}
 
-pub struct CompiledCost;
-
-impl StepCost for CompiledCost {
-    fn time(&self, _step: &[Ranks]) -> Seconds {
-        unimplemented!()
+    pub fn compile(&self, worker: Worker, tuning: Tuning) -> Result<CompiledCost> {
+        CompiledCost::compile(worker, &self.tables, &self.curves(worker), tuning)
     }
 
-    fn least_time(&self, _step: &[Ranks]) -> Seconds {
-        unimplemented!()
-    }
-}
-
-/// The fitted parameters.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Parameters {
-    pub format: u32,
-    #[serde(rename = "parameter")]
-    pub all: Vec<Parameter>,
-}
-
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Parameter {
-    pub name: String,
-    /// Applies to this engine only.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub engine: Option<String>,
-    pub value: f64,
-    /// Where a fit starts, and what it is shrunk toward. Positive.
-    pub prior: f64,
-    /// The standard deviation of the prior's logarithm.
-    pub spread: f64,
-    pub meaning: String,
-    pub fitted_on: FittedOn,
-}
-
-words! {
-    FittedOn, "source of a parameter" {
-        /// By `inferplan fit`.
-        ShippedRuns = "shipped runs",
-        DisaggregatedRuns = "disaggregated runs",
-        SpeculativeRuns = "speculative runs",
-        /// Stays at its prior until a calibration moves it.
-        UserRuns = "user runs",
-        Nothing = "nothing",
-    }
-}
-
-impl Parameters {
-    pub fn built_in() -> crate::error::Result<Self> {
-        unimplemented!()
+    fn curves(&self, worker: Worker) -> Arc<Curves> {
+        let deployment = worker.deployment;
+        let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = sites.iter().rfind(|site| {
+            site.engine == deployment.engine.name
+                && site.engine_version == deployment.engine_version
+                && site.gpu == deployment.gpu
+        });
+        if let Some(site) = known {
+            return site.curves.clone();
+        }
+        if sites.len() == SITES_KEPT {
+            sites.remove(0);
+        }
+        let curves = Arc::<Curves>::default();
+        sites.push(SiteCurves {
+            gpu: deployment.gpu.clone(),
+            engine: deployment.engine.name.clone(),
+            engine_version: deployment.engine_version.clone(),
+            curves: curves.clone(),
+        });
+        curves
     }
 }

@@ -1,21 +1,25 @@
 //! Joins a deployment, its step cost and a predictor into one estimate.
 
+mod estimate;
+
 use std::sync::Arc;
 
+pub use estimate::{Conditions, Estimate};
+
 use crate::accuracy::{Calibration, Uncertainty};
-use crate::cost::{CompiledCost, Operator, Parameters};
+pub use crate::cost::KernelChoices;
+use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
 use crate::deployment::{Deployment, Memory, Worker};
 use crate::error::Result;
-use crate::evidence::Latency;
-use crate::scenario::Targets;
-use crate::serving::{FrontEnd, Load, Method, Outcome, Policy, Station, Traffic, Transfer};
+use crate::serving::{
+    self, FrontEnd, Method, Outcome, Policy, Station, System, Traffic, Transfer, TypicalStep,
+};
 use crate::tables::Tables;
-use crate::units::UsdPerHour;
 
 /// Cheap to clone; clones share tables and compiled curves across threads.
 #[derive(Clone)]
 pub struct Predictor {
-    pub tables: Arc<Tables>,
+    pub compiler: Arc<Compiler>,
     pub parameters: Arc<Parameters>,
     pub calibration: Option<Arc<Calibration>>,
 }
@@ -37,78 +41,168 @@ impl Prepared {
             workers,
         }
     }
+
+    fn breakdown(&self, steps: &[TypicalStep]) -> Breakdown {
+        let each = steps
+            .iter()
+            .map(|typical| self.cost.breakdown(&typical.step) * typical.per_request);
+        each.fold(Breakdown::default(), |sum, part| sum + part)
+    }
 }
 
-/// A deployment under a load: everything that one row of output needs.
-#[derive(Clone, Debug)]
-pub struct Estimate {
-    pub deployment: Deployment,
-    pub traffic: Traffic,
-    pub load: Load,
-    pub targets: Targets,
-    pub seed: u64,
-    pub outcome: Outcome,
-    pub memory: Memory,
-    pub prefill_memory: Option<Memory>,
-    /// For one attention-DP rank, once running requests have their state.
-    pub cache_tokens: f64,
-    /// Step time spent on one request.
-    pub time_by_operator: Vec<(Operator, Latency)>,
-    /// The sum of the above.
-    pub evidence: Latency,
-    pub uncertainty: Uncertainty,
-    /// For one GPU. Whoever knows the prices sets it.
-    pub price: Option<UsdPerHour>,
-    /// What the prediction borrowed or assumed.
-    pub notes: Vec<String>,
-}
-
-/// What to predict a deployment under.
-#[derive(Clone, Copy, Debug)]
-pub struct Conditions<'a> {
-    pub traffic: &'a Traffic,
-    pub load: Load,
-    pub targets: &'a Targets,
-    /// Left out, the solver serves unless the question needs the simulation.
-    pub method: Option<Method>,
-    pub seed: u64,
-}
-
-/// The kernels worth searching; `None` is the engine's default, and comes first.
-pub struct KernelChoices {
-    pub attention: Vec<Option<String>>,
-    pub moe: Vec<Option<String>>,
+/// A deployment's workers and what they achieve.
+struct Served {
+    decode: Prepared,
+    prefill: Option<Prepared>,
+    outcome: Outcome,
 }
 
 impl Predictor {
-    pub fn new(_tables: Tables, _calibration: Option<Calibration>) -> Result<Self> {
-        unimplemented!()
+    pub fn new(tables: Tables, calibration: Option<Calibration>) -> Result<Self> {
+        Ok(Self {
+            compiler: Arc::new(Compiler::new(tables)),
+            parameters: Arc::new(Parameters::built_in()?),
+            calibration: calibration.map(Arc::new),
+        })
     }
 
-    pub fn prepare(&self, _worker: Worker, _traffic: &Traffic) -> Result<Prepared> {
-        unimplemented!()
+    pub fn tables(&self) -> &Tables {
+        &self.compiler.tables
     }
 
-    pub fn front_end(&self, _deployment: &Deployment) -> FrontEnd {
-        unimplemented!()
+    fn tuning(&self, deployment: &Deployment) -> Tuning {
+        let calibrated = self
+            .calibration
+            .as_ref()
+            .and_then(|calibration| calibration.parameters_for(deployment));
+        calibrated
+            .unwrap_or(&self.parameters)
+            .tuning(&deployment.engine.name)
     }
 
-    /// Depends on the two layouts, not on the worker counts.
-    pub fn transfer(&self, _prefill: Worker, _decode: Worker) -> Transfer {
-        unimplemented!()
+    pub fn prepare(&self, worker: Worker, traffic: &Traffic) -> Result<Prepared> {
+        Ok(Prepared {
+            cost: Arc::new(
+                self.compiler
+                    .compile(worker, self.tuning(worker.deployment))?,
+            ),
+            policy: worker.policy(traffic),
+            memory: worker.memory(traffic),
+        })
     }
 
-    pub fn kernel_choices(&self, _worker: Worker) -> Result<KernelChoices> {
-        unimplemented!()
+    pub fn front_end(&self, deployment: &Deployment) -> FrontEnd {
+        let tuning = self.tuning(deployment);
+        FrontEnd {
+            delay: tuning.front_delay,
+            per_request: tuning.front_request,
+            per_prompt_token: tuning.front_token,
+            lookahead_steps: tuning.lookahead_steps,
+        }
+    }
+
+    /// Depends on the two layouts, not on the worker counts: a pair that fits in one link domain is
+    /// taken to be placed in one.
+    pub fn transfer(&self, prefill: Worker, decode: Worker) -> Transfer {
+        let gpu = &decode.deployment.gpu;
+        let together = prefill.layout.gpus() + decode.layout.gpus() <= gpu.domain;
+        let link = if together { gpu.link } else { gpu.network };
+        // Each receiving GPU needs its whole shard, even where shards are copies of one another.
+        let holders = |worker: Worker| f64::from(worker.layout.tp * worker.layout.pp);
+        let shards_on_busiest_link = (holders(decode) / holders(prefill)).max(1.0);
+        let memory = decode.memory(&Traffic::fixed(1, 1));
+        Transfer {
+            per_token: memory.per_token * shards_on_busiest_link,
+            per_request: memory.per_request * shards_on_busiest_link,
+            bandwidth: link.bandwidth,
+            latency: link.latency + self.tuning(decode.deployment).transfer_setup,
+        }
+    }
+
+    pub fn kernel_choices(&self, worker: Worker) -> Result<KernelChoices> {
+        cost::kernel_choices(worker, self.tables())
+    }
+
+    fn serve(&self, deployment: &Deployment, conditions: Conditions) -> Result<Served> {
+        let Conditions {
+            traffic,
+            load,
+            seed,
+            ..
+        } = conditions;
+        let decode = self.prepare(deployment.worker(), traffic)?;
+        let prefill_worker = deployment.prefill_worker();
+        let prefill = prefill_worker
+            .map(|worker| self.prepare(worker, traffic))
+            .transpose()?;
+        let transfer = prefill_worker.map(|worker| self.transfer(worker, deployment.worker()));
+        let prefill_station = prefill
+            .as_ref()
+            .zip(deployment.prefill)
+            .map(|(prepared, pool)| prepared.station(pool.workers));
+        let system = System {
+            decode: decode.station(deployment.pool.workers),
+            prefill: prefill_station.zip(transfer),
+            front_end: self.front_end(deployment),
+        };
+        let outcome = match conditions.method() {
+            Method::Steady => serving::solve(&system, traffic, load),
+            Method::Simulate => serving::simulate(&system, traffic, load, seed),
+        };
+        Ok(Served {
+            decode,
+            prefill,
+            outcome,
+        })
     }
 
     /// Checks no rule, so that it can predict runs that broke one.
-    pub fn outcome(&self, _deployment: &Deployment, _conditions: Conditions) -> Result<Outcome> {
-        unimplemented!()
+    pub fn outcome(&self, deployment: &Deployment, conditions: Conditions) -> Result<Outcome> {
+        Ok(self.serve(deployment, conditions)?.outcome)
     }
 
     /// The outcome, with its breakdowns and error ranges.
-    pub fn estimate(&self, _deployment: &Deployment, _conditions: Conditions) -> Result<Estimate> {
-        unimplemented!()
+    pub fn estimate(&self, deployment: &Deployment, conditions: Conditions) -> Result<Estimate> {
+        let Served {
+            decode,
+            prefill,
+            outcome,
+        } = self.serve(deployment, conditions)?;
+        let breakdown = decode.breakdown(&outcome.decode_steps)
+            + prefill
+                .as_ref()
+                .map(|prefill| prefill.breakdown(&outcome.prefill_steps))
+                .unwrap_or_default();
+        let evidence = breakdown.latency();
+        let mut notes: Vec<String> = prefill
+            .iter()
+            .chain([&decode])
+            .flat_map(|side| side.cost.notes().cloned())
+            .collect();
+        notes.sort();
+        notes.dedup();
+        let state = decode.policy.request_overhead_tokens * f64::from(outcome.running);
+        Ok(Estimate {
+            deployment: deployment.clone(),
+            traffic: conditions.traffic.clone(),
+            load: conditions.load,
+            targets: *conditions.targets,
+            seed: conditions.seed,
+            uncertainty: Uncertainty::of(
+                deployment,
+                conditions,
+                &outcome,
+                evidence,
+                self.calibration.as_deref(),
+            ),
+            cache_tokens: (decode.policy.cache_tokens - state).max(0.0),
+            memory: decode.memory,
+            prefill_memory: prefill.map(|prefill| prefill.memory),
+            time_by_operator: breakdown.parts(),
+            evidence,
+            outcome,
+            price: None,
+            notes,
+        })
     }
 }

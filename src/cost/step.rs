@@ -1,0 +1,153 @@
+//! The cost of a whole step: its passes, and the host's work around them.
+
+use std::sync::Arc;
+
+use super::curve::Curves;
+use super::lower::PassKind;
+use super::op::Operator;
+use super::parameters::Tuning;
+use super::pass::{Mode, Pass};
+use super::tally::{Breakdown, Tally, Time};
+use crate::deployment::Worker;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::serving::{Ranks, StepCost};
+use crate::tables::Tables;
+use crate::units::{Bytes, Seconds};
+
+pub struct CompiledCost {
+    engine: Arc<Engine>,
+    tuning: Tuning,
+    target: Pass,
+    draft: Option<Pass>,
+    draft_tokens: f64,
+    /// The host's time to launch a pass that no graph holds.
+    eager_floor: Seconds,
+    per_step: Seconds,
+    /// A pipeline runs at the pace of the stage with the most layers.
+    stage_imbalance: f64,
+    handoff_per_token: Seconds,
+}
+
+impl CompiledCost {
+    pub fn compile(
+        worker: Worker,
+        tables: &Tables,
+        curves: &Curves,
+        tuning: Tuning,
+    ) -> Result<Self> {
+        let (deployment, layout) = (worker.deployment, worker.layout);
+        let pass = |kind| Pass::compile(worker, kind, tables, curves, &tuning);
+        let speculates = deployment.draft_tokens > 0 && !deployment.model.draft.is_empty();
+        let layers = deployment.model.layer_count();
+        let handoffs = f64::from(layout.pp - 1);
+        let gpu = &deployment.gpu;
+        let link = if layout.gpus() > gpu.domain {
+            gpu.network
+        } else {
+            gpu.link
+        };
+        // A stage sends hidden state and residual, each TP rank its own slice.
+        let handoff = Bytes(4.0 * f64::from(deployment.model.hidden) / f64::from(layout.tp));
+        let lockstep = if layout.dp > 1 {
+            tuning.lockstep
+        } else {
+            Seconds::ZERO
+        };
+        Ok(Self {
+            engine: deployment.engine.clone(),
+            target: pass(PassKind::Target)?,
+            draft: speculates.then(|| pass(PassKind::Draft)).transpose()?,
+            draft_tokens: f64::from(deployment.draft_tokens),
+            eager_floor: tuning.eager_layer * f64::from(layers),
+            per_step: lockstep + (tuning.stage_handoff + link.latency) * handoffs,
+            stage_imbalance: f64::from(layers.div_ceil(layout.pp) * layout.pp) / f64::from(layers),
+            handoff_per_token: handoff / link.bandwidth * handoffs,
+            tuning,
+        })
+    }
+
+    pub fn breakdown(&self, step: &[Ranks]) -> Breakdown {
+        self.tally(step)
+    }
+
+    /// What the tables lacked, each said once.
+    pub fn notes(&self) -> impl Iterator<Item = &String> {
+        self.target
+            .notes()
+            .chain(self.draft.iter().flat_map(Pass::notes))
+    }
+
+    #[inline]
+    fn tally<T: Tally>(&self, step: &[Ranks]) -> T {
+        let tuning = &self.tuning;
+        let execution = &self.engine.execution;
+        let queries = self.draft_tokens + 1.0;
+        let (mut prefills, mut decoding, mut tokens) = (false, 0.0_f64, 0.0_f64);
+        for Ranks { batch, .. } in step {
+            prefills |= batch.chunk_tokens > 0.0;
+            decoding = decoding.max(batch.decoding);
+            tokens = tokens.max(batch.decoding * queries + batch.chunk_tokens);
+        }
+        let graphed = !prefills || execution.graphs_a_prefill_of(tokens);
+        let mode = Mode {
+            queries,
+            prefills,
+            graphed,
+            execution,
+            tuning,
+        };
+        let mut time = self.target.kernels::<T>(step, mode) * self.stage_imbalance;
+        if let Some(draft) = &self.draft {
+            time = time
+                + self
+                    .speculation::<T>(draft, step, mode, decoding > 0.0)
+                    .under(Operator::Speculation);
+        }
+        if prefills {
+            time = time * tuning.prefill_slowdown.max(1.0);
+        }
+        let waiting = if graphed {
+            Seconds::ZERO
+        } else {
+            (self.eager_floor - time.total()).max(Seconds::ZERO)
+        };
+        let host = waiting + self.per_step + tuning.request_step * decoding;
+        time = time
+            + T::modelled(Operator::Host, host)
+            + T::modelled(Operator::Communication, self.handoff_per_token * tokens);
+        time * match (prefills, T::IS_BOUND) {
+            (true, _) => tuning.prefill_scale,
+            (false, false) => tuning.decode_scale,
+            (false, true) => tuning.decode_scale.min(tuning.prefill_scale),
+        }
+    }
+
+    /// The draft layer first catches up on the step's tokens, then drafts one token at a time.
+    #[inline]
+    fn speculation<T: Tally>(&self, draft: &Pass, step: &[Ranks], mode: Mode, decodes: bool) -> T {
+        let catching_up = draft.kernels::<T>(step, mode);
+        if !decodes {
+            return catching_up;
+        }
+        let one_token = Mode {
+            queries: 1.0,
+            prefills: false,
+            graphed: true,
+            ..mode
+        };
+        catching_up
+            + draft.kernels::<T>(step, one_token) * (self.draft_tokens - 1.0)
+            + T::modelled(Operator::Host, self.tuning.speculation_step)
+    }
+}
+
+impl StepCost for CompiledCost {
+    fn time(&self, step: &[Ranks]) -> Seconds {
+        self.tally::<Time<false>>(step).total()
+    }
+
+    fn least_time(&self, step: &[Ranks]) -> Seconds {
+        self.tally::<Time<true>>(step).total()
+    }
+}

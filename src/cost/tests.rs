@@ -1,0 +1,257 @@
+use std::sync::{Arc, LazyLock};
+
+use proptest::prelude::*;
+
+use super::grid::{Grid, Point};
+use super::lower::{Lowering, PassKind};
+use super::op::{Op, Ops, Work};
+use super::*;
+use crate::deployment::{Deployment, Layout};
+use crate::engine::Engine;
+use crate::evidence::Evidence;
+use crate::model::Model;
+use crate::precision::Quant;
+use crate::serving::{Batch, Ranks, StepCost};
+use crate::tables::{Collective, Kernel};
+
+static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Tables::open(&[]).unwrap()));
+
+fn deployment(model: &str, engine: &str, [tp, dp, pp, ep]: [u32; 4]) -> Deployment {
+    let mut deployment = Deployment::new(
+        Arc::new(Model::load(model).unwrap()),
+        Arc::new(Gpu::load("b200").unwrap()),
+        Arc::new(Engine::load(engine).unwrap()),
+    );
+    deployment.pool.layout = Layout { tp, dp, pp, ep };
+    deployment
+}
+
+fn compile(deployment: &Deployment) -> CompiledCost {
+    let tuning = Parameters::built_in()
+        .unwrap()
+        .tuning(&deployment.engine.name);
+    COMPILER.compile(deployment.worker(), tuning).unwrap()
+}
+
+fn lower(deployment: &Deployment) -> Ops {
+    Lowering::lower(deployment.worker(), &COMPILER.tables, PassKind::Target).unwrap()
+}
+
+fn step(decoding: f64, chunk_tokens: f64, count: f64) -> [Ranks; 1] {
+    let chunks = chunk_tokens.min(1.0);
+    let batch = Batch {
+        decoding,
+        context: 2048.0,
+        chunks,
+        chunk_tokens,
+        chunk_prefix: 0.0,
+    };
+    [Ranks { batch, count }]
+}
+
+fn collectives(ops: &[Op]) -> Vec<(Collective, u32, u32)> {
+    let of = |op: &Op| match op.work {
+        Work::Collective {
+            kernel: Kernel::Collective { kind, gpus },
+            ..
+        } => Some((kind, gpus, op.repeat)),
+        _ => None,
+    };
+    ops.iter().filter_map(of).collect()
+}
+
+#[test]
+fn a_curve_is_linear_between_knots_and_proportional_past_them() {
+    let values: Vec<f64> = Grid::Tokens
+        .sizes()
+        .iter()
+        .map(|size| 10.0 + size.count)
+        .collect();
+    assert_eq!(Point::of_tokens(0.0).read(&values), 0.0);
+    assert_eq!(Point::of_tokens(0.5).read(&values), 11.0);
+    assert_eq!(Point::of_tokens(20.5).read(&values), 30.5);
+    assert_eq!(
+        Point::of_tokens(4_194_304.0).read(&values),
+        2.0 * 2_097_162.0
+    );
+}
+
+#[test]
+fn llama_on_four_gpus_lowers_to_four_quarter_matrices_and_two_reductions() {
+    let ops = lower(&deployment("llama-3.1-70b", "vllm", [4, 1, 1, 1]));
+    let gemm = |outputs, inputs| {
+        (
+            Work::Kernel(Kernel::Gemm {
+                outputs,
+                inputs,
+                quant: Quant::Bf16,
+            }),
+            80,
+        )
+    };
+    let gemms: Vec<_> = ops
+        .rank
+        .into_iter()
+        .map(|op| (op.work, op.repeat))
+        .collect();
+    assert_eq!(
+        gemms,
+        [
+            gemm(2560, 8192),
+            gemm(8192, 2048),
+            gemm(14336, 8192),
+            gemm(8192, 7168)
+        ]
+    );
+    assert_eq!(
+        collectives(&ops.rank_collectives),
+        [(Collective::EngineAllReduce, 4, 80); 2]
+    );
+}
+
+#[test]
+fn expert_parallelism_without_attention_dp_needs_no_all_to_all() {
+    let ops = lower(&deployment("deepseek-v3", "sglang", [8, 1, 1, 8]));
+    assert!(ops.dispatch[0].is_empty() && ops.stage_collectives.is_empty());
+    let reductions: u32 = collectives(&ops.rank_collectives)
+        .iter()
+        .map(|&(_, _, repeat)| repeat)
+        .sum();
+    assert_eq!(reductions, 2 * 61);
+}
+
+#[test]
+fn attention_dp_gathers_on_one_node_and_dispatches_across_nodes() {
+    let one_node = lower(&deployment("deepseek-v3", "sglang", [1, 8, 1, 8]));
+    assert!(collectives(&one_node.stage_collectives).contains(&(Collective::AllGather, 8, 58)));
+    assert!(one_node.dispatch[0].is_empty() && one_node.rank_collectives.is_empty());
+    let four_nodes = lower(&deployment("deepseek-v3", "sglang", [1, 32, 1, 32]));
+    assert_eq!(four_nodes.dispatch[0][0].repeat, 58);
+}
+
+#[test]
+fn tensor_parallelism_across_nodes_pays_for_the_network_and_says_so() {
+    let cost = compile(&deployment("llama-3.1-405b", "vllm", [16, 1, 1, 1]));
+    let communication = |cost: &CompiledCost| {
+        let parts = cost.breakdown(&step(64.0, 0.0, 1.0)).parts();
+        parts
+            .into_iter()
+            .find(|part| part.0 == Operator::Communication)
+            .unwrap()
+            .1
+    };
+    let one_node = compile(&deployment("llama-3.1-405b", "vllm", [8, 1, 1, 1]));
+    assert!(communication(&cost).total() > communication(&one_node).total() * 1.5);
+    assert!(communication(&cost).share(Evidence::Modelled) > 0.2);
+    assert!(cost.notes().any(|note| note.contains("between nodes")));
+}
+
+#[test]
+fn decoding_never_beats_reading_the_weights_once() {
+    let deployment = deployment("llama-3.1-70b", "trtllm", [1, 1, 1, 1]);
+    let reading = crate::units::Bytes(2.0 * 69.5e9) / deployment.gpu.bandwidth;
+    let ratio = compile(&deployment).time(&step(1.0, 0.0, 1.0)) / reading;
+    assert!((1.0..1.6).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_mixed_step_costs_less_than_its_halves_apart() {
+    let cost = compile(&deployment("llama-3.1-70b", "vllm", [2, 1, 1, 1]));
+    let time = |decoding, chunk_tokens| cost.time(&step(decoding, chunk_tokens, 1.0));
+    assert!(time(64.0, 4000.0) > time(0.0, 4000.0));
+    assert!(time(64.0, 4000.0) < time(0.0, 4000.0) + time(64.0, 0.0));
+}
+
+#[test]
+fn a_cached_prefix_costs_attention_but_no_matrices() {
+    let cost = compile(&deployment("llama-3.1-70b", "vllm", [2, 1, 1, 1]));
+    let mut after_prefix = step(0.0, 4096.0, 1.0);
+    after_prefix[0].batch.chunk_prefix = 4096.0;
+    let halves = cost.time(&step(0.0, 4096.0, 1.0)) + cost.time(&after_prefix);
+    let ratio = halves / cost.time(&step(0.0, 8192.0, 1.0));
+    assert!((0.92..1.1).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn verifying_three_draft_tokens_costs_more_than_one_step_and_less_than_four() {
+    let plain = deployment("qwen3.5-397b-a17b", "sglang", [8, 1, 1, 1]);
+    let speculating = Deployment {
+        draft_tokens: 3,
+        ..plain.clone()
+    };
+    let step = step(16.0, 0.0, 1.0);
+    let ratio = compile(&speculating).time(&step) / compile(&plain).time(&step);
+    assert!((1.1..3.0).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn an_unknown_parameter_is_refused_with_the_nearest() {
+    let text =
+        include_str!("../../data/parameters.toml").replace("front_delay_ms", "front_dely_ms");
+    let error = toml::from_str::<Parameters>(&text).unwrap_err().to_string();
+    assert!(error.contains("the nearest is `front_delay_ms`"), "{error}");
+}
+
+static COSTS: LazyLock<Vec<(CompiledCost, f64)>> = LazyLock::new(|| {
+    let speculating = Deployment {
+        draft_tokens: 2,
+        ..deployment("deepseek-v3", "trtllm", [1, 8, 1, 8])
+    };
+    [
+        deployment("qwen3.5-397b-a17b", "sglang", [4, 2, 1, 8]),
+        deployment("gpt-oss-120b", "vllm", [2, 1, 2, 1]),
+        deployment("deepseek-v3.2", "sglang", [1, 16, 1, 16]),
+        speculating,
+    ]
+    .iter()
+    .map(|deployment| (compile(deployment), f64::from(deployment.pool.layout.dp)))
+    .collect()
+});
+
+fn batches() -> impl Strategy<Value = Batch> {
+    let chunk = prop_oneof![Just((0, 0)), (1..4u32, 1..400u32), (1..4u32, 1..9000u32)];
+    (0..300u32, 1..40_000u32, chunk, 0..9000u32).prop_map(
+        |(decoding, context, (chunks, length), prefix)| Batch {
+            decoding: decoding.into(),
+            context: context.into(),
+            chunks: chunks.into(),
+            chunk_tokens: (chunks * length).into(),
+            chunk_prefix: prefix.into(),
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn the_breakdown_adds_up_to_the_time(batch in batches()) {
+        for (cost, count) in COSTS.iter() {
+            let step = [Ranks { batch, count: *count }];
+            let ratio = cost.breakdown(&step).latency().total() / cost.time(&step);
+            prop_assert!((ratio - 1.0).abs() < 1e-9, "{ratio}");
+        }
+    }
+
+    #[test]
+    fn no_larger_step_beats_the_bound(small in batches(), more in batches(), growth in 0.0..1.0f64) {
+        let grow = |small: f64, more: f64| small + (more * growth.powi(4)).floor();
+        let length = |batch: Batch| batch.chunk_tokens / batch.chunks.max(1.0);
+        let chunks = grow(small.chunks, more.chunks);
+        let large = Batch {
+            decoding: grow(small.decoding, more.decoding),
+            context: grow(small.context, more.context),
+            chunks,
+            chunk_tokens: chunks * grow(length(small), length(more)),
+            chunk_prefix: grow(small.chunk_prefix, more.chunk_prefix),
+        };
+        for (cost, count) in COSTS.iter() {
+            let step = |batch| [Ranks { batch, count: *count }];
+            prop_assert!(cost.least_time(&step(small)) <= cost.time(&step(large)) * (1.0 + 1e-12));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! A prediction with its breakdowns.
+
+use crate::accuracy::Uncertainty;
+use crate::cost::Operator;
+use crate::deployment::{Deployment, Memory};
+use crate::evidence::Latency;
+use crate::scenario::Targets;
+use crate::serving::{Load, Method, Outcome, Traffic};
+use crate::units::UsdPerHour;
+
+/// A deployment under a load: everything that one row of output needs.
+#[derive(Clone, Debug)]
+pub struct Estimate {
+    pub deployment: Deployment,
+    pub traffic: Traffic,
+    pub load: Load,
+    pub targets: Targets,
+    pub seed: u64,
+    pub outcome: Outcome,
+    pub memory: Memory,
+    pub prefill_memory: Option<Memory>,
+    /// For one attention-DP rank, once running requests have their state.
+    pub cache_tokens: f64,
+    /// Step time spent on one request.
+    pub time_by_operator: Vec<(Operator, Latency)>,
+    /// The sum of the above.
+    pub evidence: Latency,
+    pub uncertainty: Uncertainty,
+    /// For one GPU. Whoever knows the prices sets it.
+    pub price: Option<UsdPerHour>,
+    /// What the prediction borrowed or assumed.
+    pub notes: Vec<String>,
+}
+
+/// What to predict a deployment under.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions<'a> {
+    pub traffic: &'a Traffic,
+    pub load: Load,
+    pub targets: &'a Targets,
+    /// Left out, the solver serves unless the question needs the simulation.
+    pub method: Option<Method>,
+    pub seed: u64,
+}
+
+impl Conditions<'_> {
+    pub fn method(&self) -> Method {
+        let needs_simulation = self.traffic.requests.is_some()
+            || self.traffic.trace.is_some()
+            || self.targets.percentile.is_some()
+            || matches!(self.load, Load::Rate(_));
+        self.method.unwrap_or(if needs_simulation {
+            Method::Simulate
+        } else {
+            Method::Steady
+        })
+    }
+}
