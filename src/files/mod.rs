@@ -1,5 +1,7 @@
 //! Reading files as people save them, and writing them whole or not at all.
 
+#[cfg(test)]
+pub mod fuzz;
 mod number;
 mod read;
 mod sheet;
