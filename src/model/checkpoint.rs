@@ -2,8 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::check::check_id;
 use super::{Model, Part};
+use crate::error::Result;
 use crate::precision::{Quant, Weights};
+use crate::units::Bytes;
+
+/// How much of a part is stored in each type.
+pub type Shares = BTreeMap<Quant, f64>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
@@ -11,31 +17,71 @@ pub struct Checkpoint {
     pub weights: Weights,
     /// The engine quantises a BF16 checkpoint while loading it.
     pub quantised_at_load: bool,
-    /// A part left out is BF16.
-    pub quantised: BTreeMap<Part, Quant>,
+    /// Shares that sum to 1; there are several where layers differ. A part left out is BF16.
+    pub(super) quantised: BTreeMap<Part, Shares>,
     pub draft_quantised: bool,
+    /// Its NVFP4 weights are multiplied with BF16 activations.
+    pub weight_only: bool,
 }
 
 impl Checkpoint {
-    /// Its weight type is that of its narrowest part, as publishers name their checkpoints.
+    /// With each part stored in one type.
     pub(super) fn published(
         id: &str,
         parts: impl IntoIterator<Item = (Part, Quant)>,
         draft_quantised: bool,
     ) -> Self {
-        let mut quantised = BTreeMap::from_iter(parts);
-        quantised.retain(|_, quant| *quant != Quant::Bf16);
+        let whole = |(part, quant)| (part, Shares::from([(quant, 1.0)]));
+        Self::mixing(id, parts.into_iter().map(whole).collect(), draft_quantised)
+    }
+
+    /// From amounts in any unit. Its weight type is its narrowest, as publishers name theirs.
+    pub(super) fn mixing(
+        id: &str,
+        mut quantised: BTreeMap<Part, Shares>,
+        draft_quantised: bool,
+    ) -> Self {
+        quantised.values_mut().for_each(normalise);
+        quantised.retain(|_, shares| shares.keys().any(|quant| *quant != Quant::Bf16));
         Self {
             id: id.to_owned(),
             weights: weight_type(narrowest(&quantised)),
             quantised_at_load: false,
             draft_quantised: draft_quantised && !quantised.is_empty(),
+            weight_only: false,
             quantised,
         }
     }
 
+    /// Each type that holds some of the part, with its share.
+    pub fn shares(&self, part: Part) -> impl Iterator<Item = (Quant, f64)> {
+        let stated = self.quantised.get(&part);
+        let unstated = stated.is_none().then_some((Quant::Bf16, 1.0));
+        let stated = stated.into_iter().flatten();
+        stated
+            .map(|(quant, share)| (*quant, *share))
+            .chain(unstated)
+    }
+
+    /// The type that holds most of the part.
     pub fn quant(&self, part: Part) -> Quant {
-        self.quantised.get(&part).copied().unwrap_or(Quant::Bf16)
+        let commonest = self
+            .shares(part)
+            .reduce(|a, b| if b.1 > a.1 { b } else { a });
+        commonest.map_or(Quant::Bf16, |(quant, _)| quant)
+    }
+
+    /// The type whose kernels run the part. Weight-only NVFP4 has INT4's size and arithmetic.
+    pub fn timed_as(&self, part: Part) -> Quant {
+        match self.quant(part) {
+            Quant::Nvfp4 if self.weight_only => Quant::Int4,
+            quant => quant,
+        }
+    }
+
+    pub fn bytes_per_weight(&self, part: Part) -> Bytes {
+        let bytes = |(quant, share): (Quant, f64)| quant.bytes() * share;
+        self.shares(part).map(bytes).sum()
     }
 
     /// The storage that gives the checkpoint its weight type.
@@ -44,8 +90,22 @@ impl Checkpoint {
     }
 }
 
-fn narrowest(quantised: &BTreeMap<Part, Quant>) -> Quant {
-    let quants = quantised.values().copied();
+/// Rounds to shares that sum to 1 and that a model file can hold exactly.
+fn normalise(shares: &mut Shares) {
+    const STEPS: f64 = 10_000.0;
+    let total: f64 = shares.values().sum();
+    let (mut sum, mut given) = (0.0, 0.0);
+    for share in shares.values_mut() {
+        sum += *share;
+        let steps = (sum / total * STEPS).round() - given;
+        given += steps;
+        *share = steps / STEPS;
+    }
+    shares.retain(|_, share| *share > 0.0);
+}
+
+fn narrowest(quantised: &BTreeMap<Part, Shares>) -> Quant {
+    let quants = quantised.values().flat_map(Shares::keys).copied();
     quants
         .min_by(|a, b| a.bytes().0.total_cmp(&b.bytes().0))
         .unwrap_or(Quant::Bf16)
@@ -65,8 +125,16 @@ impl Model {
     /// The parts that a checkpoint leaves in BF16.
     pub fn unquantised(&self, checkpoint: &Checkpoint) -> Vec<Part> {
         let mut parts = self.parts();
-        parts.retain(|part| checkpoint.quant(*part) == Quant::Bf16);
+        parts.retain(|part| !checkpoint.quantised.contains_key(part));
         parts
+    }
+
+    /// The same shape, as one checkpoint of another id that is stored like its first.
+    pub fn published_as(mut self, id: &str) -> Result<Self> {
+        check_id(id)?;
+        let mut checkpoint = self.checkpoints.swap_remove(0);
+        checkpoint.id = id.to_owned();
+        Ok(self.offering(vec![checkpoint]))
     }
 
     /// Offers the first checkpoint of each weight type, and FP8 at load where none is published.

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::check::check_id;
+use super::checkpoint::Shares;
 use super::{Block, Checkpoint, Layers, Model, Part};
 use crate::error::{Error, Result};
 use crate::files;
@@ -52,9 +53,11 @@ struct CheckpointEntry {
     unquantised: Option<Vec<Part>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     draft_quantised: bool,
-    /// Parts stored in another type than `quant`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    weight_only: bool,
+    /// Parts stored in other types than `quant`, with the share of each.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    mixed: BTreeMap<Part, Quant>,
+    mixed: BTreeMap<Part, Shares>,
 }
 
 impl Document {
@@ -157,23 +160,37 @@ impl CheckpointEntry {
                 "`{part}` is in both `unquantised` and `mixed`"
             )));
         }
+        for (part, shares) in &self.mixed {
+            let total: f64 = shares.values().sum();
+            if !shares.values().all(|share| *share >= 0.0) || (total - 1.0).abs() > 0.01 {
+                return Err(Error::input(format!(
+                    "the shares of `mixed.{part}` must be from 0 to 1, and sum to 1"
+                )));
+            }
+        }
+        let whole = Shares::from([(quant, 1.0)]);
         let stored = parts
             .iter()
             .filter(|part| !unquantised.contains(part))
-            .map(|part| (*part, self.mixed.get(part).copied().unwrap_or(quant)));
+            .map(|part| (*part, self.mixed.get(part).unwrap_or(&whole).clone()));
         let draft_quantised = self.draft_quantised && has_draft;
-        Ok(Checkpoint::published(&self.id, stored, draft_quantised))
+        let checkpoint = Checkpoint::mixing(&self.id, stored.collect(), draft_quantised);
+        Ok(Checkpoint {
+            weight_only: self.weight_only,
+            ..checkpoint
+        })
     }
 
     fn describing(model: &Model, checkpoint: &Checkpoint) -> Self {
         let quant = Some(checkpoint.main_quant()).filter(|quant| *quant != Quant::Bf16);
         let mut mixed = checkpoint.quantised.clone();
-        mixed.retain(|_, other| Some(*other) != quant);
+        mixed.retain(|_, shares| shares.keys().any(|other| Some(*other) != quant));
         Self {
             id: checkpoint.id.clone(),
             quant,
             unquantised: quant.map(|_| model.unquantised(checkpoint)),
             draft_quantised: checkpoint.draft_quantised,
+            weight_only: checkpoint.weight_only,
             mixed,
         }
     }
@@ -181,7 +198,7 @@ impl CheckpointEntry {
 
 impl Model {
     /// Reads the text of a model file. The model is named by `path`, which finds it again.
-    pub fn from_toml(path: &Path, text: &str) -> Result<Self> {
+    pub(super) fn from_toml(path: &Path, text: &str) -> Result<Self> {
         let (mut model, checkpoints) = Document::parse(path, text)?
             .build()
             .map_err(|error| error.at(path.display()))?;

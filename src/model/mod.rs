@@ -4,15 +4,18 @@ mod block;
 pub mod catalogue;
 mod check;
 mod checkpoint;
+mod config;
 mod document;
+mod hub;
+mod load;
 mod size;
 #[cfg(test)]
 mod tests;
 
 pub use block::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, Part, Projection, QkNorm};
 pub use checkpoint::Checkpoint;
+pub use config::architectures;
 
-use crate::error::Result;
 use crate::precision::{StateType, Weights};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,9 +44,11 @@ pub struct Layers {
 }
 
 impl Model {
-    /// By catalogue name, checkpoint id, path or Hub id.
-    pub fn load(name: &str) -> Result<Self> {
-        catalogue::find(name.trim())?.ok_or_else(|| catalogue::unknown(name))
+    /// Whether the two do the same work in a step, whatever their names and checkpoints.
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        self.hidden == other.hidden
+            && self.vocabulary == other.vocabulary
+            && self.layers == other.layers
     }
 
     /// Each block with the number of layers that hold it.

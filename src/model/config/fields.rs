@@ -1,0 +1,158 @@
+//! Typed fields of a JSON config. A null field counts as absent.
+
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result};
+use crate::files::excerpt;
+
+pub type Object = Map<String, Value>;
+
+/// JSON as Python writes it, with `NaN` and `Infinity`.
+pub fn parse(text: &str) -> Result<Object> {
+    match serde_json::from_str(&without_non_finite(text)) {
+        Ok(Value::Object(object)) => Ok(object),
+        Ok(_) => Err(Error::input("is not a JSON object")),
+        Err(cause) => Err(Error::input(format!("is not valid JSON: {cause}"))),
+    }
+}
+
+/// Each non-finite number becomes an empty list of the same length, which no size accepts.
+fn without_non_finite(text: &str) -> String {
+    const STAND_INS: [(&str, &str); 3] = [
+        ("-Infinity", "[       ]"),
+        ("Infinity", "[      ]"),
+        ("NaN", "[ ]"),
+    ];
+    let mut plain = String::with_capacity(text.len());
+    let (mut quoted, mut escaped) = (false, false);
+    let mut rest = text;
+    while let Some(letter) = rest.chars().next() {
+        let mut taken = &rest[..letter.len_utf8()];
+        if !quoted && let Some((_, list)) = STAND_INS.iter().find(|(w, _)| rest.starts_with(w)) {
+            taken = list;
+        }
+        quoted ^= letter == '"' && !escaped;
+        escaped = letter == '\\' && !escaped;
+        plain.push_str(taken);
+        rest = &rest[taken.len()..];
+    }
+    plain
+}
+
+#[derive(Clone)]
+pub struct Fields<'a> {
+    /// The first that has a key gives its value.
+    objects: Vec<&'a Object>,
+    /// Where they are in the file, such as `text_config.`.
+    prefix: String,
+}
+
+impl<'a> Fields<'a> {
+    pub fn new(object: &'a Object) -> Self {
+        Self {
+            objects: vec![object],
+            prefix: String::new(),
+        }
+    }
+
+    /// A key that is present, even as null, does not fall back.
+    pub fn or(mut self, fallback: &'a Object) -> Self {
+        self.objects.push(fallback);
+        self
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.objects[0].keys().map(String::as_str)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&'a Value> {
+        let found = self.objects.iter().find_map(|object| object.get(key));
+        found.filter(|value| !value.is_null())
+    }
+
+    pub fn error(&self, key: &str, cause: impl std::fmt::Display) -> Error {
+        Error::input(format!("`{}{}` {cause}", self.prefix, excerpt(key)))
+    }
+
+    pub fn missing(&self, key: &str) -> Error {
+        self.error(key, "is missing")
+    }
+
+    fn read<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        convert: impl FnOnce(&'a Value) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.get(key) else {
+            return Ok(None);
+        };
+        convert(value).map(Some).ok_or_else(|| {
+            let found = excerpt(&value.to_string());
+            self.error(key, format!("must be {expected}, not {found}"))
+        })
+    }
+
+    fn list<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        convert: impl Fn(&'a Value) -> Option<T>,
+    ) -> Result<Option<Vec<T>>> {
+        self.read(key, expected, |value| {
+            value.as_array()?.iter().map(convert).collect()
+        })
+    }
+
+    pub fn size(&self, key: &str) -> Result<u32> {
+        self.optional_size(key)?.ok_or_else(|| self.missing(key))
+    }
+
+    pub fn optional_size(&self, key: &str) -> Result<Option<u32>> {
+        self.read(key, "a whole number from 1 to 4294967295", |value| {
+            whole(value).filter(|size| *size > 0)
+        })
+    }
+
+    /// Zero if absent.
+    pub fn count(&self, key: &str) -> Result<u32> {
+        Ok(self.read(key, "a whole number", whole)?.unwrap_or(0))
+    }
+
+    pub fn counts(&self, key: &str) -> Result<Option<Vec<u32>>> {
+        self.list(key, "a list of whole numbers", whole)
+    }
+
+    pub fn number(&self, key: &str) -> Result<Option<f64>> {
+        self.read(key, "a number", Value::as_f64)
+    }
+
+    pub fn flag(&self, key: &str) -> Result<Option<bool>> {
+        self.read(key, "true or false", Value::as_bool)
+    }
+
+    pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
+        self.read(key, "a string", Value::as_str)
+    }
+
+    pub fn texts(&self, key: &str) -> Result<Option<Vec<&'a str>>> {
+        self.list(key, "a list of strings", Value::as_str)
+    }
+
+    pub fn child(&self, key: &str) -> Result<Option<Self>> {
+        let object = self.read(key, "an object", Value::as_object)?;
+        Ok(object.map(|object| Self {
+            objects: vec![object],
+            prefix: format!("{}{}.", self.prefix, excerpt(key)),
+        }))
+    }
+
+    pub fn required_child(&self, key: &str) -> Result<Self> {
+        self.child(key)?.ok_or_else(|| self.missing(key))
+    }
+}
+
+fn whole(value: &Value) -> Option<u32> {
+    let number = value.as_f64()?;
+    (f64::from(number as u32) == number).then_some(number as u32)
+}

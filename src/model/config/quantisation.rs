@@ -1,0 +1,221 @@
+//! Reads each quantiser's config into one rule: which module is stored how.
+
+use super::fields::Fields;
+use super::patterns::Patterns;
+use crate::error::{Error, Result};
+use crate::files::excerpt;
+use crate::precision::Quant;
+
+const EXCLUSION_KEYS: [&str; 4] = [
+    "exclude_modules",
+    "ignore",
+    "ignored_layers",
+    "modules_to_not_convert",
+];
+
+#[derive(Clone, Copy)]
+pub struct Storage {
+    pub quant: Quant,
+    /// NVFP4 weights that are multiplied with BF16 activations.
+    pub weight_only: bool,
+}
+
+impl From<Quant> for Storage {
+    fn from(quant: Quant) -> Self {
+        Self {
+            quant,
+            weight_only: false,
+        }
+    }
+}
+
+const WEIGHT_ONLY_NVFP4: Storage = Storage {
+    quant: Quant::Nvfp4,
+    weight_only: true,
+};
+
+pub struct Scheme {
+    excluded: Patterns<()>,
+    named: Patterns<Storage>,
+    /// For a layer's matrices that are neither excluded nor named.
+    others: Storage,
+}
+
+impl Scheme {
+    /// From a `quantization_config`, or the `quantization` of a `hf_quant_config.json`.
+    pub fn read(config: &Fields, layers: usize) -> Result<Self> {
+        let mut targets = Targets {
+            excluded: Vec::new(),
+            named: Vec::new(),
+            others: Quant::Bf16.into(),
+        };
+        for key in EXCLUSION_KEYS {
+            let patterns = config.texts(key)?.into_iter().flatten();
+            targets
+                .excluded
+                .extend(patterns.map(|p| (p.to_owned(), ())));
+        }
+        targets.read(config)?;
+        Ok(Self {
+            excluded: Patterns::new(&targets.excluded, layers)?,
+            named: Patterns::new(&targets.named, layers)?,
+            others: targets.others,
+        })
+    }
+
+    /// Of a matrix that goes by any of these module names.
+    pub fn storage(&self, names: &[String]) -> Storage {
+        self.stated(names).unwrap_or(self.others)
+    }
+
+    /// Quantisers leave the output head alone unless they name it.
+    pub fn head(&self) -> Storage {
+        let stated = self.stated(&["lm_head".to_owned()]);
+        stated.unwrap_or(Quant::Bf16.into())
+    }
+
+    fn stated(&self, names: &[String]) -> Option<Storage> {
+        if names.iter().any(|name| self.excluded.find(name).is_some()) {
+            return Some(Quant::Bf16.into());
+        }
+        names.iter().find_map(|name| self.named.find(name))
+    }
+}
+
+struct Targets<'a> {
+    excluded: Vec<(String, ())>,
+    named: Vec<(&'a str, Storage)>,
+    others: Storage,
+}
+
+impl<'a> Targets<'a> {
+    fn read(&mut self, config: &Fields<'a>) -> Result<()> {
+        match config.text("quant_algo")? {
+            Some("MIXED_PRECISION") => return self.read_mixed_precision(config),
+            Some(_) => self.others = model_opt(config)?,
+            None => match config
+                .text("quant_method")?
+                .map(str::to_lowercase)
+                .as_deref()
+            {
+                Some("fp8") if config.get("weight_block_size").is_some() => {
+                    self.others = Quant::Fp8Block.into();
+                }
+                Some("fp8" | "fbgemm_fp8") => self.others = Quant::Fp8Tensor.into(),
+                Some("mxfp4") => self.others = Quant::Mxfp4.into(),
+                Some("awq" | "gptq") => self.read_int4(config)?,
+                Some("compressed-tensors" | "compressed_tensors") => self.read_groups(config)?,
+                Some(other) => return Err(unmodelled(config, "quant_method", other)),
+                // ModelOpt's way to say that only the cache is quantised.
+                None if config.get("kv_cache_quant_algo").is_some() => {}
+                None => return Err(config.missing("quant_method")),
+            },
+        }
+        Ok(())
+    }
+
+    fn read_mixed_precision(&mut self, config: &Fields<'a>) -> Result<()> {
+        let Some(layers) = config.child("quantized_layers")? else {
+            return self.read_groups(config);
+        };
+        for module in layers.keys() {
+            let storage = model_opt(&layers.required_child(module)?)?;
+            self.named.push((module, storage));
+        }
+        Ok(())
+    }
+
+    fn read_groups(&mut self, config: &Fields<'a>) -> Result<()> {
+        let groups = config.required_child("config_groups")?;
+        for name in groups.keys() {
+            let group = groups.required_child(name)?;
+            let storage = group_storage(&group)?;
+            for target in group.texts("targets")?.unwrap_or(vec!["Linear"]) {
+                match target {
+                    "Linear" => self.others = storage,
+                    pattern => self.named.push((pattern, storage)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_int4(&mut self, config: &Fields<'a>) -> Result<()> {
+        self.others = Quant::Int4.into();
+        require_four_bits(config, config.size("bits")?)?;
+        if config.flag("lm_head")? == Some(true) {
+            self.named.push(("lm_head", self.others));
+        }
+        let Some(overrides) = config.child("dynamic")? else {
+            return Ok(());
+        };
+        for key in overrides.keys() {
+            if let Some(expression) = key.strip_prefix("-:") {
+                self.excluded.push((format!("re:{expression}"), ()));
+            } else {
+                let changed = overrides.required_child(key)?;
+                require_four_bits(&changed, changed.optional_size("bits")?.unwrap_or(4))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn require_four_bits(config: &Fields, bits: u32) -> Result<()> {
+    match bits {
+        4 => Ok(()),
+        _ => Err(unmodelled(config, "bits", &bits.to_string())),
+    }
+}
+
+fn model_opt(config: &Fields) -> Result<Storage> {
+    let key = "quant_algo";
+    let algorithm = config.text(key)?.ok_or_else(|| config.missing(key))?;
+    Ok(match algorithm.to_uppercase().as_str() {
+        "FP8" | "FP8_PER_CHANNEL_PER_TOKEN" => Quant::Fp8Tensor.into(),
+        "FP8_BLOCK_SCALES" | "FP8_PB_WO" => Quant::Fp8Block.into(),
+        "NVFP4" | "NVFP4_AWQ" => Quant::Nvfp4.into(),
+        "W4A16_NVFP4" => WEIGHT_ONLY_NVFP4,
+        "MXFP4" | "W4A16_MXFP4" | "W4A8_MXFP4_FP8" | "W4A8_MXFP4_MXFP8" => Quant::Mxfp4.into(),
+        "W4A16" | "W4A16_AWQ" | "W4A16_GPTQ" => Quant::Int4.into(),
+        _ => return Err(unmodelled(config, key, algorithm)),
+    })
+}
+
+/// Of a compressed-tensors group.
+fn group_storage(group: &Fields) -> Result<Storage> {
+    let weights = group.required_child("weights")?;
+    let (kind, bits) = (
+        weights.text("type")?.unwrap_or("int"),
+        weights.size("num_bits")?,
+    );
+    let in_blocks = weights.text("strategy")? == Some("block");
+    let group_size = weights.number("group_size")?;
+    let activations = group.get("input_activations").is_some();
+    Ok(match (kind, bits, activations) {
+        ("float", 8, true) if in_blocks => Quant::Fp8Block.into(),
+        ("float", 8, true) if group_size.is_none() => Quant::Fp8Tensor.into(),
+        ("float", 4, _) if group_size == Some(32.0) => Quant::Mxfp4.into(),
+        ("float", 4, true) => Quant::Nvfp4.into(),
+        ("float", 4, false) => WEIGHT_ONLY_NVFP4,
+        ("int", 4, false) => Quant::Int4.into(),
+        _ => {
+            let grouped = if group_size.is_some() {
+                " in groups"
+            } else {
+                ""
+            };
+            let with = if activations { "with" } else { "without" };
+            let what = format!("{bits}-bit {kind}{grouped} {with} quantised activations");
+            return Err(unmodelled(group, "weights", &what));
+        }
+    })
+}
+
+fn unmodelled(config: &Fields, key: &str, what: &str) -> Error {
+    let what = excerpt(what);
+    config.error(
+        key,
+        format!("is {what}, a quantisation that is not modelled"),
+    )
+}

@@ -1,0 +1,243 @@
+//! The blocks of each layer, from the text side of a config.
+
+use super::family::{AttentionKind, ExpertKeys, Family, Window};
+use super::fields::Fields;
+use crate::error::Result;
+use crate::files::excerpt;
+use crate::limits;
+use crate::model::check::within;
+use crate::model::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, QkNorm};
+use crate::precision::StateType;
+
+/// A block that mixes tokens, then a feed-forward one.
+pub type Layer = [Block; 2];
+
+pub struct Shape<'a> {
+    pub family: &'a Family,
+    pub config: Fields<'a>,
+}
+
+impl Shape<'_> {
+    /// In the checkpoint's order.
+    pub fn layers(&self) -> Result<Vec<Layer>> {
+        let count = self.config.size("num_hidden_layers")?;
+        within("`num_hidden_layers`", count.into(), limits::LAYERS.into())?;
+        let pairs = self.mixers(count)?.into_iter().zip(self.networks(count)?);
+        Ok(pairs.map(Layer::from).collect())
+    }
+
+    /// Engines run one draft layer repeatedly, however many a checkpoint has.
+    pub fn draft(&self) -> Result<Vec<Block>> {
+        match &self.family.draft {
+            Some(key) if self.config.count(key)? > 0 => {
+                let experts = self.family.experts.as_ref();
+                let network = experts.map_or_else(|| self.mlp(), |keys| self.moe(keys))?;
+                Ok(vec![self.full_attention()?, network])
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Stretched by RoPE scaling, as the engines stretch it.
+    pub fn max_context(&self) -> Result<u32> {
+        let stated = self.config.size("max_position_embeddings")?;
+        let scaling = self.config.child("rope_scaling")?;
+        let Some(rope) = scaling.or(self.config.child("rope_parameters")?) else {
+            return Ok(stated);
+        };
+        let base = match rope.text("rope_type")?.or(rope.text("type")?) {
+            Some("yarn") => rope.optional_size("original_max_position_embeddings")?,
+            Some("linear" | "dynamic") => None,
+            _ => return Ok(stated),
+        };
+        let stretched = f64::from(base.unwrap_or(stated)) * rope.number("factor")?.unwrap_or(1.0);
+        Ok(stated.max(stretched as u32))
+    }
+
+    pub fn state_dtype(&self) -> Result<StateType> {
+        match self.config.text("mamba_ssm_dtype")? {
+            Some("float16") => Ok(StateType::Bf16),
+            Some(word) => word.parse(),
+            None => Ok(StateType::Fp32),
+        }
+    }
+
+    fn mixers(&self, count: u32) -> Result<Vec<Block>> {
+        let (full, local) = (self.full_attention()?, self.local_mixer()?);
+        let local_name = match self.family.attention {
+            AttentionKind::Hybrid => "linear_attention",
+            _ => "sliding_attention",
+        };
+        let is_local = match self.per_layer("layer_types", count, local_name, "full_attention")? {
+            Some(listed) => listed,
+            None => {
+                let interval = self.config.optional_size("full_attention_interval")?;
+                let first = self.config.count("max_window_layers")?;
+                let is_full = |index: u32| interval.is_some_and(|n| (index + 1).is_multiple_of(n));
+                Vec::from_iter((0..count).map(|index| index >= first && !is_full(index)))
+            }
+        };
+        let mixer = |is_local| local.as_ref().filter(|_| is_local).unwrap_or(&full).clone();
+        Ok(is_local.into_iter().map(mixer).collect())
+    }
+
+    fn networks(&self, count: u32) -> Result<Vec<Block>> {
+        let Some(keys) = &self.family.experts else {
+            return Ok(vec![self.mlp()?; count as usize]);
+        };
+        let is_dense = match self.per_layer("mlp_layer_types", count, "dense", "sparse")? {
+            Some(listed) => listed,
+            None => {
+                let leading = self.config.count("first_k_dense_replace")?;
+                let frequency = self.config.optional_size("moe_layer_freq")?.unwrap_or(1);
+                let step = self
+                    .config
+                    .optional_size("decoder_sparse_step")?
+                    .unwrap_or(1);
+                let mut named = self.config.counts("mlp_only_layers")?.unwrap_or_default();
+                named.sort_unstable();
+                Vec::from_iter((0..count).map(|index| {
+                    index < leading
+                        || !index.is_multiple_of(frequency)
+                        || !(index + 1).is_multiple_of(step)
+                        || named.binary_search(&index).is_ok()
+                }))
+            }
+        };
+        let network = |is_dense| if is_dense { self.mlp() } else { self.moe(keys) };
+        is_dense.into_iter().map(network).collect()
+    }
+
+    /// A list that calls each layer one of two names; true for the first name.
+    fn per_layer(&self, key: &str, count: u32, yes: &str, no: &str) -> Result<Option<Vec<bool>>> {
+        let Some(names) = self.config.texts(key)? else {
+            return Ok(None);
+        };
+        if let Some(other) = names.iter().find(|name| ![yes, no].contains(name)) {
+            let cause = format!("holds `{}`, which is not modelled", excerpt(other));
+            return Err(self.config.error(key, cause));
+        }
+        if names.len() != count as usize {
+            let listed = names.len();
+            let cause = format!("lists {listed} layers, but `num_hidden_layers` is {count}");
+            return Err(self.config.error(key, cause));
+        }
+        Ok(Some(names.iter().map(|name| *name == yes).collect()))
+    }
+
+    fn full_attention(&self) -> Result<Block> {
+        match self.family.attention {
+            AttentionKind::Grouped | AttentionKind::Hybrid => self.attention(None),
+            AttentionKind::Mla => self.mla(None),
+            AttentionKind::SparseMla => self.mla(Some(self.indexer()?)),
+        }
+    }
+
+    /// What the layers without full attention hold, if the model has such layers.
+    fn local_mixer(&self) -> Result<Option<Block>> {
+        let slides = match (self.family.attention, self.family.window) {
+            (AttentionKind::Hybrid, _) => return self.gdn().map(Some),
+            (_, None) => false,
+            (_, Some(Window::Always)) => true,
+            (_, Some(Window::OnRequest)) => self.config.flag("use_sliding_window")? == Some(true),
+        };
+        if !slides {
+            return Ok(None);
+        }
+        match self.config.optional_size("sliding_window")? {
+            Some(window) if window < self.max_context()? => self.attention(Some(window)).map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn attention(&self, window: Option<u32>) -> Result<Block> {
+        let config = &self.config;
+        let query_heads = config.size("num_attention_heads")?;
+        let hidden = config.size("hidden_size")?;
+        let head_size = match config.optional_size("head_dim")? {
+            Some(size) => size,
+            None if hidden.is_multiple_of(query_heads) => hidden / query_heads,
+            None => {
+                let cause = "is missing, and `num_attention_heads` does not divide `hidden_size`";
+                return Err(config.error("head_dim", cause));
+            }
+        };
+        let kv_heads = config.optional_size("num_key_value_heads")?;
+        let hybrid = self.family.attention == AttentionKind::Hybrid;
+        Ok(Block::Attention(Attention {
+            query_heads,
+            kv_heads: kv_heads.unwrap_or(query_heads),
+            head_size,
+            window,
+            gated: hybrid && config.flag("attn_output_gate")? != Some(false),
+            qk_norm: match config.flag("use_qk_norm")? {
+                Some(false) => QkNorm::None,
+                _ => self.family.qk_norm,
+            },
+        }))
+    }
+
+    fn mla(&self, indexer: Option<Indexer>) -> Result<Block> {
+        let config = &self.config;
+        let query_rank = config.optional_size("q_lora_rank")?.ok_or_else(|| {
+            let cause = "is missing: MLA without compressed queries is not modelled";
+            config.error("q_lora_rank", cause)
+        })?;
+        Ok(Block::Mla(Mla {
+            heads: config.size("num_attention_heads")?,
+            query_rank,
+            kv_rank: config.size("kv_lora_rank")?,
+            nope_size: config.size("qk_nope_head_dim")?,
+            rope_size: config.size("qk_rope_head_dim")?,
+            value_size: config.size("v_head_dim")?,
+            indexer,
+        }))
+    }
+
+    fn indexer(&self) -> Result<Indexer> {
+        let config = &self.config;
+        let kinds = config.texts("indexer_types")?.unwrap_or_default();
+        if kinds.iter().any(|kind| *kind != "full") || config.count("index_topk_freq")? > 1 {
+            let cause = "shares an indexer between layers, which is not modelled";
+            return Err(config.error("indexer_types", cause));
+        }
+        Ok(Indexer {
+            heads: config.size("index_n_heads")?,
+            head_size: config.size("index_head_dim")?,
+            top_k: config.size("index_topk")?,
+        })
+    }
+
+    fn gdn(&self) -> Result<Block> {
+        Ok(Block::Gdn(Gdn {
+            key_heads: self.config.size("linear_num_key_heads")?,
+            value_heads: self.config.size("linear_num_value_heads")?,
+            key_size: self.config.size("linear_key_head_dim")?,
+            value_size: self.config.size("linear_value_head_dim")?,
+            conv_width: self.config.size("linear_conv_kernel_dim")?,
+        }))
+    }
+
+    fn mlp(&self) -> Result<Block> {
+        let width = self.config.size("intermediate_size")?;
+        Ok(Block::Mlp(Mlp { width }))
+    }
+
+    fn moe(&self, keys: &ExpertKeys) -> Result<Block> {
+        let config = &self.config;
+        let width = config.size(keys.width.as_deref().unwrap_or("moe_intermediate_size"))?;
+        let count = |key: &Option<String>| key.as_ref().map_or(Ok(0), |key| config.count(key));
+        // Some versions of Transformers save any family's count under this name.
+        let experts = match config.optional_size("num_local_experts")? {
+            Some(experts) => experts,
+            None => config.size(&keys.count)?,
+        };
+        Ok(Block::Moe(Moe {
+            experts,
+            top_k: config.size("num_experts_per_tok")?,
+            width,
+            shared_width: count(&keys.shared_width)?
+                .max(count(&keys.shared_count)?.saturating_mul(width)),
+        }))
+    }
+}

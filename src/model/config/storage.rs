@@ -1,0 +1,111 @@
+//! Applies a quantisation scheme to every matrix of a model, and sums the result by part.
+
+use std::collections::BTreeMap;
+
+use super::quantisation::{Scheme, Storage};
+use super::shape::Layer;
+use crate::model::checkpoint::Shares;
+use crate::model::{Block, Checkpoint, Model, Part};
+use crate::precision::Quant;
+
+/// Experts are stored alike within a layer, so the first stands for all.
+const EXPERT_MODULES: &[&str] = &[
+    "mlp.experts.0.up_proj",
+    "mlp.experts.gate_up_proj",
+    "block_sparse_moe.experts.0.w3",
+];
+
+/// The names in checkpoints of each of [`Block::projections`]. Engines fuse some matrices and
+/// need them stored alike, so one of those stands for the rest. Routers have none: they stay BF16.
+fn module_names(block: &Block) -> &'static [&'static [&'static str]] {
+    match block {
+        Block::Attention(_) => &[
+            &["self_attn.q_proj", "self_attn.qkv_proj"],
+            &["self_attn.o_proj"],
+        ],
+        Block::Mla(_) => &[
+            &["self_attn.q_a_proj"],
+            &["self_attn.q_b_proj"],
+            &["self_attn.kv_b_proj"],
+            &["self_attn.o_proj"],
+            &["self_attn.indexer.wq_b"],
+            &["self_attn.indexer.wk"],
+        ],
+        Block::Gdn(_) => &[
+            &["linear_attn.in_proj_qkv", "linear_attn.in_proj_qkvz"],
+            &["linear_attn.in_proj_a", "linear_attn.in_proj_ba"],
+            &["linear_attn.out_proj"],
+        ],
+        Block::Mlp(_) => &[&["mlp.up_proj"], &["mlp.down_proj"]],
+        Block::Moe(_) => &[
+            &[],
+            &["mlp.shared_expert.up_proj", "mlp.shared_experts.up_proj"],
+            &[
+                "mlp.shared_expert.down_proj",
+                "mlp.shared_experts.down_proj",
+            ],
+        ],
+    }
+}
+
+/// Counts of weights, by part and type.
+#[derive(Default)]
+struct Tally {
+    parts: BTreeMap<Part, Shares>,
+    weight_only: bool,
+}
+
+impl Tally {
+    fn add(&mut self, part: Part, storage: Storage, weights: f64) {
+        let counts = self.parts.entry(part).or_default();
+        *counts.entry(storage.quant).or_default() += weights;
+        self.weight_only |= storage.weight_only;
+    }
+
+    /// A layer that goes by any of these module names.
+    fn add_layer(&mut self, scheme: &Scheme, layer: &[String], blocks: &[Block], hidden: u32) {
+        let storage = |modules: &[&str]| {
+            let inside = |layer| modules.iter().map(move |name| format!("{layer}.{name}"));
+            scheme.storage(&Vec::from_iter(layer.iter().flat_map(inside)))
+        };
+        for block in blocks {
+            for (matrix, names) in block.projections(hidden, 1).iter().zip(module_names(block)) {
+                if !names.is_empty() {
+                    self.add(matrix.part, storage(names), matrix.weights());
+                }
+            }
+            if let Block::Moe(moe) = block {
+                let weights = f64::from(moe.experts) * moe.expert_weights(hidden);
+                self.add(Part::Experts, storage(EXPERT_MODULES), weights);
+            }
+        }
+    }
+
+    fn is_mostly_quantised(&self) -> bool {
+        let counts = self.parts.values().flatten();
+        let signed = counts.map(|(quant, count)| {
+            if *quant == Quant::Bf16 {
+                -count
+            } else {
+                *count
+            }
+        });
+        signed.sum::<f64>() > 0.0
+    }
+}
+
+pub fn checkpoint(id: &str, scheme: &Scheme, model: &Model, layers: &[Layer]) -> Checkpoint {
+    let name = |index| format!("model.layers.{index}");
+    let mut target = Tally::default();
+    for (index, blocks) in layers.iter().enumerate() {
+        target.add_layer(scheme, &[name(index)], blocks, model.hidden);
+    }
+    target.add(Part::Head, scheme.head(), 1.0);
+    let mut draft = Tally::default();
+    let draft_names = [name(layers.len()), "mtp.layers.0".to_owned()];
+    draft.add_layer(scheme, &draft_names, &model.draft, model.hidden);
+    Checkpoint {
+        weight_only: target.weight_only,
+        ..Checkpoint::mixing(id, target.parts, draft.is_mostly_quantised())
+    }
+}
