@@ -1,6 +1,30 @@
-//! Finds the best way to serve a large language model.
+//! Finds the best way to serve a large language model, from measured GPU kernel latencies.
+//!
+//! Fill a [`Scenario`] with the names that the command line's flags have, hand it to a [`Planner`],
+//! and read the [`Answer`]'s rows by the names of the JSON output.
+//!
+//! ```
+//! use inferplan::{Planner, Scenario};
+//!
+//! let mut scenario = Scenario::new();
+//! for (key, value) in [
+//!     ("model", "Qwen/Qwen3-8B"),
+//!     ("gpu", "h100"),
+//!     ("gpus", "1"),
+//!     ("input_tokens", "2000"),
+//!     ("output_tokens", "500"),
+//!     ("tpot", "20ms"),
+//! ] {
+//!     scenario.set(key, value)?;
+//! }
+//! let rows = Planner::new().recommend(&scenario)?.rows();
+//! assert!(rows[0].number("tpot_mean_ms").is_some_and(|ms| ms <= 20.0));
+//! # Ok::<(), inferplan::Error>(())
+//! ```
 
 mod accuracy;
+mod api;
+mod ask;
 mod cli;
 mod cost;
 mod deployment;
@@ -9,6 +33,8 @@ mod error;
 mod evidence;
 mod files;
 mod hardware;
+#[doc(hidden)]
+pub mod internals;
 mod launch;
 mod limits;
 mod model;
@@ -21,6 +47,8 @@ mod serving;
 mod tables;
 mod units;
 
+pub use api::{Answer, Planner, Row};
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use error::{Error, Result};
+pub use scenario::Scenario;

@@ -1,8 +1,11 @@
 //! The most that each input may hold. Each is far above real use; `docs/limits.md` lists them.
 
 pub const FILE_BYTES: u64 = 256 << 20;
-/// For scenarios, models, GPUs and calibrations, which are parsed as one tree.
+/// For models, GPUs and calibrations, which are parsed as one tree.
 pub const DOCUMENT_BYTES: u64 = 8 << 20;
+pub const SCENARIO_BYTES: u64 = 2 << 20;
+/// For the JSON or CSV whose row `estimate` reads back.
+pub const RESULT_BYTES: u64 = 16 << 20;
 pub const ROWS: usize = 5_000_000;
 pub const LAYERS: u32 = 4_096;
 pub const GPUS: u32 = 1_000_000;
@@ -10,3 +13,10 @@ pub const TOKENS: u32 = 16_777_216;
 pub const CONCURRENCY: u32 = 10_000_000;
 pub const REQUESTS: u32 = 10_000_000;
 pub const SWEEP_CELLS: usize = 100_000;
+/// In one comma list.
+pub const LIST_VALUES: usize = 1_024;
+/// For a name or path in a scenario.
+pub const NAME_BYTES: usize = 4_096;
+pub const TOP: u32 = 10_000;
+pub const REQUEST_RATE: f64 = 1e7;
+pub const DRAFT_TOKENS: u32 = 16;

@@ -1,9 +1,14 @@
 //! Argument parsing, and all I/O but the loaders'.
 
 mod calibrate;
+mod context;
 mod fit;
+mod flags;
 mod gpus;
 mod models;
+mod questions;
+mod save;
+mod shell;
 mod tables;
 mod validate;
 
@@ -11,62 +16,116 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use context::Context;
+
+use crate::error::{Error, Result};
 use crate::report::Format;
+use crate::scenario::Task;
+use crate::{ask, files};
+
+const HELP: &str = "\
+Examples:
+  inferplan recommend --model Qwen/Qwen3.5-27B --gpu h100 --gpus 8 \\
+    --input-tokens 4000 --output-tokens 1000 --ttft 1s --tpot 30ms
+  inferplan models
+
+Exit status: 0 an answer, 2 bad input, 3 nothing is feasible, 1 anything else.";
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, after_help = HELP, max_term_width = crate::report::text::WIDTH)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
-    /// table, json or csv
-    #[arg(long, global = true, default_value = "table")]
-    format: Format,
+    /// table, json or csv [default: table]
+    #[arg(long, global = true, help_heading = "Options")]
+    format: Option<Format>,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Find the best deployments within a budget of GPUs
+    #[command(after_help = questions::RECOMMEND_HELP)]
+    Recommend(questions::Arguments<{ Task::Recommend as usize }>),
+    /// Predict one deployment, with time by operator and memory by part
+    #[command(after_help = questions::ESTIMATE_HELP)]
+    Estimate(questions::Arguments<{ Task::Estimate as usize }>),
+    /// Find the winner of every cell of a what-if grid
+    #[command(after_help = questions::SWEEP_HELP)]
+    Sweep(questions::Arguments<{ Task::Sweep as usize }>),
+    /// Find the cheapest fleets that carry a demand
+    #[command(after_help = questions::PLAN_HELP)]
+    Plan(questions::Arguments<{ Task::Plan as usize }>),
     Validate(validate::Arguments),
     Calibrate(calibrate::Arguments),
     Fit(fit::Arguments),
     Models(models::Arguments),
     Gpus(gpus::Arguments),
     Tables(tables::Arguments),
+    /// Print a completion script for a shell
+    #[command(after_help = shell::COMPLETIONS_HELP)]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Print the JSON Schema of scenario files
+    #[command(after_help = shell::SCHEMA_HELP)]
+    Schema,
 }
 
-/// What every command needs to know about its output.
-pub struct Context {
-    pub format: Format,
-    pub colour: bool,
-}
-
-impl Context {
-    pub fn warn(&self, message: impl std::fmt::Display) {
-        eprintln!("warning: {message}");
-    }
+#[derive(Clone, Copy)]
+enum Status {
+    Answered = 0,
+    Failed = 1,
+    BadInput = 2,
+    Infeasible = 3,
+    Interrupted = 130,
 }
 
 pub fn run_command_line() -> ExitCode {
     let line = CommandLine::parse();
-    let context = Context {
-        format: line.format,
-        colour: false,
-    };
-    let output = match line.command {
-        Command::Validate(arguments) => validate::run(arguments, &context),
-        Command::Calibrate(arguments) => calibrate::run(arguments, &context),
-        Command::Fit(arguments) => fit::run(arguments, &context),
-        Command::Models(arguments) => models::run(arguments, &context),
-        Command::Gpus(arguments) => gpus::run(arguments, &context),
-        Command::Tables(arguments) => tables::run(arguments, &context),
-    };
-    match output {
-        Ok(text) => {
-            print!("{text}");
-            ExitCode::SUCCESS
+    let context = Context::new(line.format.unwrap_or(Format::Table));
+    let status = match std::panic::catch_unwind(|| run(line, &context)) {
+        Ok(Ok(status)) => status,
+        Ok(Err(error)) => {
+            context.tell("error: ", &error);
+            match error {
+                Error::BadInput(_) => Status::BadInput,
+                Error::Failed(_) => Status::Failed,
+            }
         }
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::from(2)
+        Err(_) => Status::Failed,
+    };
+    ExitCode::from(status as u8)
+}
+
+fn run(line: CommandLine, context: &Context) -> Result<Status> {
+    finish_writes_on_interrupt();
+    let text = match (line.command, line.format) {
+        (Command::Recommend(given), _) => return questions::run(ask::recommend, given, context),
+        (Command::Estimate(given), _) => return questions::run(ask::estimate, given, context),
+        (Command::Sweep(given), _) => return questions::run(ask::sweep, given, context),
+        (Command::Plan(given), _) => return questions::run(ask::plan, given, context),
+        (Command::Validate(given), _) => validate::run(given, context)?,
+        (Command::Calibrate(given), _) => calibrate::run(given, context)?,
+        (Command::Fit(given), _) => fit::run(given, context)?,
+        (Command::Models(given), _) => models::run(given, context)?,
+        (Command::Gpus(given), _) => gpus::run(given, context)?,
+        (Command::Tables(given), _) => tables::run(given, context)?,
+        (Command::Completions { shell }, None) => shell::completions(shell)?,
+        (Command::Schema, None | Some(Format::Json)) => shell::schema(),
+        (Command::Completions { .. } | Command::Schema, Some(format)) => {
+            return Err(Error::input(format!(
+                "--format: this command cannot print {format}"
+            )));
         }
-    }
+    };
+    context.print(&text)?;
+    Ok(Status::Answered)
+}
+
+fn finish_writes_on_interrupt() {
+    // Without the handler, Ctrl-C can leave a temporary file, but still no half-written one.
+    let _ = ctrlc::set_handler(|| {
+        let _writes = files::hold_writes();
+        std::process::exit(Status::Interrupted as i32)
+    });
 }

@@ -9,7 +9,7 @@ mod sheet;
 mod tests;
 mod write;
 
-pub use number::parse_number;
+pub use number::{parse_number, parse_whole};
 pub use read::{parse_toml, read_bytes, read_text};
 pub use sheet::{Column, Record, Sheet, normal_name};
 pub use write::{Staged, hold_writes, write_atomically};

@@ -15,6 +15,21 @@ pub fn parse_number(text: &str) -> Result<f64> {
     read(text)
 }
 
+/// As [`parse_number`], but whole. `4.000` could be four thousand, so it is refused.
+pub fn parse_whole(text: &str) -> Result<f64> {
+    let text = text.trim();
+    if could_be_thousands(text, '.') {
+        return Err(ambiguous(text, '.'));
+    }
+    match parse_number(text)? {
+        number if number.fract() == 0.0 => Ok(number),
+        _ => Err(Error::input(format!(
+            "`{}` is not a whole number",
+            excerpt(text)
+        ))),
+    }
+}
+
 /// Takes a lone point or comma as the decimal mark.
 pub(super) fn read(text: &str) -> Result<f64> {
     let number = text.parse().ok().or_else(|| plain(text)?.parse().ok());

@@ -21,7 +21,7 @@ pub fn entries() -> Result<Vec<Entry>> {
 }
 
 /// The model that answers to `name`, in any letter case.
-pub(super) fn find(name: &str) -> Result<Option<Model>> {
+pub fn find(name: &str) -> Result<Option<Model>> {
     // Every name ends a quoted string in its file, so the other files need no parsing.
     let ending = format!("{}\"", name.to_ascii_lowercase());
     let mentions =

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Format, Row, text};
 use crate::error::{Error, Result};
 
-const SCHEMA: u32 = 1;
+pub const SCHEMA: u32 = 1;
 
 /// Any rows as an aligned table, as `{"schema": 1, "rows": [...]}` with `extra`, or as CSV.
 pub fn render_rows(rows: &[Row], extra: Row, format: Format) -> Result<String> {

@@ -7,7 +7,7 @@ mod rows;
 pub mod text;
 
 pub use columns::{result_names, results};
-pub use export::render_rows;
+pub use export::{SCHEMA, render_rows};
 
 use crate::error::Result;
 use crate::precision::words;
@@ -64,7 +64,7 @@ impl Answer {
         unimplemented!()
     }
 
-    fn why(&self) -> Option<&Infeasible> {
+    pub fn why(&self) -> Option<&Infeasible> {
         fn first<E>(sweep: &Sweep<E>) -> Option<&Infeasible> {
             let none = sweep.cells.iter().all(|cell| cell.rows.is_empty());
             sweep.cells.first().filter(|_| none)?.why.as_ref()

@@ -1,16 +1,33 @@
 //! The vocabulary: one set of names for flags, scenario files, CSV columns and JSON fields.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+mod check;
+mod file;
+mod key;
+mod library;
+mod question;
+mod row;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod value;
+mod vary;
+mod vocabulary;
 
-use crate::deployment::{Deployment, Serving};
-use crate::engine::Engine;
+use std::path::PathBuf;
+
+pub use key::{Key, Shape, Task};
+pub use library::Library;
+pub use question::Question;
+pub use schema::json_schema;
+pub use value::Kind;
+pub use vary::{VARY, VARY_HELP};
+pub use vocabulary::{GROUPS, keys};
+
+use crate::deployment::Serving;
 use crate::error::Result;
-use crate::hardware::Gpu;
-use crate::model::Model;
+use crate::files::normal_name;
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::predict::{Estimate, Predictor};
-use crate::serving::{Load, Method, Traffic};
+use crate::serving::Method;
 use crate::units::{PerSecond, Seconds, UsdPerHour};
 
 words! {
@@ -20,7 +37,9 @@ words! {
     }
 }
 
-/// A question as the user put it. In a list, one value pins, several narrow and none searches.
+/// A question, in the vocabulary of the command line's flags.
+///
+/// One value pins a key, a comma list narrows it, and leaving it out searches it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scenario {
     pub(crate) model: Option<String>,
@@ -96,57 +115,44 @@ pub struct Targets {
 }
 
 impl Scenario {
-    pub(crate) fn is_key(_name: &str) -> bool {
-        unimplemented!()
+    /// A scenario with no key set.
+    pub fn new() -> Self {
+        Self::default()
     }
 
-    /// Sets a key from text, as its flag would.
-    pub fn set(&mut self, _key: &str, _value: &str) -> Result<()> {
-        unimplemented!()
+    /// Sets a key from text, as its flag would. Blank text clears it, and `vary` adds an axis.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        if normal_name(key) == VARY {
+            return self.vary_by(value).map_err(|error| error.at("`vary`"));
+        }
+        let key = Key::named(key)?;
+        let set = key.set(self, &key.split(value));
+        set.map_err(|error| error.at(format!("`{}`", key.name)))
     }
 
-    /// A scenario file that reads back as this one.
-    pub fn to_toml(&self) -> String {
-        unimplemented!()
-    }
-}
-
-/// Loads each model, GPU, trace, calibration and set of tables once. Shared across threads.
-#[derive(Default)]
-pub struct Library;
-
-/// A scenario with its names resolved and its values checked against each other.
-#[derive(Clone)]
-pub struct Question {
-    pub scenario: Scenario,
-    pub model: Arc<Model>,
-    /// As listed; empty if none is.
-    pub gpus: Vec<Arc<Gpu>>,
-    /// As listed, or all.
-    pub engines: Vec<Arc<Engine>>,
-    pub traffic: Traffic,
-    /// As listed; empty if none is.
-    pub loads: Vec<Load>,
-    pub seed: u64,
-    pub predictor: Predictor,
-}
-
-impl Question {
-    pub fn resolve(_scenario: &Scenario, _library: &Library) -> Result<Self> {
-        unimplemented!()
+    pub(crate) fn is_key(name: &str) -> bool {
+        Key::find(name).is_some()
     }
 
-    /// The one deployment and load that the scenario pins, with defaults for the rest. Checks no rule.
-    pub fn pinned(&self) -> Result<(Deployment, Load)> {
-        unimplemented!()
+    pub(crate) fn key_names() -> impl Iterator<Item = &'static str> {
+        keys().map(|key| key.name)
     }
 
-    pub fn price(&self, _gpu: &Gpu) -> Option<UsdPerHour> {
-        unimplemented!()
+    pub(crate) fn is_set(&self, name: &str) -> bool {
+        Key::find(name).is_some_and(|key| key.is_set(self))
     }
 
-    /// Predicts under this question's traffic, targets, method, seed and prices.
-    pub fn estimate(&self, _deployment: &Deployment, _load: Load) -> Result<Estimate> {
-        unimplemented!()
+    /// Clears a key that a flag is about to override, with whatever cannot stand beside it.
+    pub(crate) fn make_way_for(&mut self, key: &Key) {
+        let rivals: &[&str] = match key.name {
+            "concurrency" => &["request_rate", "burstiness"],
+            "trace" => check::REPLACED_BY_TRACE,
+            "request_rate" => &["concurrency"],
+            _ => &[],
+        };
+        for key in keys().filter(|other| other.name == key.name || rivals.contains(&other.name)) {
+            key.clear(self);
+            self.vary.retain(|axis| axis.key != key.name);
+        }
     }
 }

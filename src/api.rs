@@ -1,0 +1,147 @@
+//! The public library: the command line's four questions, in the same vocabulary.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::ask::{self, Ask, Listener};
+use crate::error::Result;
+use crate::report::{self, Format};
+use crate::scenario::{Library, Scenario};
+
+/// Answers scenarios.
+///
+/// It loads each model, table and trace once and keeps what it compiles from them, so later
+/// questions are faster than the first. Threads can share one. Make a new one to see a changed file.
+#[derive(Default)]
+pub struct Planner {
+    library: Library,
+}
+
+impl Planner {
+    /// A planner that has loaded nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The best deployments within `gpus`.
+    pub fn recommend(&self, scenario: &Scenario) -> Result<Answer> {
+        self.ask(ask::recommend, scenario)
+    }
+
+    /// The one deployment that the scenario pins.
+    pub fn estimate(&self, scenario: &Scenario) -> Result<Answer> {
+        self.ask(ask::estimate, scenario)
+    }
+
+    /// The winner of each cell of the scenario's `vary` axes.
+    pub fn sweep(&self, scenario: &Scenario) -> Result<Answer> {
+        self.ask(ask::sweep, scenario)
+    }
+
+    /// The cheapest fleets that carry the scenario's load.
+    pub fn plan(&self, scenario: &Scenario) -> Result<Answer> {
+        self.ask(ask::plan, scenario)
+    }
+
+    fn ask(&self, ask: Ask, scenario: &Scenario) -> Result<Answer> {
+        let warnings = Mutex::default();
+        Ok(Answer {
+            found: ask(scenario, &self.library, &warnings)?,
+            scenario: scenario.clone(),
+            warnings: warnings
+                .into_inner()
+                .unwrap_or_else(PoisonError::into_inner),
+        })
+    }
+}
+
+impl std::fmt::Debug for Planner {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.debug_struct("Planner").finish_non_exhaustive()
+    }
+}
+
+impl Listener for Mutex<Vec<String>> {
+    fn warn(&self, message: String) {
+        self.lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(message);
+    }
+}
+
+/// What a [`Planner`] found. "Nothing is feasible" is an answer too: see [`Answer::why`].
+pub struct Answer {
+    found: report::Answer,
+    scenario: Scenario,
+    warnings: Vec<String>,
+}
+
+impl Answer {
+    /// The rows of the JSON and CSV output, best first.
+    pub fn rows(&self) -> Vec<Row> {
+        self.found
+            .rows(&self.scenario)
+            .into_iter()
+            .map(Row)
+            .collect()
+    }
+
+    /// The limit that binds, when nothing is feasible.
+    pub fn why(&self) -> Option<&str> {
+        self.found.why().map(|why| why.limit.as_str())
+    }
+
+    /// What the command line would print to standard error.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// As the command line prints it, without colour.
+    pub fn to_text(&self) -> Result<String> {
+        self.found.render(&self.scenario, Format::Table, false)
+    }
+
+    /// As `--format json` prints it, with the breakdowns and alternatives that rows leave out.
+    pub fn to_json(&self) -> Result<String> {
+        self.found.render(&self.scenario, Format::Json, false)
+    }
+
+    /// As `--format csv` prints it.
+    pub fn to_csv(&self) -> Result<String> {
+        self.found.render(&self.scenario, Format::Csv, false)
+    }
+}
+
+impl std::fmt::Debug for Answer {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let mut out = out.debug_struct("Answer");
+        out.field("rows", &self.rows())
+            .field("why", &self.why())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One deployment under one load, with its results. Its columns have the vocabulary's names.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Row(report::Row);
+
+impl Row {
+    /// A numeric column, such as `tp` or `tpot_mean_ms`; `None` if it is blank, text or unknown.
+    pub fn number(&self, column: &str) -> Option<f64> {
+        self.0.get(column)?.as_f64()
+    }
+
+    /// A column of text, such as `engine` or `launch`; `None` if it is blank, numeric or unknown.
+    pub fn text(&self, column: &str) -> Option<&str> {
+        self.0.get(column)?.as_str()
+    }
+
+    /// A yes-or-no column, such as `overloaded`; `None` if it is blank, of another kind or unknown.
+    pub fn flag(&self, column: &str) -> Option<bool> {
+        self.0.get(column)?.as_bool()
+    }
+
+    /// The scenario that pins this row, to estimate it again or with a change.
+    pub fn to_scenario(&self) -> Result<Scenario> {
+        Scenario::of_row(&self.0)
+    }
+}

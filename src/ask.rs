@@ -1,0 +1,119 @@
+//! From a scenario to its answer, the same way for the command line and the library.
+
+use crate::error::{Error, Result};
+use crate::report::Answer;
+use crate::scenario::{Library, Question, Scenario, Task};
+use crate::search::{self, Infeasible, Recommendation};
+
+pub type Ask = fn(&Scenario, &Library, &dyn Listener) -> Result<Answer>;
+
+/// Hears of a question's progress.
+pub trait Listener: Sync {
+    fn warn(&self, message: String);
+
+    /// One more cell of a sweep is done.
+    fn advance(&self) {}
+}
+
+pub fn recommend(
+    scenario: &Scenario,
+    library: &Library,
+    listener: &dyn Listener,
+) -> Result<Answer> {
+    check(Task::Recommend, scenario, library, listener)?;
+    let found = search::recommend(&Question::resolve(scenario, library)?)?;
+    Ok(Answer::Recommendation(Box::new(found)))
+}
+
+pub fn sweep(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> Result<Answer> {
+    check(Task::Sweep, scenario, library, listener)?;
+    search::sweep(scenario, library, &|| listener.advance()).map(Answer::Sweep)
+}
+
+pub fn plan(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> Result<Answer> {
+    check(Task::Plan, scenario, library, listener)?;
+    search::plan(scenario, library, &|| listener.advance()).map(Answer::Plan)
+}
+
+/// An illegal layout is bad input. A legal one that does not fit is an answer: nothing is feasible.
+pub fn estimate(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> Result<Answer> {
+    check(Task::Estimate, scenario, library, listener)?;
+    let question = Question::resolve(&with_defaults(scenario, library, listener)?, library)?;
+    let (deployment, load) = question.pinned()?;
+    for worker in deployment
+        .prefill_worker()
+        .into_iter()
+        .chain([deployment.worker()])
+    {
+        let legal = worker.check_legal();
+        legal.map_err(|broken| Error::input(format!("{}: {}", broken.rule, broken.detail)))?;
+    }
+    check_budget(deployment.gpus(), scenario.gpus, listener)?;
+    if let Err(broken) = deployment.check(&question.traffic) {
+        let why = Infeasible {
+            limit: sentence(&broken.detail),
+            remedy: Some("`inferplan recommend` searches for a deployment that fits.".into()),
+        };
+        let nothing = Recommendation {
+            why: Some(why),
+            ..Recommendation::default()
+        };
+        return Ok(Answer::Recommendation(Box::new(nothing)));
+    }
+    Ok(Answer::Estimate(Box::new(
+        question.estimate(&deployment, load)?,
+    )))
+}
+
+fn check(
+    task: Task,
+    scenario: &Scenario,
+    library: &Library,
+    listener: &dyn Listener,
+) -> Result<()> {
+    for warning in scenario.check_for(task, library)? {
+        listener.warn(warning);
+    }
+    Ok(())
+}
+
+/// The two keys that neither the model nor the engine has a default for.
+fn with_defaults(
+    scenario: &Scenario,
+    library: &Library,
+    listener: &dyn Listener,
+) -> Result<Scenario> {
+    let mut scenario = scenario.clone();
+    if scenario.engine.is_empty() {
+        let first = library.all_engines()?[0].name.clone();
+        listener.warn(format!("no `engine` is given, so this is for {first}"));
+        scenario.engine = vec![first];
+    }
+    if !scenario.gives_load() {
+        listener
+            .warn("no `concurrency` or `request_rate` is given, so this is for one user".into());
+        scenario.concurrency = vec![1];
+    }
+    Ok(scenario)
+}
+
+fn check_budget(used: u32, budget: Option<u32>, listener: &dyn Listener) -> Result<()> {
+    match budget {
+        Some(budget) if used > budget => {
+            return Err(Error::input(format!("the layout takes {used} GPUs, but `gpus` is {budget}")));
+        }
+        Some(budget) if used < budget => listener.warn(format!(
+            "the layout uses {used} of the {budget} `gpus`; `tp`, `dp`, `pp` and `workers` set its size"
+        )),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn sentence(clause: &str) -> String {
+    let clause = clause.trim_end_matches('.');
+    match clause.strip_prefix("the ") {
+        Some(rest) => format!("The {rest}."),
+        None => format!("{clause}."),
+    }
+}

@@ -1,0 +1,138 @@
+//! The `recommend`, `estimate`, `sweep` and `plan` commands.
+
+use std::path::PathBuf;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::flags::Flags;
+use super::{Context, Status, save};
+use crate::ask::{Ask, Listener};
+use crate::error::{Error, Result};
+use crate::scenario::{Library, Scenario};
+
+pub const RECOMMEND_HELP: &str = "\
+One value pins a key, a comma list narrows it, and leaving it out searches it.
+
+Examples:
+  inferplan recommend --model Qwen/Qwen3.5-397B-A17B --gpu b200 --gpus 8 \\
+    --engine sglang --input-tokens 4000 --output-tokens 1000 --ttft 2s --tpot 30ms
+  inferplan recommend --model qwen3-32b --gpu h100 --gpus 4 --isl 2000 --osl 500 \\
+    --tp 2,4 --weights fp8 --tpot 25ms --confidence 0.9 --format csv";
+
+pub const ESTIMATE_HELP: &str = "\
+Nothing is searched: a layout key left out is 1, weights are the checkpoint's, and the rest are
+the engine's own.
+
+Examples:
+  inferplan estimate --model qwen3-32b --gpu h100 --engine vllm --tp 2 \\
+    --input-tokens 2000 --output-tokens 500 --concurrency 32
+  inferplan estimate --model qwen3-8b --gpu h200 --engine sglang --workers 2 \\
+    --isl 1000 --osl 200 --request-rate 20 --format json
+  inferplan estimate saved/ranked.csv --row 2 --concurrency 64";
+
+pub const SWEEP_HELP: &str = "\
+Each cell holds what `recommend` gives for it.
+
+Examples:
+  inferplan sweep --model qwen3-32b --gpus 8 --engine sglang --isl 4000 --osl 1000 \\
+    --vary gpu=h100,h200,b200 --vary tpot=20..40:10
+  inferplan sweep --model qwen3-32b --gpu h100 --gpus 2 --engine vllm --isl 4000 --osl 1000 \\
+    --tpot 30ms --vary gpu_bandwidth_gb_s=3350,4800";
+
+pub const PLAN_HELP: &str = "\
+Fleets are ranked by dollars an hour when prices are given, and otherwise by GPU count.
+
+Examples:
+  inferplan plan --model qwen3-8b --gpu h100,b200 --engine sglang --isl 1000 --osl 200 \\
+    --request-rate 50 --ttft 1s --tpot 30ms --price h100=2.50,b200=5.50 --spare 1 --headroom 20%
+  inferplan plan --model qwen3-8b --gpu h100 --engine vllm --isl 1000 --osl 200 --tpot 30ms \\
+    --vary concurrency=100..800:x2";
+
+#[derive(clap::Args)]
+pub struct Arguments<const TASK: usize> {
+    #[command(flatten)]
+    flags: Flags<TASK>,
+    /// Also write the scenario, rows, HTML report and launch files to this folder
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    save: Option<PathBuf>,
+}
+
+pub fn run<const TASK: usize>(
+    ask: Ask,
+    arguments: Arguments<TASK>,
+    context: &Context,
+) -> Result<Status> {
+    respond(
+        ask,
+        arguments.flags.scenario(context)?,
+        arguments.save,
+        context,
+    )
+}
+
+fn respond(
+    ask: Ask,
+    mut scenario: Scenario,
+    folder: Option<PathBuf>,
+    context: &Context,
+) -> Result<Status> {
+    if let Some(folder) = &folder {
+        save::check_folder(folder)?;
+        // The saved scenario is read from another folder, and must give the same rows.
+        let here = std::env::current_dir();
+        scenario.place_paths(
+            &here.map_err(|cause| Error::Failed(format!("no current folder: {cause}")))?,
+        )?;
+    }
+    let library = Library::default();
+    let progress = Progress::new(scenario.cell_count(), context);
+    let answer = ask(&scenario, &library, &progress);
+    progress.bar.finish_and_clear();
+    let answer = answer?;
+    let text = answer.render(&scenario, context.format, context.colour)?;
+    // Neither a closed pipe nor a folder that cannot be written may lose the other copy.
+    let saved = folder
+        .as_ref()
+        .map(|folder| save::write(folder, &answer.saved_files(&scenario)?));
+    context.print(&text)?;
+    saved.transpose()?;
+    if let Some(folder) = folder {
+        context.tell("", format!("Saved in {}", folder.display()));
+    }
+    let status = if answer.is_infeasible() {
+        Status::Infeasible
+    } else {
+        Status::Answered
+    };
+    // The process is about to end, which frees the curves faster than dropping them would.
+    std::mem::forget((library, answer));
+    Ok(status)
+}
+
+/// Draws only on a terminal, and only for a sweep.
+struct Progress<'a> {
+    bar: ProgressBar,
+    context: &'a Context,
+}
+
+impl<'a> Progress<'a> {
+    fn new(cells: usize, context: &'a Context) -> Self {
+        let style =
+            || ProgressStyle::with_template("{wide_bar} {pos}/{len} cells, {eta} left").ok();
+        let bar = match (cells > 1).then(style).flatten() {
+            Some(style) => ProgressBar::new(cells as u64).with_style(style),
+            None => ProgressBar::hidden(),
+        };
+        Self { bar, context }
+    }
+}
+
+impl Listener for Progress<'_> {
+    fn warn(&self, message: String) {
+        self.context.warn(message);
+    }
+
+    fn advance(&self) {
+        self.bar.inc(1);
+    }
+}

@@ -1,0 +1,4 @@
+//! What the crate's own benchmarks need. Not a stable interface.
+
+pub use crate::scenario::{Library, Question};
+pub use crate::serving::{Batch, Ranks, StepCost};

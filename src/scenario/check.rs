@@ -1,0 +1,311 @@
+//! Keys checked against each other and against the command, so that none is silently ignored.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Key, Library, RankBy, Scenario, Task, keys};
+use crate::deployment::Serving;
+use crate::error::{Error, Result};
+use crate::hardware::Gpu;
+use crate::limits;
+use crate::model::Block;
+use crate::report::text::grouped;
+use crate::serving::Method;
+use crate::units::UsdPerHour;
+
+pub(super) const REPLACED_BY_TRACE: &[&str] = &[
+    "input_tokens",
+    "output_tokens",
+    "length_floor",
+    "shared_prefix_tokens",
+    "burstiness",
+];
+
+pub(super) fn missing(key: &str) -> Error {
+    let flag = key.replace('_', "-");
+    Error::input(format!(
+        "`{key}` is missing; give --{flag}, or set it in a scenario file"
+    ))
+}
+
+fn refuse_if(fault: bool, cause: &str) -> Result<()> {
+    if fault {
+        Err(Error::input(cause))
+    } else {
+        Ok(())
+    }
+}
+
+impl Scenario {
+    pub(super) const POOL_KEYS: [&str; 5] = ["tp", "dp", "pp", "ep", "workers"];
+    pub(super) const PREFILL_KEYS: [&str; 5] = [
+        "prefill_tp",
+        "prefill_dp",
+        "prefill_pp",
+        "prefill_ep",
+        "prefill_workers",
+    ];
+
+    pub(super) fn pool_values(&self) -> [&[u32]; 5] {
+        [&self.tp, &self.dp, &self.pp, &self.ep, &self.workers]
+    }
+
+    pub(super) fn prefill_values(&self) -> [&[u32]; 5] {
+        [
+            &self.prefill_tp,
+            &self.prefill_dp,
+            &self.prefill_pp,
+            &self.prefill_ep,
+            &self.prefill_workers,
+        ]
+    }
+
+    /// The first key of the prefill side that has a value.
+    pub(super) fn prefill_key(&self) -> Option<&'static str> {
+        let mut sides = Self::PREFILL_KEYS.into_iter().zip(self.prefill_values());
+        sides
+            .find(|(_, values)| !values.is_empty())
+            .map(|(key, _)| key)
+    }
+
+    pub(super) fn price_of(&self, gpu: &Gpu) -> Option<UsdPerHour> {
+        let price = self.price.iter().find(|(name, _)| is_called(gpu, name));
+        price.map(|(_, usd)| *usd)
+    }
+
+    /// Whether the key has a value, or takes its values from an axis.
+    fn gives(&self, key: &str) -> bool {
+        self.is_set(key) || self.axis(key).is_some()
+    }
+
+    /// Each value that the key takes in any cell.
+    fn values_in_cells(&self, key: &str) -> Vec<String> {
+        match self.axis(key) {
+            Some(axis) => axis.values.clone(),
+            None => Key::find(key)
+                .map(|key| key.spelled(self))
+                .unwrap_or_default(),
+        }
+    }
+
+    /// The checks that hold for every question, and so for each cell of a sweep.
+    pub(super) fn check_values(&self) -> Result<()> {
+        if let Some(key) = self
+            .trace
+            .as_ref()
+            .and_then(|_| REPLACED_BY_TRACE.iter().find(|key| self.is_set(key)))
+        {
+            return Err(Error::input(format!(
+                "`{key}` cannot go with `trace`, which brings its own lengths and arrivals"
+            )));
+        }
+        if let Some(key) = self
+            .prefill_key()
+            .filter(|_| self.serving == [Serving::Aggregated])
+        {
+            return Err(Error::input(format!(
+                "`{key}` cannot go with aggregated `serving`, which has no prefill workers"
+            )));
+        }
+        refuse_if(
+            !self.concurrency.is_empty() && !self.request_rate.is_empty(),
+            "`concurrency` and `request_rate` both give the load; keep one",
+        )?;
+        refuse_if(
+            self.input_tokens.is_some() && self.shared_prefix_tokens > self.input_tokens,
+            "`shared_prefix_tokens` is more than `input_tokens`, which includes it",
+        )?;
+        refuse_if(
+            self.accept_rate.is_none() && self.draft_tokens.iter().any(|drafted| *drafted > 0),
+            "`draft_tokens` needs `accept_rate`, the chance that each next draft token is accepted",
+        )?;
+        refuse_if(
+            self.method == Some(Method::Steady) && self.targets.percentile.is_some(),
+            "`percentile` needs the simulation; `method` steady knows only means",
+        )?;
+        self.check_size()
+    }
+
+    fn check_size(&self) -> Result<()> {
+        let largest = |[tp, dp, pp, _, workers]: [&[u32]; 5]| -> f64 {
+            let most = |values: &[u32]| f64::from(values.iter().copied().max().unwrap_or(1));
+            [tp, dp, pp, workers].map(most).iter().product()
+        };
+        let gpus = largest(self.pool_values()).max(largest(self.prefill_values()));
+        if gpus > f64::from(limits::GPUS) {
+            return Err(Error::input(format!(
+                "tp x dp x pp x workers is {} GPUs, above the limit of {}",
+                grouped(gpus),
+                grouped(limits::GPUS)
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses a key that means nothing to the command.
+    pub(crate) fn check_keys(&self, task: Task) -> Result<()> {
+        let foreign = keys().find(|key| !key.tasks.contains(&task) && self.gives(key.name));
+        let (name, tasks) = match foreign {
+            Some(key) => (key.name, key.tasks),
+            None if self.vary.is_empty() || Task::VARYING.contains(&task) => return Ok(()),
+            None => (super::VARY, Task::VARYING),
+        };
+        let takers = Vec::from_iter(tasks.iter().map(|task| task.name())).join(", ");
+        Err(Error::input(format!(
+            "`{name}` means nothing to `{task}`, only to {takers}; leave it out, or clear a file's value with --{}=",
+            name.replace('_', "-")
+        )))
+    }
+
+    /// All that can be refused before any cell is searched. Returns warnings.
+    pub(crate) fn check_for(&self, task: Task, library: &Library) -> Result<Vec<String>> {
+        self.check_keys(task)?;
+        let mut warnings = self.check_names(library)?;
+        self.check_complete(task)?;
+        self.check_useful(task)?;
+        warnings.extend(self.check_prices(task, library)?);
+        let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
+        if self.gives("seed") && !simulates.iter().any(|key| self.gives(key)) {
+            warnings
+                .push("`seed` changes nothing here: the steady-state solver has no noise".into());
+        }
+        Ok(warnings)
+    }
+
+    fn check_complete(&self, task: Task) -> Result<()> {
+        let needed = [
+            ("model", true),
+            ("gpu", task != Task::Plan),
+            ("gpus", matches!(task, Task::Recommend | Task::Sweep)),
+            ("input_tokens", !self.gives("trace")),
+            ("output_tokens", !self.gives("trace")),
+        ];
+        if let Some((key, _)) = needed
+            .iter()
+            .find(|(key, needed)| *needed && !self.gives(key))
+        {
+            return Err(missing(key));
+        }
+        refuse_if(
+            task == Task::Sweep && self.vary.is_empty(),
+            "nothing is varied; give --vary KEY=A,B,C, or a `[vary]` table in a scenario file",
+        )?;
+        refuse_if(
+            task == Task::Plan && !self.gives_load(),
+            "the demand is missing; give --request-rate, --concurrency or --trace",
+        )
+    }
+
+    pub(crate) fn gives_load(&self) -> bool {
+        ["concurrency", "request_rate", "trace"]
+            .iter()
+            .any(|key| self.gives(key))
+    }
+
+    fn check_useful(&self, task: Task) -> Result<()> {
+        let searches_rate =
+            task != Task::Estimate && self.gives("percentile") && !self.gives("concurrency");
+        let is_poisson =
+            self.axis("burstiness").is_none() && self.burstiness.is_none_or(|shape| shape == 1.0);
+        refuse_if(
+            !is_poisson && !self.gives("request_rate") && !searches_rate && !self.gives("trace"),
+            "`burstiness` shapes open arrivals, so it needs `request_rate`, or a search under `percentile`",
+        )?;
+        refuse_if(
+            self.gives("confidence") && !["ttft", "tpot", "e2e"].iter().any(|key| self.gives(key)),
+            "`confidence` needs a target: `ttft`, `tpot` or `e2e`",
+        )?;
+        refuse_if(
+            self.gives("concurrency") && self.gives("request_rate"),
+            "`concurrency` and `request_rate` both give the load; keep one",
+        )
+    }
+
+    /// Loads everything that any cell names, so that a misspelling is bad input and not a blank cell.
+    fn check_names(&self, library: &Library) -> Result<Vec<String>> {
+        let mut has_state = false;
+        for name in self.values_in_cells("model") {
+            let model = library.model(&name)?;
+            has_state |= model
+                .blocks()
+                .any(|(block, _)| matches!(block, Block::Gdn(_)));
+        }
+        self.gpus_in_cells(library)?;
+        for name in self.values_in_cells("engine") {
+            library.engine(&name)?;
+        }
+        for path in self.values_in_cells("trace") {
+            library.trace(Path::new(&path))?;
+        }
+        let mut warnings = library.predictor(self)?.tables().warnings().to_vec();
+        for axis in ["tables", "calibration"]
+            .map(|key| self.axis(key))
+            .into_iter()
+            .flatten()
+        {
+            let mut cell = self.clone();
+            for value in &axis.values {
+                cell.set(axis.key, value)?;
+                warnings.extend_from_slice(library.predictor(&cell)?.tables().warnings());
+            }
+        }
+        if self.gives("state_dtype") && !has_state {
+            warnings.push(
+                "`state_dtype` changes nothing here: the model has no recurrent state".into(),
+            );
+        }
+        warnings.dedup();
+        Ok(warnings)
+    }
+
+    fn gpus_in_cells(&self, library: &Library) -> Result<Vec<Arc<Gpu>>> {
+        let names = self.values_in_cells("gpu");
+        names.iter().map(|name| library.gpu(name, &[])).collect()
+    }
+
+    fn check_prices(&self, task: Task, library: &Library) -> Result<Vec<String>> {
+        let by_cost = self
+            .values_in_cells("rank_by")
+            .iter()
+            .any(|word| word == RankBy::Cost.name());
+        refuse_if(
+            by_cost && !self.gives("price"),
+            "ranking by cost needs `price`, such as h100=2.50",
+        )?;
+        if self.price.is_empty() || self.axis("price").is_some() {
+            return Ok(Vec::new());
+        }
+        let gpus = self.gpus_in_cells(library)?;
+        let mut priced: Vec<&str> = Vec::new();
+        for (name, _) in &self.price {
+            let gpu = match gpus.iter().find(|gpu| is_called(gpu, name)) {
+                Some(gpu) => gpu,
+                None => Gpu::named(name).map_err(|error| error.at("`price`"))?,
+            };
+            if priced.contains(&gpu.source.as_str()) {
+                return Err(Error::input(format!(
+                    "`price`: {} has two prices",
+                    gpu.name
+                )));
+            }
+            priced.push(&gpu.source);
+        }
+        let mut unpriced = gpus.iter().filter(|gpu| self.price_of(gpu).is_none());
+        let lacks = |gpu: &Arc<Gpu>| format!("`price` has none for {}", gpu.name);
+        if !by_cost && task != Task::Plan {
+            return Ok(unpriced
+                .map(|gpu| lacks(gpu) + ", so its costs are blank")
+                .collect());
+        }
+        match unpriced.next() {
+            Some(gpu) => Err(Error::input(
+                lacks(gpu) + ", so it cannot be ranked by cost",
+            )),
+            None => Ok(Vec::new()),
+        }
+    }
+}
+
+fn is_called(gpu: &Gpu, name: &str) -> bool {
+    gpu.answers_to(name) || Path::new(&gpu.source).ends_with(name)
+}

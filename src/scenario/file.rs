@@ -1,0 +1,168 @@
+//! Scenarios as TOML files.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use toml::{Spanned, Value};
+
+use super::{Key, Kind, Scenario, Shape, VARY, keys};
+use crate::error::{Error, Result};
+use crate::files::{self, excerpt, normal_name};
+use crate::limits;
+
+pub(super) const FORMAT: u32 = 1;
+
+impl Scenario {
+    /// Reads a scenario file. Paths in it are relative to the file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut scenario = Self::parse(path, &files::read_text(path, limits::SCENARIO_BYTES)?)?;
+        scenario.place_paths(path.parent().unwrap_or(Path::new("")))?;
+        Ok(scenario)
+    }
+
+    pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
+        let document: BTreeMap<Spanned<String>, Value> = files::parse_toml(path, text, FORMAT)?;
+        let mut entries = Vec::from_iter(document);
+        entries.sort_by_key(|(name, _)| name.span().start);
+        let mut scenario = Self::default();
+        let mut seen = Vec::new();
+        for (name, value) in entries {
+            let entered = scenario.enter(name.get_ref(), &value, &mut seen);
+            entered.map_err(|error| {
+                let line = text[..name.span().start].matches('\n').count() + 1;
+                error.at(format!("{}: line {line}", path.display()))
+            })?;
+        }
+        Ok(scenario)
+    }
+
+    fn enter(&mut self, name: &str, value: &Value, seen: &mut Vec<&'static str>) -> Result<()> {
+        match (normal_name(name).as_str(), value) {
+            ("format", _) => Ok(()),
+            (VARY, _) => self.enter_axes(value).map_err(|error| error.at("`vary`")),
+            (_, Value::Table(_)) if !Self::is_key(name) => Err(Error::input(format!(
+                "unknown table `[{}]`; keys stand at the top of the file, above any `[vary]` or `[price]`",
+                excerpt(name)
+            ))),
+            _ => {
+                let key = Key::named(name)?;
+                if seen.contains(&key.name) {
+                    return Err(Error::input(format!("`{}` is given twice", key.name)));
+                }
+                seen.push(key.name);
+                let set = texts(key, value, Key::split).and_then(|texts| key.set(self, &texts));
+                set.map_err(|error| error.at(format!("`{}`", key.name)))
+            }
+        }
+    }
+
+    fn enter_axes(&mut self, axes: &Value) -> Result<()> {
+        let axes = axes.as_table();
+        let cause = "must be a table: `[vary]`, then a line such as `gpus = [8, 16]`";
+        for (name, values) in axes.ok_or_else(|| Error::input(cause))? {
+            let key = Key::named(name)?;
+            let texts = texts(key, values, Key::split_list);
+            self.add_axis(
+                key,
+                &texts.map_err(|error| error.at(format!("`{}`", key.name)))?,
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Takes each relative path to start from `folder`.
+    pub(crate) fn place_paths(&mut self, folder: &Path) -> Result<()> {
+        for key in keys().filter(|key| key.kind.is_path()) {
+            let place = |text: &String| placed(key.kind, text, folder);
+            key.set(self, &Vec::from_iter(key.spelled(self).iter().map(place)))?;
+            for axis in self.vary.iter_mut().filter(|axis| axis.key == key.name) {
+                axis.values = axis.values.iter().map(place).collect();
+            }
+        }
+        Ok(())
+    }
+
+    /// A scenario file that reads back as this one.
+    pub fn to_toml(&self) -> String {
+        let mut text = format!("format = {FORMAT}\n");
+        for key in keys() {
+            match key.spelled(self).as_slice() {
+                [] => {}
+                [one] if key.shape == Shape::One || !one.contains([',', ';']) => {
+                    text += &format!("{} = {}\n", key.name, toml_value(key.kind, one));
+                }
+                several => text += &list_line(key, several),
+            }
+        }
+        if !self.vary.is_empty() {
+            text += "\n[vary]\n";
+        }
+        for axis in &self.vary {
+            text.extend(Key::find(axis.key).map(|key| list_line(key, &axis.values)));
+        }
+        text
+    }
+}
+
+/// A string is split as a flag's text is; the strings of an array stay whole.
+fn texts(
+    key: &Key,
+    value: &Value,
+    split: for<'a> fn(&Key, &'a str) -> Vec<&'a str>,
+) -> Result<Vec<String>> {
+    match (value, key.kind) {
+        (Value::String(text), _) => Ok(split(key, text).into_iter().map(String::from).collect()),
+        (Value::Array(values), _) => values.iter().map(|value| scalar(key, value)).collect(),
+        (Value::Table(prices), Kind::Price) => {
+            let price = |(gpu, usd)| Ok(format!("{gpu}={}", scalar(key, usd)?));
+            prices.iter().map(price).collect()
+        }
+        _ => Ok(vec![scalar(key, value)?]),
+    }
+}
+
+fn scalar(key: &Key, value: &Value) -> Result<String> {
+    match value {
+        Value::String(text) => Ok(text.clone()),
+        // As a number, the version 0.20 would be 0.2.
+        Value::Float(_) if matches!(key.kind, Kind::Name) => Err(Error::input("must be in quotes")),
+        Value::Float(number) => Ok(format!("{number:?}")),
+        Value::Integer(number) => Ok(number.to_string()),
+        Value::Boolean(on) => Ok(on.to_string()),
+        other => Err(Error::input(format!(
+            "cannot hold a TOML {}",
+            other.type_str()
+        ))),
+    }
+}
+
+fn placed(kind: Kind, text: &str, folder: &Path) -> String {
+    let path = folder.join(text);
+    let is_path = match kind {
+        Kind::NameOrPath(is_built_in) => {
+            let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+            ending == "toml" || ending == "json" || (path.exists() && !is_built_in(text))
+        }
+        _ => true,
+    };
+    if is_path {
+        path.to_string_lossy().into()
+    } else {
+        text.into()
+    }
+}
+
+fn list_line(key: &Key, texts: &[String]) -> String {
+    let values = texts.iter().map(|text| toml_value(key.kind, text));
+    format!("{} = {}\n", key.name, Value::Array(values.collect()))
+}
+
+fn toml_value(kind: Kind, text: &str) -> Value {
+    let number = || (text.parse().map(Value::Integer).ok()).or(text.parse().map(Value::Float).ok());
+    let bare = match kind {
+        Kind::Switch => text.parse().ok().map(Value::Boolean),
+        _ => kind.bounds().and_then(|_| number()),
+    };
+    bare.unwrap_or_else(|| text.into())
+}

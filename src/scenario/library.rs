@@ -1,0 +1,104 @@
+//! What scenarios name, each loaded once.
+
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use rustc_hash::FxHashMap;
+
+use super::Scenario;
+use crate::accuracy::Calibration;
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::hardware::Gpu;
+use crate::model::Model;
+use crate::predict::Predictor;
+use crate::serving::Trace;
+use crate::tables::Tables;
+
+/// Loads each model, GPU, trace, calibration and set of tables once. Shared across threads.
+#[derive(Default)]
+pub struct Library {
+    models: Shelf<String, Arc<Model>>,
+    gpus: Shelf<(String, ChangedFields), Arc<Gpu>>,
+    engines: Shelf<String, Arc<Engine>>,
+    all_engines: Shelf<(), Vec<Arc<Engine>>>,
+    traces: Shelf<PathBuf, Arc<Trace>>,
+    calibrations: Shelf<PathBuf, Arc<Calibration>>,
+    predictors: Shelf<Vec<PathBuf>, Predictor>,
+}
+
+/// Each with the bits of its value.
+type ChangedFields = Vec<(&'static str, u64)>;
+
+impl Library {
+    pub fn model(&self, name: &str) -> Result<Arc<Model>> {
+        self.models
+            .get(name.into(), || Model::load(name).map(Arc::new))
+    }
+
+    pub fn gpu(&self, name: &str, fields: &[(&'static str, f64)]) -> Result<Arc<Gpu>> {
+        let changed = fields
+            .iter()
+            .map(|(field, value)| (*field, value.to_bits()));
+        self.gpus.get((name.into(), changed.collect()), || {
+            let gpu = match fields.split_last() {
+                Some(((field, value), rest)) => self.gpu(name, rest)?.with_field(field, *value),
+                None => Gpu::load(name),
+            };
+            gpu.map(Arc::new)
+        })
+    }
+
+    pub fn engine(&self, name: &str) -> Result<Arc<Engine>> {
+        self.engines
+            .get(name.into(), || Engine::load(name).map(Arc::new))
+    }
+
+    pub fn all_engines(&self) -> Result<Vec<Arc<Engine>>> {
+        let load = || Ok(Engine::built_in()?.into_iter().map(Arc::new).collect());
+        self.all_engines.get((), load)
+    }
+
+    pub fn trace(&self, path: &Path) -> Result<Arc<Trace>> {
+        self.traces
+            .get(path.into(), || Trace::read(path).map(Arc::new))
+    }
+
+    /// With the scenario's tables and calibration. Those with the same tables share compiled curves.
+    pub fn predictor(&self, scenario: &Scenario) -> Result<Predictor> {
+        let open = || Predictor::new(Tables::open(&scenario.tables)?, None);
+        let mut predictor = self.predictors.get(scenario.tables.clone(), open)?;
+        if let Some(path) = &scenario.calibration {
+            let read = || Calibration::read(path).map(Arc::new);
+            predictor.calibration = Some(self.calibrations.get(path.clone(), read)?);
+        }
+        Ok(predictor)
+    }
+}
+
+/// Keeps failures too, so that a Hub that does not answer is waited for once.
+struct Shelf<K, V>(RwLock<FxHashMap<K, Result<V>>>);
+
+impl<K, V> Default for Shelf<K, V> {
+    fn default() -> Self {
+        Self(RwLock::default())
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Shelf<K, V> {
+    /// Loads outside the lock: a loader that uses the thread pool could otherwise wait for itself.
+    fn get(&self, key: K, load: impl FnOnce() -> Result<V>) -> Result<V> {
+        if let Some(found) = self
+            .0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&key)
+        {
+            return found.clone();
+        }
+        let loaded = load();
+        let mut shelf = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        shelf.entry(key).or_insert(loaded).clone()
+    }
+}

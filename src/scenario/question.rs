@@ -1,0 +1,215 @@
+//! A scenario with its names resolved.
+
+use std::sync::Arc;
+
+use super::check::missing;
+use super::{Library, Scenario};
+use crate::deployment::{Deployment, Layout, Pool, Serving};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::hardware::Gpu;
+use crate::model::Model;
+use crate::predict::{Conditions, Estimate, Predictor};
+use crate::serving::{Load, Traffic};
+use crate::units::UsdPerHour;
+
+const DEFAULT_SEED: u64 = 1;
+
+/// A scenario with its names resolved and its values checked against each other.
+#[derive(Clone)]
+pub struct Question {
+    pub scenario: Scenario,
+    pub model: Arc<Model>,
+    /// As listed; empty if none is.
+    pub gpus: Vec<Arc<Gpu>>,
+    /// As listed, or all.
+    pub engines: Vec<Arc<Engine>>,
+    pub traffic: Traffic,
+    /// As listed; empty if none is.
+    pub loads: Vec<Load>,
+    pub seed: u64,
+    pub predictor: Predictor,
+}
+
+impl Question {
+    pub fn resolve(scenario: &Scenario, library: &Library) -> Result<Self> {
+        scenario.check_values()?;
+        let model = library.model(scenario.model.as_deref().ok_or_else(|| missing("model"))?)?;
+        check_weights(scenario, &model)?;
+        let gpus = distinct(&scenario.gpu, |name| {
+            library.gpu(name, &scenario.gpu_fields)
+        })?;
+        let engines = match scenario.engine.as_slice() {
+            [] => library.all_engines()?,
+            names => distinct(names, |name| library.engine(name))?,
+        };
+        let users = scenario.concurrency.iter().copied().map(Load::Concurrency);
+        let rates = scenario.request_rate.iter().copied().map(Load::Rate);
+        let mut scenario = scenario.clone();
+        if scenario.prefill_key().is_some() && scenario.serving.is_empty() {
+            scenario.serving = vec![Serving::Disaggregated];
+        }
+        Ok(Self {
+            model,
+            gpus,
+            engines,
+            traffic: traffic(&scenario, library)?,
+            loads: users.chain(rates).collect(),
+            seed: scenario.seed.unwrap_or(DEFAULT_SEED),
+            predictor: library.predictor(&scenario)?,
+            scenario,
+        })
+    }
+
+    /// The one deployment and load that the scenario pins, with defaults for the rest. Checks no rule.
+    pub fn pinned(&self) -> Result<(Deployment, Load)> {
+        let given = &self.scenario;
+        let gpu = one("gpu", &self.gpus)?.ok_or_else(|| missing("gpu"))?;
+        one("engine", &given.engine)?.ok_or_else(|| missing("engine"))?;
+        let count = |key, values: &[u32]| Ok(one(key, values)?.unwrap_or(1));
+        let pool =
+            |keys: [&'static str; 5], [tp, dp, pp, ep, workers]: [&[u32]; 5]| -> Result<Pool> {
+                let layout = Layout {
+                    tp: count(keys[0], tp)?,
+                    dp: count(keys[1], dp)?,
+                    pp: count(keys[2], pp)?,
+                    ep: count(keys[3], ep)?,
+                };
+                Ok(Pool {
+                    layout,
+                    workers: count(keys[4], workers)?,
+                })
+            };
+        let plain = Deployment::new(self.model.clone(), gpu, self.engines[0].clone());
+        let mut deployment = self.with_settings(plain);
+        deployment.pool = pool(Scenario::POOL_KEYS, given.pool_values())?;
+        if one("serving", &given.serving)? == Some(Serving::Disaggregated) {
+            deployment.prefill = Some(pool(Scenario::PREFILL_KEYS, given.prefill_values())?);
+        }
+        deployment.weights = one("weights", &given.weights)?.unwrap_or(deployment.weights);
+        deployment.kv = one("kv", &given.kv)?.unwrap_or(deployment.kv);
+        deployment.attention_kernel = one("attention_kernel", &given.attention_kernel)?;
+        deployment.moe_kernel = one("moe_kernel", &given.moe_kernel)?;
+        deployment.max_batch_tokens = one("max_batch_tokens", &given.max_batch_tokens)?;
+        deployment.draft_tokens = one("draft_tokens", &given.draft_tokens)?.unwrap_or(0);
+        Ok((deployment, self.pinned_load()?))
+    }
+
+    fn pinned_load(&self) -> Result<Load> {
+        let key = if self.scenario.concurrency.is_empty() {
+            "request_rate"
+        } else {
+            "concurrency"
+        };
+        let replayed = || {
+            self.traffic
+                .trace
+                .as_ref()
+                .map(|trace| Load::Rate(trace.rate()))
+        };
+        let load = one(key, &self.loads)?.or_else(replayed);
+        load.ok_or_else(|| {
+            Error::input("the load is missing; give `concurrency`, `request_rate` or `trace`")
+        })
+    }
+
+    /// The deployment with those of the scenario's settings that are never searched.
+    pub fn with_settings(&self, deployment: Deployment) -> Deployment {
+        let given = &self.scenario;
+        Deployment {
+            engine_version: given.engine_version.clone(),
+            state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
+            max_running: given.max_running,
+            memory_fraction: given.memory_fraction,
+            stream_interval: given.stream_interval.unwrap_or(deployment.stream_interval),
+            recv_interval: given.recv_interval.unwrap_or(deployment.recv_interval),
+            ..deployment
+        }
+    }
+
+    pub fn price(&self, gpu: &Gpu) -> Option<UsdPerHour> {
+        self.scenario.price_of(gpu)
+    }
+
+    pub fn conditions(&self, load: Load) -> Conditions<'_> {
+        Conditions {
+            traffic: &self.traffic,
+            load,
+            targets: &self.scenario.targets,
+            method: self.scenario.method,
+            seed: self.seed,
+        }
+    }
+
+    /// Predicts under this question's traffic, targets, method, seed and prices.
+    pub fn estimate(&self, deployment: &Deployment, load: Load) -> Result<Estimate> {
+        let mut estimate = self.predictor.estimate(deployment, self.conditions(load))?;
+        estimate.price = self.price(&deployment.gpu);
+        Ok(estimate)
+    }
+}
+
+/// Two names may be aliases of one thing.
+fn distinct<T: PartialEq>(names: &[String], load: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    for name in names {
+        let loaded = load(name)?;
+        if !found.contains(&loaded) {
+            found.push(loaded);
+        }
+    }
+    Ok(found)
+}
+
+fn one<T: Clone>(key: &str, values: &[T]) -> Result<Option<T>> {
+    if values.len() > 1 {
+        return Err(Error::input(format!(
+            "`{key}` has {} values, but one deployment takes one; `recommend` chooses among several",
+            values.len()
+        )));
+    }
+    Ok(values.first().cloned())
+}
+
+fn check_weights(scenario: &Scenario, model: &Model) -> Result<()> {
+    let asked = &scenario.weights;
+    if asked.is_empty()
+        || asked
+            .iter()
+            .any(|weights| model.checkpoint(*weights).is_some())
+    {
+        return Ok(());
+    }
+    let asked = Vec::from_iter(asked.iter().map(|weights| weights.name()));
+    let offered = Vec::from_iter(model.checkpoints.iter().map(|known| known.weights.name()));
+    Err(Error::input(format!(
+        "`weights`: {} has no {} checkpoint; it comes in {}",
+        model.name,
+        asked.join(" or "),
+        offered.join(", ")
+    )))
+}
+
+fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
+    let base = match &scenario.trace {
+        Some(path) => Traffic::of_trace(library.trace(path)?),
+        None => Traffic::fixed(
+            scenario
+                .input_tokens
+                .ok_or_else(|| missing("input_tokens"))?,
+            scenario
+                .output_tokens
+                .ok_or_else(|| missing("output_tokens"))?,
+        ),
+    };
+    Ok(Traffic {
+        length_floor: scenario.length_floor.unwrap_or(base.length_floor),
+        shared_prefix_tokens: scenario
+            .shared_prefix_tokens
+            .unwrap_or(base.shared_prefix_tokens),
+        accept_rate: scenario.accept_rate,
+        burstiness: scenario.burstiness.unwrap_or(base.burstiness),
+        requests: scenario.requests,
+        ..base
+    })
+}

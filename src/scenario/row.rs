@@ -1,0 +1,86 @@
+//! A row of output, read back as the scenario that pins it.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{Key, Scenario, Task};
+use crate::error::{Error, Result};
+use crate::files::{self, Sheet};
+use crate::limits;
+use crate::report::{Row, SCHEMA};
+
+impl Scenario {
+    /// Takes the row's keys, and leaves its results and whatever only steered the search.
+    pub(crate) fn of_row(row: &Row) -> Result<Self> {
+        let mut scenario = Self::default();
+        for (name, value) in row.iter().filter(|(name, _)| pinning_key(name).is_some()) {
+            match value {
+                Value::Null => {}
+                Value::String(text) => scenario.set(name, text)?,
+                other => scenario.set(name, &other.to_string())?,
+            }
+        }
+        Ok(scenario)
+    }
+
+    /// One row, counted from 1, of the JSON or CSV that a command printed or saved.
+    pub(crate) fn read_row(path: &Path, place: usize) -> Result<Self> {
+        let text = files::read_text(path, limits::RESULT_BYTES)?;
+        let (row, count) = if text.trim_start().starts_with('{') {
+            json_row(&text, place).map_err(|error| error.at(path.display()))?
+        } else {
+            csv_row(path, text, place)?
+        };
+        let row =
+            row.ok_or_else(|| Error::in_file(path, format!("has no row {place}; it has {count}")))?;
+        Self::of_row(&row).map_err(|error| error.at(format!("{}: row {place}", path.display())))
+    }
+}
+
+fn pinning_key(name: &str) -> Option<&'static Key> {
+    Key::find(name).filter(|key| key.tasks.contains(&Task::Estimate) && key.name != "gpus")
+}
+
+/// With the number of rows.
+fn json_row(text: &str, place: usize) -> Result<(Option<Row>, usize)> {
+    #[derive(serde::Deserialize)]
+    struct Output {
+        schema: u32,
+        rows: Vec<Row>,
+    }
+
+    let malformed = |cause| Error::input(format!("is not inferplan's JSON output: {cause}"));
+    let output: Output = serde_json::from_str(text).map_err(malformed)?;
+    if output.schema > SCHEMA {
+        return Err(Error::input(format!(
+            "has schema {}, which is newer than this inferplan reads (up to {SCHEMA}); upgrade inferplan",
+            output.schema
+        )));
+    }
+    Ok((output.rows.get(place - 1).cloned(), output.rows.len()))
+}
+
+fn csv_row(path: &Path, text: String, place: usize) -> Result<(Option<Row>, usize)> {
+    let sheet = Sheet::parse(path, text, &Vec::from_iter(Scenario::key_names()))?;
+    let (mut found, mut count) = (None, 0);
+    sheet.for_each(|record| {
+        count += 1;
+        if count != place {
+            return Ok(());
+        }
+        let mut row = Row::new();
+        for (name, column) in sheet.columns() {
+            // The sheet knows whether its commas are decimal marks; what is no number keeps its unit.
+            let is_numeric = pinning_key(name).is_some_and(|key| key.kind.bounds().is_some());
+            let number = is_numeric.then(|| record.number(column).ok()).flatten();
+            row.insert(
+                name.into(),
+                number.map_or_else(|| record.text(column).into(), Value::from),
+            );
+        }
+        found = Some(row);
+        Ok(())
+    })?;
+    Ok((found, count))
+}

@@ -1,0 +1,167 @@
+//! Every key, declared once. Flags, help, scenario files and the schema all come from here.
+
+use super::RankBy;
+use super::key::{Key, Shape, Slot, Task};
+use super::value::Kind::{self, *};
+use crate::deployment::Serving;
+use crate::hardware::Gpu;
+use crate::limits;
+use crate::model::catalogue;
+use crate::precision::{KvType, StateType, Weights};
+use crate::serving::Method;
+
+const EVERY: &[Task] = Task::ALL;
+const PREDICTIONS: &[Task] = &[
+    Task::Recommend,
+    Task::Estimate,
+    Task::Sweep,
+    Task::Plan,
+    Task::Validate,
+];
+const QUESTIONS: &[Task] = &[Task::Recommend, Task::Estimate, Task::Sweep, Task::Plan];
+const SEARCHES: &[Task] = &[Task::Recommend, Task::Sweep, Task::Plan];
+const BUDGETED: &[Task] = &[Task::Recommend, Task::Sweep];
+const PLANS: &[Task] = &[Task::Plan];
+
+const GPUS: Kind = Whole(1, limits::GPUS);
+const TOKENS: Kind = Whole(1, limits::TOKENS);
+const GPU_FIGURE: Kind = Number(1e-2, 1e7);
+
+macro_rules! word {
+    ($type:ty) => {
+        Word(|| <$type>::ALL.iter().map(|word| word.name()).collect())
+    };
+}
+
+/// The key has the name of the scenario's field.
+macro_rules! key {
+    ($name:ident $(in $part:ident)? $(| $alias:literal)*, $shape:ident, $kind:expr, $tasks:expr, $help:literal) => {
+        Key {
+            name: stringify!($name),
+            aliases: &[$($alias),*],
+            kind: $kind,
+            shape: Shape::$shape,
+            tasks: $tasks,
+            help: $help,
+            read: |scenario| scenario$(.$part)?.$name.atoms(),
+            write: |scenario, atoms| scenario$(.$part)?.$name.fill(atoms),
+        }
+    };
+}
+
+macro_rules! gpu_field {
+    ($name:literal, $help:literal) => {
+        Key {
+            name: $name,
+            aliases: &[],
+            kind: GPU_FIGURE,
+            shape: Shape::One,
+            tasks: PREDICTIONS,
+            help: $help,
+            read: |scenario| scenario.gpu_field($name),
+            write: |scenario, atoms| scenario.set_gpu_field($name, atoms),
+        }
+    };
+}
+
+pub fn keys() -> impl Iterator<Item = &'static Key> {
+    GROUPS.iter().flat_map(|(_, keys)| *keys)
+}
+
+/// Under their headings, in the order that help and saved scenarios list them.
+#[rustfmt::skip]
+pub static GROUPS: &[(&str, &[Key])] = &[
+    ("What to serve", &[
+        key!(model, One, NameOrPath(|name| matches!(catalogue::find(name), Ok(Some(_)))), EVERY,
+            "A name from `inferplan models`, a Hugging Face id, or a config.json, checkpoint folder or model TOML"),
+        key!(gpu, List, NameOrPath(|name| Gpu::named(name).is_ok()), EVERY,
+            "A name from `inferplan gpus`, or a data sheet in TOML"),
+        key!(gpus, One, GPUS, QUESTIONS, "The most GPUs to use"),
+        key!(engine, List, Name, EVERY, "sglang, vllm or trtllm"),
+        key!(engine_version, One, Name, EVERY, "Prefer kernel tables measured on this version"),
+    ]),
+    ("Traffic", &[
+        key!(input_tokens | "isl", One, TOKENS, EVERY, "Prompt length"),
+        key!(output_tokens | "osl", One, TOKENS, EVERY, "Answer length"),
+        key!(length_floor, One, Share(0.0, 1.0), EVERY,
+            "Lengths are uniform from this share of each length up to it [default: 1]"),
+        key!(shared_prefix_tokens, One, Whole(0, limits::TOKENS), EVERY,
+            "Tokens that every prompt starts with; turns the prefix cache on"),
+        key!(accept_rate, One, Share(0.0, 1.0), EVERY,
+            "The chance that each next draft token is accepted; allows speculation"),
+        key!(concurrency, List, Whole(1, limits::CONCURRENCY), EVERY,
+            "Users over all workers, each sending a request when its last one ends"),
+        key!(request_rate, List, Number(1e-6, limits::REQUEST_RATE), EVERY,
+            "Requests a second over all workers, arriving whether or not earlier ones are done"),
+        key!(burstiness, One, Number(0.01, 1000.0), EVERY,
+            "Gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier [default: 1]"),
+        key!(trace, One, Path, EVERY,
+            "Lengths and arrival times to replay: Azure CSV, Mooncake JSON Lines or plain CSV"),
+        key!(requests, One, Whole(1, limits::REQUESTS), EVERY,
+            "Predict a benchmark of this many requests from a cold start, not the steady state"),
+    ]),
+    ("Targets", &[
+        key!(ttft in targets, One, Duration, PREDICTIONS, "Time to first token, such as 2s; a bare number is ms"),
+        key!(tpot in targets, One, Duration, PREDICTIONS, "Time per output token, such as 30ms"),
+        key!(e2e in targets, One, Duration, PREDICTIONS, "Time for a whole request"),
+        key!(percentile in targets, One, Percentile, PREDICTIONS,
+            "Apply the targets to this percentile, such as 99 [default: the mean]"),
+        key!(confidence in targets, One, Share(0.01, 0.999), PREDICTIONS,
+            "The least chance that the targets hold on real hardware, such as 0.9"),
+    ]),
+    ("Layout", &[
+        key!(serving, List, word!(Serving), EVERY, "Whether prefill has workers of its own"),
+        key!(tp, List, GPUS, EVERY, "Attention tensor parallelism; a worker has tp x dp x pp GPUs"),
+        key!(dp, List, GPUS, EVERY, "Attention data parallelism"),
+        key!(pp, List, GPUS, EVERY, "Pipeline stages"),
+        key!(ep, List, GPUS, EVERY, "Expert parallelism; expert TP is tp x dp / ep"),
+        key!(workers, List, GPUS, EVERY, "Identical workers; the decode workers when disaggregated"),
+        key!(prefill_workers, List, GPUS, EVERY, "Workers that only prefill"),
+        key!(prefill_tp, List, GPUS, EVERY, "tp of a prefill worker"),
+        key!(prefill_dp, List, GPUS, EVERY, "dp of a prefill worker"),
+        key!(prefill_pp, List, GPUS, EVERY, "pp of a prefill worker"),
+        key!(prefill_ep, List, GPUS, EVERY, "ep of a prefill worker"),
+    ]),
+    ("Types and kernels", &[
+        key!(weights, List, word!(Weights), EVERY, "Weight type"),
+        key!(kv, List, word!(KvType), EVERY, "Cache type"),
+        key!(state_dtype, One, word!(StateType), EVERY, "Type of the recurrent state"),
+        key!(attention_kernel, List, Name, EVERY, "Attention backend, as the engine's own flag names it"),
+        key!(moe_kernel, List, Name, EVERY, "MoE backend, as the engine's own flag names it"),
+    ]),
+    ("Engine settings", &[
+        key!(max_batch_tokens, List, Whole(64, limits::TOKENS), EVERY,
+            "Token budget of a step; the prefill worker's when disaggregated"),
+        key!(max_running, One, Whole(1, limits::CONCURRENCY), EVERY,
+            "The engine's limit on running requests [default: covers the load]"),
+        key!(memory_fraction, One, Share(0.01, 1.0), EVERY, "The engine's memory setting, in its own meaning"),
+        key!(draft_tokens, List, Whole(0, limits::DRAFT_TOKENS), EVERY,
+            "Tokens drafted for each step; needs accept_rate"),
+        key!(stream_interval, One, TOKENS, EVERY, "Tokens between streamed chunks"),
+        key!(recv_interval, One, Whole(1, 10_000), EVERY, "Decode steps between looks for new requests"),
+    ]),
+    ("Ranking and cost", &[
+        key!(top, One, Whole(1, limits::TOP), SEARCHES, "Rows to list; in a sweep, for each cell"),
+        key!(price, List, Price, PREDICTIONS, "USD per GPU-hour, such as h100=2.50,b200=5.50"),
+        key!(rank_by, One, word!(RankBy), BUDGETED, "Most output tokens a second, or fewest dollars a token"),
+        key!(spare, One, Whole(0, limits::GPUS), PLANS, "Replicas that may be lost while the targets hold"),
+        key!(headroom, One, Share(0.0, 100.0), PLANS, "Added to the demand, such as 20%"),
+        key!(exhaustive, One, Switch, SEARCHES, "Try every candidate, without the bounds; slow, and gives the same rows"),
+    ]),
+    ("Prediction", &[
+        key!(method, One, word!(Method), EVERY,
+            "Force a predictor [default: steady, unless the question needs the simulation]"),
+        key!(seed, One, Whole(0, u32::MAX), EVERY, "Seed of the simulation's random numbers"),
+        key!(tables, List, Path, EVERY, "Kernel tables, as a file or folder, to lay over the built-in ones"),
+        key!(calibration, One, Path, PREDICTIONS, "A file from `inferplan calibrate`"),
+    ]),
+    ("What if the GPU differed", &[
+        gpu_field!("gpu_memory_gib", "Memory"),
+        gpu_field!("gpu_bandwidth_gb_s", "Memory bandwidth"),
+        gpu_field!("gpu_bf16_tflops", "Dense BF16 peak"),
+        gpu_field!("gpu_fp8_tflops", "Dense FP8 peak"),
+        gpu_field!("gpu_fp4_tflops", "Dense FP4 peak"),
+        gpu_field!("gpu_link_gb_s", "NVLink or PCIe bandwidth, one way"),
+        gpu_field!("gpu_network_gb_s", "Network bandwidth for one GPU, one way"),
+    ]),
+];
