@@ -1,13 +1,22 @@
 //! A layout with its types and settings: is it legal, does it fit.
 
+mod cache;
+mod memory;
+mod offer;
+mod rules;
+mod settings;
+mod weights;
+
 use std::sync::Arc;
+
+pub use memory::Memory;
+pub use offer::{Layouts, Pins};
 
 use crate::engine::Engine;
 use crate::hardware::Gpu;
 use crate::model::{Checkpoint, Model};
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::serving::{Policy, Traffic};
-use crate::units::Bytes;
+use crate::serving::Traffic;
 
 words! {
     Serving, "kind of serving" {
@@ -26,12 +35,19 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub const ONE_GPU: Self = Self {
+        tp: 1,
+        dp: 1,
+        pp: 1,
+        ep: 1,
+    };
+
     pub fn gpus(self) -> u32 {
-        self.stage_gpus() * self.pp
+        self.stage_gpus().saturating_mul(self.pp)
     }
 
     pub fn stage_gpus(self) -> u32 {
-        self.tp * self.dp
+        self.tp.saturating_mul(self.dp)
     }
 
     pub fn expert_tp(self) -> u32 {
@@ -60,6 +76,7 @@ pub struct Deployment {
     pub kv: KvType,
     pub state_dtype: StateType,
     /// Settings left out are the engine's own, under the launch policy. Each is as typed at launch.
+    /// With a prefill pool, the token budget is its setting and the rest are the decode side's.
     pub attention_kernel: Option<String>,
     pub moe_kernel: Option<String>,
     pub max_batch_tokens: Option<u32>,
@@ -93,30 +110,36 @@ pub struct Violation {
     pub detail: String,
 }
 
-/// One GPU's memory, on the tightest pipeline stage.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Memory {
-    /// Named parts that add up to the GPU's memory.
-    pub parts: Vec<(&'static str, Bytes)>,
-    pub weights: Bytes,
-    /// For cache and recurrent state together. Negative when the weights do not fit.
-    pub cache: Bytes,
-    pub per_token: Bytes,
-    /// Recurrent state and sliding windows.
-    pub per_request: Bytes,
-    /// The engine's setting that gives this cache.
-    pub fraction: f64,
-}
-
 impl Deployment {
     /// One worker on one GPU, with every default.
-    pub fn new(_model: Arc<Model>, _gpu: Arc<Gpu>, _engine: Arc<Engine>) -> Self {
-        unimplemented!()
+    pub fn new(model: Arc<Model>, gpu: Arc<Gpu>, engine: Arc<Engine>) -> Self {
+        Self {
+            weights: model.checkpoints[0].weights,
+            state_dtype: model.state_dtype,
+            model,
+            gpu,
+            engine,
+            engine_version: None,
+            pool: Pool {
+                layout: Layout::ONE_GPU,
+                workers: 1,
+            },
+            prefill: None,
+            kv: KvType::Bf16,
+            attention_kernel: None,
+            moe_kernel: None,
+            max_batch_tokens: None,
+            max_running: None,
+            memory_fraction: None,
+            draft_tokens: 0,
+            stream_interval: 1,
+            recv_interval: 1,
+        }
     }
 
     pub fn gpus(&self) -> u32 {
-        let gpus = |pool: Pool| pool.layout.gpus() * pool.workers;
-        gpus(self.pool) + self.prefill.map_or(0, gpus)
+        let gpus = |pool: Pool| pool.layout.gpus().saturating_mul(pool.workers);
+        gpus(self.pool).saturating_add(self.prefill.map_or(0, gpus))
     }
 
     pub fn serving(&self) -> Serving {
@@ -156,53 +179,9 @@ impl Deployment {
     }
 
     /// Legality of each worker, the context length, and room for the weights and one request.
-    pub fn check(&self, _traffic: &Traffic) -> Result<(), Violation> {
-        unimplemented!()
-    }
-}
-
-impl Worker<'_> {
-    pub fn check_legal(&self) -> Result<(), Violation> {
-        unimplemented!()
-    }
-
-    /// Does not depend on the load.
-    pub fn memory(&self, _traffic: &Traffic) -> Memory {
-        unimplemented!()
-    }
-
-    /// The engine's settings in the scheduler's own terms.
-    pub fn policy(&self, _traffic: &Traffic) -> Policy {
-        unimplemented!()
-    }
-
-    /// The pinned kernel, or the engine's default.
-    pub fn attention_kernel(&self) -> String {
-        unimplemented!()
-    }
-
-    /// None for a dense model.
-    pub fn moe_kernel(&self) -> Option<String> {
-        unimplemented!()
-    }
-
-    /// As typed at launch.
-    pub fn max_batch_tokens(&self) -> u32 {
-        unimplemented!()
-    }
-
-    /// Whether tokens reach their experts by dispatch and combine.
-    pub fn all_to_all(&self) -> bool {
-        unimplemented!()
-    }
-
-    /// Copies that let EP divide the experts.
-    pub fn redundant_experts(&self) -> u32 {
-        unimplemented!()
-    }
-
-    /// The ranks that a dense MLP or shared expert is split over.
-    pub fn dense_tp(&self) -> u32 {
-        unimplemented!()
+    pub fn check(&self, traffic: &Traffic) -> Result<(), Violation> {
+        let workers = || std::iter::once(self.worker()).chain(self.prefill_worker());
+        workers().try_for_each(|worker| worker.check_legal())?;
+        workers().try_for_each(|worker| worker.check(traffic))
     }
 }

@@ -110,10 +110,10 @@ impl Predictor {
         // Each receiving GPU needs its whole shard, even where shards are copies of one another.
         let holders = |worker: Worker| f64::from(worker.layout.tp * worker.layout.pp);
         let shards_on_busiest_link = (holders(decode) / holders(prefill)).max(1.0);
-        let memory = decode.memory(&Traffic::fixed(1, 1));
+        let size = decode.cache_size();
         Transfer {
-            per_token: memory.per_token * shards_on_busiest_link,
-            per_request: memory.per_request * shards_on_busiest_link,
+            per_token: size.per_token * shards_on_busiest_link,
+            per_request: size.handed_over_per_request() * shards_on_busiest_link,
             bandwidth: link.bandwidth,
             latency: link.latency + self.tuning(decode.deployment).transfer_setup,
         }

@@ -1,0 +1,107 @@
+//! What a request keeps on one GPU between steps.
+
+use super::Worker;
+use crate::model::{Block, Gdn, Mla};
+use crate::precision::{KvType, StateType};
+use crate::serving::Traffic;
+use crate::units::Bytes;
+
+/// On the tightest pipeline stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct CacheSize {
+    /// Of the layers that keep every token.
+    pub per_token: Bytes,
+    /// Of the layers that keep only a window, and the longest such window.
+    pub per_window_token: Bytes,
+    pub window: u32,
+    /// One slot of recurrent state.
+    pub state: Bytes,
+}
+
+impl CacheSize {
+    /// What a prefill worker sends besides a prompt's tokens.
+    pub fn handed_over_per_request(&self) -> Bytes {
+        self.state + self.per_window_token * f64::from(self.window)
+    }
+}
+
+impl Worker<'_> {
+    pub fn cache_size(&self) -> CacheSize {
+        let deployment = self.deployment;
+        let (kv, tp) = (deployment.kv, self.layout.tp);
+        let draft = deployment.model.draft.iter().map(|block| (block, 1.0));
+        let draft = draft.filter(|_| deployment.draft_tokens > 0);
+        let mut size = CacheSize::default();
+        for (block, layers) in self.stage_blocks().chain(draft) {
+            match block {
+                Block::Attention(attention) => {
+                    let values = 2 * attention.kv_heads_per_rank(tp) * attention.head_size;
+                    let bytes = kv.bytes() * (f64::from(values) * layers);
+                    match attention.window {
+                        Some(window) if deployment.engine.memory.frees_windows => {
+                            size.per_window_token += bytes;
+                            size.window = size.window.max(window);
+                        }
+                        _ => size.per_token += bytes,
+                    }
+                }
+                Block::Mla(mla) => size.per_token += latent_token(mla, kv) * layers,
+                Block::Gdn(gdn) => size.state += state(gdn, deployment.state_dtype, tp) * layers,
+                Block::Mlp(_) | Block::Moe(_) => {}
+            }
+        }
+        // Where no layer keeps every token, engines page the windows like any other cache.
+        if size.per_token == Bytes::ZERO {
+            const TOKEN_ID: Bytes = Bytes(4.0);
+            size.per_token = std::mem::take(&mut size.per_window_token) + TOKEN_ID;
+            size.window = 0;
+        }
+        size
+    }
+
+    /// Recurrent states that each running request takes.
+    pub fn state_slots(&self, traffic: &Traffic) -> u32 {
+        if traffic.shares_prefixes() {
+            self.deployment.engine.memory.state_slots_with_prefix_cache
+        } else {
+            1
+        }
+    }
+
+    /// The slots, and the scratch states that let a rejected draft be undone.
+    pub(super) fn state_per_request(&self, size: &CacheSize, traffic: &Traffic) -> Bytes {
+        let scratch = match self.deployment.draft_tokens {
+            0 => 0,
+            drafts => drafts + self.deployment.engine.memory.spare_draft_states,
+        };
+        size.state * f64::from(self.state_slots(traffic) + scratch)
+    }
+
+    /// A window starts and ends inside a page.
+    pub fn window_tokens_per_request(&self, size: &CacheSize, traffic: &Traffic) -> u32 {
+        let paged = size.window + 2 * self.deployment.engine.scheduler.page_tokens;
+        paged.min(traffic.longest_context())
+    }
+}
+
+/// Whole on every TP rank.
+fn latent_token(mla: &Mla, kv: KvType) -> Bytes {
+    let plain = kv.bytes() * f64::from(mla.kv_rank + mla.rope_size);
+    let Some(indexer) = &mla.indexer else {
+        return plain;
+    };
+    // FP8 with an FP32 scale for each 128 values.
+    let scaled = |values: u32| Bytes(f64::from(values + 4 * values.div_ceil(128)));
+    let latent = match kv {
+        KvType::Bf16 => plain,
+        KvType::Fp8 => scaled(mla.kv_rank) + KvType::Bf16.bytes() * f64::from(mla.rope_size),
+    };
+    latent + scaled(indexer.head_size)
+}
+
+fn state(gdn: &Gdn, recurrent: StateType, tp: u32) -> Bytes {
+    let heads = f64::from(gdn.value_heads.div_ceil(tp));
+    let channels = f64::from(gdn.conv_channels().div_ceil(tp));
+    recurrent.bytes() * (heads * f64::from(gdn.key_size) * f64::from(gdn.value_size))
+        + StateType::Bf16.bytes() * (channels * f64::from(gdn.conv_width.saturating_sub(1)))
+}

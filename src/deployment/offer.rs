@@ -1,0 +1,151 @@
+//! The types and worker layouts that a search tries.
+
+use super::settings::USUAL_NODE;
+use super::{Deployment, Layout, Role, Violation, Worker};
+use crate::engine::Situation;
+use crate::precision::{KvType, Weights};
+
+/// The values that each key of a layout is narrowed to. An empty list is searched.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pins<'a> {
+    pub tp: &'a [u32],
+    pub dp: &'a [u32],
+    pub pp: &'a [u32],
+    pub ep: &'a [u32],
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Layouts {
+    /// Fewest GPUs first. They may not fit in memory.
+    pub legal: Vec<Layout>,
+    /// The rule that each other layout breaks, in the same order.
+    pub refused: Vec<Violation>,
+}
+
+const TP: &[u32] = &[1, 2, 4, 8, 16];
+const DP: &[u32] = &[1, 2, 4, 8, 16, 24, 32, 48, 64];
+const PP: &[u32] = &[1, 2, 4, 8];
+const WIDEST_STAGE: u32 = 64;
+
+impl Deployment {
+    /// The model's weight types that this engine and GPU have kernels for; failing any, those
+    /// that run by a fallback.
+    pub fn weights_on_offer(&self) -> Vec<Weights> {
+        let mut trial = self.clone();
+        trial.kv = KvType::Bf16;
+        let (mut native, mut fallback) = (Vec::new(), Vec::new());
+        for checkpoint in &self.model.checkpoints {
+            trial.weights = checkpoint.weights;
+            let worker = trial.worker();
+            let situation = Situation {
+                quant: checkpoint.main_quant(),
+                ..worker.situation()
+            };
+            let has_cores = match checkpoint.weights {
+                Weights::Fp8 => self.gpu.fp8_flops.is_some(),
+                Weights::Nvfp4 => self.gpu.fp4_flops.is_some(),
+                Weights::Bf16 | Weights::Mxfp4 | Weights::Int4 => true,
+            };
+            match worker.check_types() {
+                Ok(()) if has_cores && situation.meets_any(&self.engine.types.native) => {
+                    native.push(checkpoint.weights);
+                }
+                Ok(()) => fallback.push(checkpoint.weights),
+                Err(_) => {}
+            }
+        }
+        if native.is_empty() { fallback } else { native }
+    }
+
+    pub fn kv_on_offer(&self) -> Vec<KvType> {
+        let situation = self.worker().situation();
+        let runs = |&kv: &KvType| Situation { kv, ..situation }.meets_any(&self.engine.types.cache);
+        KvType::ALL.iter().copied().filter(runs).collect()
+    }
+
+    /// The workers of at most `budget` GPUs that are worth trying, with these types and settings.
+    pub fn layouts(&self, role: Role, budget: u32, pins: &Pins) -> Layouts {
+        let one_gpu = Worker {
+            deployment: self,
+            layout: Layout::ONE_GPU,
+            role,
+        };
+        let weights_in_gpus = one_gpu.shard().total() / self.gpu.memory;
+        let mut all = shapes(budget, pins, self.moe().is_some());
+        all.retain(|&layout| Worker { layout, ..one_gpu }.is_worth_trying(pins, weights_in_gpus));
+        all.sort_unstable_by_key(|&layout| (layout.gpus(), layout));
+        all.dedup();
+        let mut layouts = Layouts::default();
+        for layout in all {
+            match (Worker { layout, ..one_gpu }).check_legal() {
+                Ok(()) => layouts.legal.push(layout),
+                Err(violation) => layouts.refused.push(violation),
+            }
+        }
+        layouts
+    }
+}
+
+/// Every combination of the pinned or usual values within the budget.
+fn shapes(budget: u32, pins: &Pins, has_experts: bool) -> Vec<Layout> {
+    fn or<'a>(pinned: &'a [u32], usual: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
+        let values = if pinned.is_empty() { usual } else { pinned };
+        values.iter().copied().filter(|&value| value > 0)
+    }
+    let mut all = Vec::new();
+    for tp in or(pins.tp, TP) {
+        let usual_dp = if has_experts { DP } else { &[1] };
+        let fills_pinned_ep = pins.ep.iter().map(|ep| (ep / tp).max(1));
+        let fills_pinned_ep = fills_pinned_ep.filter(|_| has_experts && pins.dp.is_empty());
+        for dp in or(pins.dp, usual_dp).chain(fills_pinned_ep) {
+            for pp in or(pins.pp, PP) {
+                let layout = Layout { tp, dp, pp, ep: 1 };
+                if layout.gpus() > budget {
+                    continue;
+                }
+                let stage = layout.stage_gpus();
+                let mut usual_ep = vec![1];
+                if has_experts {
+                    usual_ep.extend([2, 4].into_iter().filter(|&ep| stage.is_multiple_of(ep)));
+                    usual_ep.push(stage);
+                }
+                all.extend(or(pins.ep, &usual_ep).map(|ep| Layout { ep, ..layout }));
+            }
+        }
+    }
+    all
+}
+
+impl Worker<'_> {
+    /// Up to a usual node, everything is. Beyond it a worker must gain from its size: whole
+    /// experts over more GPUs, or room for its weights. A pinned key answers for itself.
+    fn is_worth_trying(&self, pins: &Pins, weights_in_gpus: f64) -> bool {
+        let Layout { tp, dp, pp, ep } = self.layout;
+        let (stage, gpus) = (self.layout.stage_gpus(), self.layout.gpus());
+        let deployment = self.deployment;
+        let node = USUAL_NODE.min(deployment.gpu.domain);
+        let small = gpus <= USUAL_NODE;
+        // The weights would fill more than half of a worker of half this size.
+        let needs_room = weights_in_gpus > f64::from(gpus) / 4.0;
+
+        let wide_ep = dp > 1 && stage > USUAL_NODE;
+        let tp_pays = tp <= USUAL_NODE || (dp == 1 && (needs_room || tp <= deployment.gpu.domain));
+        let odd_size_pays = self.role == Role::Decode && tp == 1 && stage <= deployment.gpu.domain;
+        let dp_pays = (dp.is_power_of_two() || odd_size_pays) && stage <= WIDEST_STAGE;
+        let hands_over = match self.role {
+            Role::Aggregated => true,
+            Role::Prefill => deployment.engine.parallelism.pipelines_prefill_workers,
+            Role::Decode => false,
+        };
+        let fills_nodes = (node..=USUAL_NODE).contains(&stage) && (tp == 1 || dp == 1);
+        let pp_pays = pp == 1 || (hands_over && (small || (needs_room && fills_nodes)));
+        let ep_pays = small || ep == stage || (ep == 1 && !wide_ep);
+
+        let pinned = |values: &[u32]| !values.is_empty();
+        let pinned_stage = pinned(pins.dp) || (pinned(pins.ep) && ep == stage);
+        (tp_pays || pinned(pins.tp))
+            && (dp == 1 || dp_pays || pinned_stage)
+            && (pp_pays || pinned(pins.pp))
+            && (ep_pays || pinned(pins.ep))
+    }
+}

@@ -1,0 +1,196 @@
+//! The launch policy: what a worker runs with, where the deployment leaves it to the engine.
+
+use super::{Deployment, Memory, Role, Worker};
+use crate::engine::{AttentionKind, ExpertSplit, Situation};
+use crate::model::{Block, Moe, Part};
+use crate::serving::{Order, Policy, Traffic};
+
+/// The GPUs of a usual node. Up to this many, gathering every rank's tokens is cheap.
+pub(super) const USUAL_NODE: u32 = 8;
+
+impl Deployment {
+    /// The longest request, with room for a chat template and draft tokens.
+    pub fn context_length(&self, traffic: &Traffic) -> u32 {
+        const TEMPLATE_TOKENS: u32 = 256;
+        let longest = traffic.longest_context();
+        let roomy = longest + TEMPLATE_TOKENS + self.draft_tokens;
+        roomy.min(self.model.max_context).max(longest)
+    }
+
+    pub fn attention_kind(&self) -> AttentionKind {
+        let kinds = self.model.blocks().map(|(block, _)| match block {
+            Block::Mla(mla) if mla.indexer.is_some() => AttentionKind::Sparse,
+            Block::Mla(_) => AttentionKind::Latent,
+            Block::Gdn(_) => AttentionKind::Hybrid,
+            Block::Attention(attention) if attention.window.is_some() => AttentionKind::Windowed,
+            Block::Attention(_) | Block::Mlp(_) | Block::Moe(_) => AttentionKind::Grouped,
+        });
+        kinds.max().unwrap_or(AttentionKind::Grouped)
+    }
+
+    pub(super) fn moe(&self) -> Option<&Moe> {
+        self.model.blocks().find_map(|(block, _)| match block {
+            Block::Moe(moe) => Some(moe),
+            _ => None,
+        })
+    }
+}
+
+impl Worker<'_> {
+    /// The engine's settings in the scheduler's own terms.
+    pub fn policy(&self, traffic: &Traffic) -> Policy {
+        self.policy_in(&self.memory(traffic), traffic)
+    }
+
+    /// As [`Self::policy`], given this worker's memory.
+    pub fn policy_in(&self, memory: &Memory, traffic: &Traffic) -> Policy {
+        let deployment = self.deployment;
+        let scheduler = &deployment.engine.scheduler;
+        let (pool, per_request) = self.shared_pool(memory, traffic);
+        let request_overhead_tokens = per_request / memory.per_token;
+        // A run that happened is still predicted where these rules say that it has no room.
+        let one_request = f64::from(deployment.context_length(traffic)) + request_overhead_tokens;
+        Policy {
+            order: scheduler.order,
+            when_full: scheduler.when_full,
+            routing: scheduler.routing,
+            ranks: self.layout.dp,
+            stages: self.layout.pp,
+            token_budget: self.rank_token_budget(),
+            max_running: memory.running,
+            cache_tokens: (pool / memory.per_token).floor().max(one_request),
+            request_overhead_tokens,
+            prefix_cache: traffic.shares_prefixes(),
+            draft_tokens: deployment.draft_tokens,
+            recv_interval: self.recv_interval(),
+            stream_interval: deployment.stream_interval,
+        }
+    }
+
+    /// The pinned kernel, or the engine's default.
+    pub fn attention_kernel(&self) -> String {
+        let pinned = self.unless_prefill(self.deployment.attention_kernel.as_deref());
+        let kernels = &self.deployment.engine.attention;
+        kernels.choose(pinned, &self.situation()).to_owned()
+    }
+
+    /// None for a dense model.
+    pub fn moe_kernel(&self) -> Option<String> {
+        self.deployment.moe()?;
+        let pinned = self.unless_prefill(self.deployment.moe_kernel.as_deref());
+        let kernels = &self.deployment.engine.moe;
+        Some(kernels.choose(pinned, &self.situation()).to_owned())
+    }
+
+    /// As typed at launch.
+    pub fn max_batch_tokens(&self) -> u32 {
+        match self.deployment.max_batch_tokens {
+            Some(pinned) if self.role != Role::Decode => pinned,
+            _ => {
+                let scheduler = &self.deployment.engine.scheduler;
+                let whole_pages = scheduler
+                    .page_tokens
+                    .saturating_mul(self.ranks_in_a_limit());
+                let default = scheduler.defaults(&self.situation()).token_budget;
+                default.next_multiple_of(whole_pages)
+            }
+        }
+    }
+
+    pub fn rank_token_budget(&self) -> u32 {
+        (self.max_batch_tokens() / self.ranks_in_a_limit()).max(1)
+    }
+
+    /// The attention-DP ranks that share a token budget or running limit as it is typed.
+    pub fn ranks_in_a_limit(&self) -> u32 {
+        if self.deployment.engine.scheduler.limits_span_ranks {
+            self.layout.dp
+        } else {
+            1
+        }
+    }
+
+    pub fn recv_interval(&self) -> u32 {
+        let pinned = Some(self.deployment.recv_interval);
+        self.unless_prefill(pinned).unwrap_or(1)
+    }
+
+    /// Whether tokens reach their experts by dispatch and combine.
+    pub fn all_to_all(&self) -> bool {
+        self.situation().all_to_all
+    }
+
+    /// Copies that let EP divide the experts.
+    pub fn redundant_experts(&self) -> u32 {
+        match self.deployment.moe() {
+            Some(moe) if !moe.experts.is_multiple_of(self.layout.ep) && self.all_to_all() => {
+                moe.experts.next_multiple_of(self.layout.ep) - moe.experts
+            }
+            _ => 0,
+        }
+    }
+
+    /// The ranks that a dense MLP or shared expert is split over.
+    pub fn dense_tp(&self) -> u32 {
+        if self.deployment.engine.execution.dense_follows_attention {
+            self.layout.tp
+        } else if self.all_to_all() {
+            1
+        } else {
+            self.layout.stage_gpus()
+        }
+    }
+
+    pub fn nodes(&self) -> u32 {
+        let per_node = self.deployment.gpu.gpus_per_node;
+        self.layout.gpus().div_ceil(per_node)
+    }
+
+    /// Its `quant` is that of the routed experts.
+    pub fn situation(&self) -> Situation {
+        let (deployment, layout) = (self.deployment, self.layout);
+        let experts = match (layout.ep, layout.expert_tp()) {
+            (1, _) => ExpertSplit::Sliced,
+            (_, 1) => ExpertSplit::Whole,
+            _ => ExpertSplit::Mixed,
+        };
+        let mut situation = Situation {
+            sm: deployment.gpu.sm,
+            memory: deployment.gpu.memory,
+            attention: deployment.attention_kind(),
+            kv: deployment.kv,
+            quant: deployment.checkpoint().quant(Part::Experts),
+            experts,
+            wide: layout.stage_gpus() > USUAL_NODE.min(deployment.gpu.domain),
+            all_to_all: false,
+        };
+        situation.all_to_all = layout.dp > 1
+            && experts == ExpertSplit::Whole
+            && situation.meets_any(&deployment.engine.parallelism.all_to_all);
+        situation
+    }
+
+    /// For one rank.
+    pub(super) fn pinned_running(&self) -> Option<u32> {
+        let typed = self.unless_prefill(self.deployment.max_running)?;
+        Some((typed / self.ranks_in_a_limit()).max(1))
+    }
+
+    /// In mixed steps every running request draws on the token budget.
+    pub(super) fn most_running(&self) -> u32 {
+        match self.deployment.engine.scheduler.order {
+            Order::Mixed => (self.rank_token_budget() / self.tokens_per_decode()).max(1),
+            Order::PrefillFirst => crate::limits::CONCURRENCY,
+        }
+    }
+
+    /// The tokens that one decoding request puts into a step.
+    pub fn tokens_per_decode(&self) -> u32 {
+        self.deployment.draft_tokens.saturating_add(1)
+    }
+
+    /// A setting of the worker that decodes.
+    pub(super) fn unless_prefill<T>(&self, setting: Option<T>) -> Option<T> {
+        setting.filter(|_| self.role != Role::Prefill)
+    }
+}
