@@ -1,14 +1,21 @@
 //! Answers as terminal text, JSON, CSV and HTML. Does no I/O.
 
+mod brief;
 mod columns;
 mod export;
+mod page;
 pub mod plot;
 mod rows;
+mod saved;
+mod terminal;
 pub mod text;
 
 pub use columns::{result_names, results};
 pub use export::{SCHEMA, render_rows};
+pub use saved::SavedFile;
 
+use self::brief::Medium;
+use self::terminal::Terminal;
 use crate::error::Result;
 use crate::precision::words;
 use crate::predict::Estimate;
@@ -33,14 +40,6 @@ pub enum Answer {
     Plan(Sweep<Fleet>),
 }
 
-/// A file that `--save` writes.
-pub struct SavedFile {
-    /// Relative to the folder.
-    pub path: std::path::PathBuf,
-    pub text: String,
-    pub executable: bool,
-}
-
 impl Answer {
     /// Whether nothing at all is feasible: in a sweep, no cell.
     pub fn is_infeasible(&self) -> bool {
@@ -51,17 +50,14 @@ impl Answer {
         self.each_row(scenario).collect()
     }
 
-    pub fn render(&self, scenario: &Scenario, format: Format, _colour: bool) -> Result<String> {
+    pub fn render(&self, scenario: &Scenario, format: Format, colour: bool) -> Result<String> {
         match format {
-            Format::Json | Format::Table => {
-                export::json(self.each_row(scenario), self.extras(scenario))
+            Format::Table => {
+                Ok(Terminal { colour }.render(&self.brief(scenario, Medium::Terminal)?))
             }
+            Format::Json => export::json(self.each_row(scenario), self.extras(scenario)),
             Format::Csv => export::csv(&self.columns(scenario), self.each_row(scenario)),
         }
-    }
-
-    pub fn saved_files(&self, _scenario: &Scenario) -> Result<Vec<SavedFile>> {
-        unimplemented!()
     }
 
     pub fn why(&self) -> Option<&Infeasible> {

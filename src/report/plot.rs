@@ -23,6 +23,8 @@ pub struct Plot<'a> {
     pub dots: Vec<Point>,
     /// Drawn over the rest; the first wins where two meet.
     pub marks: Vec<(char, Point)>,
+    /// A vertical line, drawn under the rest.
+    pub rule: Option<f64>,
 }
 
 /// Maps values to the range from 0 to 1.
@@ -84,7 +86,8 @@ impl Plot<'_> {
         if points.clone().next().is_none() {
             return String::new();
         }
-        let x = Scale::over(points.clone().map(|point| point.0), self.logarithmic);
+        let across = points.clone().map(|point| point.0).chain(self.rule);
+        let x = Scale::over(across, self.logarithmic);
         let y = Scale::over(points.map(|point| point.1), self.logarithmic);
 
         let mut text = format!("{}\n", clean(self.y_label));
@@ -131,11 +134,18 @@ impl Plot<'_> {
         let frame = chart.frame();
         let mut canvas: Vec<Vec<char>> = frame.lines().map(|row| row.chars().collect()).collect();
 
+        let column =
+            |across: f32| ((across * width as f32).round() as usize / DOTS_ACROSS).min(COLUMNS);
+        if let Some(rule) = self.rule {
+            let cells = canvas.iter_mut().map(|row| &mut row[column(x.share(rule))]);
+            for cell in cells.filter(|cell| matches!(cell, ' ' | '\u{2800}')) {
+                *cell = '┊';
+            }
+        }
         for (mark, point) in self.marks.iter().rev() {
             for (across, up) in place(&[*point]) {
-                let column = (across * width as f32).round() as usize / DOTS_ACROSS;
                 let row = ((1.0 - up) * height as f32).round() as usize / DOTS_DOWN;
-                canvas[row.min(ROWS)][column.min(COLUMNS)] = *mark;
+                canvas[row.min(ROWS)][column(across)] = *mark;
             }
         }
         canvas

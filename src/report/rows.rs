@@ -5,9 +5,11 @@ use serde_json::{Value, json};
 use super::columns::{
     BILL, Bill, DEPLOYMENT, FLEET, RESULTS, TARGETS, TRAFFIC, exact, fill, joined, ms, rounded,
 };
-use super::{Answer, Row};
-use crate::deployment::Memory;
+use super::{Answer, Row, SavedFile};
+use crate::deployment::{Deployment, Memory};
+use crate::error::Result;
 use crate::evidence::Evidence;
+use crate::launch;
 use crate::predict::Estimate;
 use crate::scenario::{Axis, Scenario};
 use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
@@ -16,10 +18,31 @@ use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 pub(super) trait Entry {
     fn estimate(&self) -> &Estimate;
 
-    fn bill(&self) -> Bill;
+    fn bill(&self) -> Bill {
+        Bill::of(self.estimate())
+    }
+
+    /// The replicas that the estimate is made of.
+    fn live_replicas(&self) -> u32 {
+        1
+    }
+
+    fn is_near_tie(&self) -> bool {
+        false
+    }
+
+    fn launch_files(&self) -> Result<Vec<SavedFile>> {
+        launch::files(self.estimate())
+    }
 
     /// Appends the columns that only this kind has, blank for no entry.
-    fn extend(row: &mut Row, entry: Option<&Self>);
+    fn extend(_row: &mut Row, _entry: Option<&Self>) {}
+}
+
+impl Entry for Estimate {
+    fn estimate(&self) -> &Estimate {
+        self
+    }
 }
 
 impl Entry for Ranked {
@@ -27,8 +50,8 @@ impl Entry for Ranked {
         &self.estimate
     }
 
-    fn bill(&self) -> Bill {
-        Bill::of(&self.estimate)
+    fn is_near_tie(&self) -> bool {
+        self.near_tie
     }
 
     fn extend(row: &mut Row, entry: Option<&Self>) {
@@ -44,6 +67,20 @@ impl Entry for Fleet {
 
     fn bill(&self) -> Bill {
         Bill::of_fleet(self)
+    }
+
+    fn live_replicas(&self) -> u32 {
+        (self.replicas - self.spares).max(1)
+    }
+
+    /// Starts the spares too, with the settings that carry the load once they are lost.
+    fn launch_files(&self) -> Result<Vec<SavedFile>> {
+        let mut whole = self.estimate.clone();
+        let Deployment { pool, prefill, .. } = &mut whole.deployment;
+        for pool in prefill.iter_mut().chain([pool]) {
+            pool.workers = pool.workers / self.live_replicas() * self.replicas;
+        }
+        launch::files(&whole)
     }
 
     fn extend(row: &mut Row, entry: Option<&Self>) {

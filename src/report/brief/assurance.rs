@@ -1,0 +1,87 @@
+//! How far a prediction can be trusted.
+
+use super::phrases::{self, chance, duration, judged};
+use super::{Fact, Figure};
+use crate::evidence::Evidence;
+use crate::predict::Estimate;
+use crate::report::columns::Bill;
+use crate::report::text::{figure, grouped, percent};
+
+/// Below this chance of meeting the targets, a deployment sits at them.
+pub const COMFORTABLE: f64 = 0.75;
+
+pub const OPTIMUM_MISSES: &str =
+    "An optimum sits right at its target, so it misses about half the time.";
+
+pub fn range(estimate: &Estimate) -> Option<Fact> {
+    let ranges = judged(estimate).into_iter().filter_map(|latency| {
+        let (low, high) = latency.range?;
+        let (low, high) = (duration(low), duration(high));
+        Some(format!("{} {low} to {high}", latency.name))
+    });
+    let ranges = Vec::from_iter(ranges).join(", ");
+    (!estimate.outcome.overloaded).then(|| Fact::new("80% range", format!("Mean {ranges}.")))
+}
+
+/// `remark` follows the chance, in the same paragraph.
+pub fn meets(estimate: &Estimate, remark: &str) -> Option<Fact> {
+    let probability = estimate.uncertainty.meet_probability?;
+    let text = format!(
+        "{} that real hardware meets the targets. {remark}",
+        chance(probability)
+    );
+    Some(Fact::new("Chance", text.trim_end()).caution(probability < COMFORTABLE))
+}
+
+pub fn evidence(estimate: &Estimate) -> Fact {
+    let shares = Evidence::ALL.map(|kind| (estimate.evidence.share(kind), kind.name()));
+    let shown = shares.into_iter().filter(|(share, _)| *share >= 0.005);
+    let shown = Vec::from_iter(shown.map(|(share, kind)| format!("{} {kind}", percent(share))));
+    let text = format!("The predicted time is {}.", phrases::list(&shown));
+    Fact::new("Evidence", text)
+}
+
+pub fn uncovered(estimate: &Estimate) -> Option<Fact> {
+    let gaps = &estimate.uncertainty.uncovered;
+    let text = format!(
+        "No measured run covers {}, so the ranges are wider.",
+        phrases::list(gaps)
+    );
+    (!gaps.is_empty()).then(|| Fact::new("Untested", text).caution(true))
+}
+
+/// What the prediction borrowed or assumed.
+pub fn notes(estimate: &Estimate) -> impl Iterator<Item = Fact> {
+    estimate.notes.iter().enumerate().map(|(index, note)| {
+        let label = if index == 0 { "Assumed" } else { "" };
+        Fact::new(label, note.trim_end_matches('.').to_owned() + ".")
+    })
+}
+
+pub fn figures(estimate: &Estimate, bill: Bill) -> Vec<Figure> {
+    let gpu = phrases::gpu(&estimate.deployment.gpu);
+    let per_gpu = format!("{} for each GPU", figure(bill.tokens_per_gpu()));
+    let mut figures = vec![
+        Figure::new(
+            grouped(bill.gpus),
+            format!("{gpu} GPUs"),
+            phrases::load(estimate.load),
+        ),
+        Figure::new(phrases::throughput(estimate), "output tokens/s", per_gpu),
+    ];
+    if let Some((hourly, per_million)) = bill.per_hour().zip(bill.per_million()) {
+        let note = format!("{} a million tokens", phrases::dollars(per_million));
+        figures.push(Figure::new(phrases::dollars(hourly.0), "an hour", note));
+    }
+    if estimate.outcome.overloaded {
+        return figures;
+    }
+    let [ttft, tpot, _] = judged(estimate);
+    for (latency, meaning) in [(ttft, "to the first token"), (tpot, "for each token")] {
+        let label = format!("{} {}", phrases::statistic(&estimate.targets), latency.name);
+        figures.push(Figure::new(duration(latency.value), label, meaning));
+    }
+    let probability = estimate.uncertainty.meet_probability;
+    figures.extend(probability.map(|p| Figure::new(chance(p), "chance", "of meeting the targets")));
+    figures
+}

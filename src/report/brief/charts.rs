@@ -1,0 +1,151 @@
+//! Charts as data. The terminal plots them in dots, and the page's script draws them.
+
+use serde::Serialize;
+
+use super::phrases::{self, Judged, chance, duration, judged};
+use super::{Block, Section, View};
+use crate::predict::Estimate;
+use crate::units::Seconds;
+
+/// Ranked rows beyond these would only crowd the chart.
+pub const MOST_SERIES: usize = 10;
+
+/// A latency this many times its target is off the chart.
+const FAR_PAST: f64 = 3.0;
+
+#[derive(Serialize)]
+pub struct Chart {
+    pub x_label: String,
+    pub y_label: String,
+    pub series: Vec<Series>,
+    pub rule: Option<Rule>,
+}
+
+#[derive(Serialize)]
+pub struct Series {
+    pub name: String,
+    /// Joined by a line, in this order.
+    pub points: Vec<Point>,
+}
+
+#[derive(Serialize)]
+pub struct Point {
+    pub x: f64,
+    pub y: f64,
+    /// The range of `x`.
+    pub band: Option<(f64, f64)>,
+    /// One of the answer's rows.
+    pub marked: bool,
+    /// Lines to show on hover.
+    pub tip: Vec<String>,
+}
+
+/// A vertical line.
+#[derive(Serialize)]
+pub struct Rule {
+    pub x: f64,
+    pub label: String,
+    pub shade: Option<Side>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Left,
+    Right,
+}
+
+/// Throughput against each latency, for each ranked row and its deployment at other loads.
+pub fn frontier(rows: &[(&Estimate, &[Estimate])]) -> Section {
+    let rows = &rows[..rows.len().min(MOST_SERIES)];
+    let views = rows.first().into_iter().flat_map(|(winner, _)| {
+        let [ttft, tpot, e2e] = judged(winner);
+        let statistic = phrases::statistic(&winner.targets);
+        let in_ms = |latency: Judged| format!("{statistic} {}, ms", latency.name);
+        let speed = format!("output tokens/s for each user (1 / {statistic} TPOT)");
+        let per_user: fn(Seconds) -> f64 = |time| 1.0 / time.0;
+        let axes = [
+            Some(("Speed for each user", speed, 1, per_user, Side::Left)),
+            Some(("TPOT", in_ms(tpot), 1, Seconds::ms, Side::Right)),
+            Some(("TTFT", in_ms(ttft), 0, Seconds::ms, Side::Right)),
+            (e2e.target).and(Some((
+                "End to end",
+                in_ms(e2e),
+                2,
+                Seconds::ms,
+                Side::Right,
+            ))),
+        ];
+        let axes = axes.into_iter().flatten();
+        axes.filter_map(move |(name, x_label, latency, place, missed)| {
+            let axis = LatencyAxis { latency, place };
+            let Judged {
+                name: limit,
+                target,
+                ..
+            } = judged(winner)[latency];
+            let chart = Chart {
+                x_label,
+                y_label: "output tokens/s".into(),
+                series: (1..).zip(rows).map(|row| axis.series(row)).collect(),
+                rule: target.map(|target| Rule {
+                    x: place(target),
+                    label: format!("{limit} target, {}", phrases::target(target)),
+                    shade: Some(missed),
+                }),
+            };
+            let drawn = chart.series.iter().any(|series| !series.points.is_empty());
+            drawn.then(|| View::new(name, [Block::Chart(chart)]))
+        })
+    });
+    Section {
+        title: "Throughput against latency",
+        views: views.collect(),
+    }
+}
+
+struct LatencyAxis {
+    /// Its place in [`judged`].
+    latency: usize,
+    place: fn(Seconds) -> f64,
+}
+
+impl LatencyAxis {
+    fn series(&self, (rank, (row, curve)): (u32, &(&Estimate, &[Estimate]))) -> Series {
+        let others = curve.iter().filter(|other| other.load != row.load);
+        let mut loads = Vec::from_iter(others.chain([*row]));
+        loads.sort_by(|a, b| phrases::amount(a.load).total_cmp(&phrases::amount(b.load)));
+        let point = |at: &&Estimate| self.point(at, at.load == row.load);
+        Series {
+            name: format!("{rank}. {}", phrases::label(&row.deployment)),
+            points: loads.iter().filter_map(point).collect(),
+        }
+    }
+
+    fn point(&self, estimate: &Estimate, marked: bool) -> Option<Point> {
+        let latency = judged(estimate)[self.latency];
+        let far = (latency.target).is_some_and(|target| latency.value > target * FAR_PAST);
+        let x = (self.place)(latency.value);
+        if estimate.outcome.overloaded || !x.is_finite() || (far && !marked) {
+            return None;
+        }
+        // A percentile has no range of its own, so it takes the mean's, in proportion.
+        let end = |end: Seconds| (self.place)(end * (latency.value / latency.mean));
+        let band = latency.range.map(|(low, high)| (end(low), end(high)));
+        let [ttft, tpot, _] = judged(estimate).map(|latency| duration(latency.value));
+        let meets = estimate.uncertainty.meet_probability;
+        let meets = meets.map(|p| format!("{} chance of meeting the targets", chance(p)));
+        let tip = [
+            phrases::load(estimate.load),
+            format!("{} output tokens/s", phrases::throughput(estimate)),
+            format!("TTFT {ttft}, TPOT {tpot}"),
+        ];
+        Some(Point {
+            x,
+            y: estimate.outcome.output_tokens_per_s.0,
+            band: band.filter(|(a, b)| a.is_finite() && b.is_finite()),
+            marked,
+            tip: tip.into_iter().chain(meets).collect(),
+        })
+    }
+}

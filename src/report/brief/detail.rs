@@ -1,0 +1,144 @@
+//! One deployment up close: its settings, time, memory and launch.
+
+use super::phrases::{self, count};
+use super::{Bar, Bars, Block, Fact, Section, View, assurance};
+use crate::deployment::{Memory, Worker};
+use crate::error::Result;
+use crate::evidence::Evidence;
+use crate::launch;
+use crate::predict::Estimate;
+use crate::report::columns::{has_state, token_budget};
+use crate::report::rows::Entry;
+use crate::report::text::{figure, grouped};
+use crate::units::{Bytes, Seconds};
+
+const MOST_VIEWS: usize = 50;
+
+pub const LAUNCH_CAVEAT: &str = "No launch command or file has been run on a GPU.";
+
+pub fn settings(estimate: &Estimate) -> Vec<Fact> {
+    let deployment = &estimate.deployment;
+    let kernels = |worker: Worker| {
+        let experts = worker.moe_kernel().map(|name| format!(", {name} experts"));
+        let attention = worker.attention_kernel();
+        format!("{attention} attention{}", experts.unwrap_or_default())
+    };
+    let decode = kernels(deployment.worker());
+    let kernels = match deployment.prefill_worker().map(kernels) {
+        Some(prefill) if prefill != decode => format!("{prefill} in prefill; {decode} in decode"),
+        _ => decode,
+    };
+    let budget = format!("{} tokens a step", grouped(token_budget(deployment)));
+    let state = has_state(deployment).then(|| format!("{} state", deployment.state_dtype));
+    let drafts = Some(deployment.draft_tokens).filter(|tokens| *tokens > 0);
+    let drafts = drafts.map(|tokens| count(tokens, "draft token"));
+    let settings = [kernels, budget].into_iter().chain(state).chain(drafts);
+    let cache = format!(
+        "{} tokens in {} GiB on each GPU, for up to {} at once on a rank.",
+        grouped(estimate.cache_tokens),
+        figure(estimate.memory.cache.gib()),
+        count(estimate.outcome.running, "request"),
+    );
+    vec![
+        Fact::new("Settings", Vec::from_iter(settings).join(", ") + "."),
+        Fact::new("Cache", cache),
+    ]
+}
+
+pub fn breakdowns(estimate: &Estimate) -> Vec<Block> {
+    let mut bars = vec![time(estimate)];
+    match &estimate.prefill_memory {
+        None => bars.push(memory("Memory of one GPU", &estimate.memory)),
+        Some(prefill) => bars.extend([
+            memory("Memory of one decode GPU", &estimate.memory),
+            memory("Memory of one prefill GPU", prefill),
+        ]),
+    }
+    bars.into_iter().map(Block::Bars).collect()
+}
+
+fn time(estimate: &Estimate) -> Bars {
+    let total = estimate.evidence.total();
+    let mut operators = estimate.time_by_operator.clone();
+    operators.retain(|(_, time)| time.total() > Seconds::ZERO);
+    operators.sort_by(|(_, a), (_, b)| b.total().0.total_cmp(&a.total().0));
+    let bars = operators.iter().map(|(operator, time)| Bar {
+        label: operator.name().into(),
+        amount: format!("{} ms", figure(time.total().ms())),
+        parts: Vec::from(Evidence::ALL.map(|kind| (Some(kind), time[kind] / total))),
+    });
+    Bars {
+        title: format!(
+            "Time by operator ({} of a worker's time for each request)",
+            phrases::duration(total)
+        ),
+        bars: bars.collect(),
+    }
+}
+
+fn memory(title: &str, memory: &Memory) -> Bars {
+    let total: Bytes = memory.parts.iter().map(|(_, size)| *size).sum();
+    let parts = memory.parts.iter().filter(|(_, size)| *size != Bytes::ZERO);
+    let bars = parts.map(|(part, size)| Bar {
+        label: (*part).into(),
+        amount: format!("{} GiB", figure(size.gib())),
+        parts: vec![(None, (*size / total).clamp(0.0, 1.0))],
+    });
+    Bars {
+        title: format!("{title} ({} GiB)", figure(total.gib())),
+        bars: bars.collect(),
+    }
+}
+
+/// The command of one worker, for the terminal.
+pub fn launch(estimate: &Estimate) -> Section {
+    let rest = match estimate.deployment.prefill {
+        Some(_) => "This is a decode worker; --save DIR adds the prefill workers and the router.",
+        None => "This is one worker; --save DIR writes the scripts, a manifest and a report.",
+    };
+    let blocks = [
+        Block::Command(launch::command(estimate)),
+        Block::Aside(rest.into()),
+    ];
+    Section::new("Launch", blocks)
+}
+
+/// The command of one worker and the whole launch folder, for the page.
+pub fn launch_files(entry: &impl Entry) -> Result<Vec<Block>> {
+    let files = entry.launch_files()?.into_iter().map(|file| Block::File {
+        name: file.path.display().to_string(),
+        text: file.text,
+    });
+    let aside = format!("The command starts one worker; the files start them all. {LAUNCH_CAVEAT}");
+    let command = Block::Command(launch::command(entry.estimate()));
+    let blocks = [command].into_iter().chain(files);
+    Ok(blocks.chain([Block::Aside(aside)]).collect())
+}
+
+/// A view of each of the first entries, under its name.
+pub fn section<'a, E: Entry + 'a>(
+    entries: impl Iterator<Item = (String, &'a E)>,
+) -> Result<Section> {
+    let view = |(name, entry): (String, &E)| {
+        let estimate = entry.estimate();
+        let facts = (settings(estimate).into_iter())
+            .chain(assurance::range(estimate))
+            .chain(assurance::uncovered(estimate))
+            .chain(assurance::notes(estimate));
+        let blocks = (Block::facts(facts).into_iter())
+            .chain(breakdowns(estimate))
+            .chain(launch_files(entry)?);
+        let deployment = &estimate.deployment;
+        let (label, gpu) = (phrases::label(deployment), phrases::gpu(&deployment.gpu));
+        Ok(View::new(format!("{name}: {label} on {gpu}"), blocks))
+    };
+    Ok(Section {
+        title: "Time, memory and launch",
+        views: entries.take(MOST_VIEWS).map(view).collect::<Result<_>>()?,
+    })
+}
+
+pub fn ranks<E: Entry>(entries: &[E]) -> Result<Section> {
+    let names = (1..).map(|rank| format!("Rank {rank}"));
+    section(names.zip(entries))
+}

@@ -1,0 +1,113 @@
+//! The brief of one deployment under one load.
+
+use super::listing::{Cell, Listing, Need, Table};
+use super::phrases::{self, Judged, duration, judged};
+use super::{Block, Brief, Fact, Medium, Section, assurance, charts, detail};
+use crate::error::Result;
+use crate::predict::Estimate;
+use crate::report::columns::Bill;
+use crate::report::text::figure;
+use crate::units::Seconds;
+
+pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
+    let latency = (!estimate.outcome.overloaded).then(|| Block::Table(latency_table(estimate)));
+    let facts = rates(estimate).chain(detail::settings(estimate));
+    let trust = (assurance::meets(estimate, "").into_iter())
+        .chain([assurance::evidence(estimate)])
+        .chain(assurance::uncovered(estimate))
+        .chain(assurance::notes(estimate));
+    let mut sections = vec![
+        Section::new("Latency", latency),
+        Section::new("Deployment", Block::facts(facts)),
+        Section::new("How sure this is", Block::facts(trust)),
+        Section::new("Time and memory", detail::breakdowns(estimate)),
+    ];
+    match medium {
+        Medium::Terminal => sections.push(detail::launch(estimate)),
+        Medium::Page => {
+            sections.insert(1, charts::frontier(&[(estimate, &[])]));
+            sections.push(Section::new("Launch", detail::launch_files(estimate)?));
+        }
+    }
+    Ok(Brief {
+        headline: headline(estimate),
+        figures: assurance::figures(estimate, Bill::of(estimate)),
+        sections,
+        ..Brief::default()
+    })
+}
+
+fn headline(estimate: &Estimate) -> String {
+    let deployment = &estimate.deployment;
+    let subject = format!(
+        "{} on {}, as {},",
+        deployment.model.name,
+        phrases::hardware(deployment),
+        phrases::workers(deployment, 1)
+    );
+    let (load, tokens) = (phrases::load(estimate.load), phrases::throughput(estimate));
+    if estimate.outcome.overloaded {
+        let most = figure(estimate.outcome.requests_per_s.0);
+        return format!(
+            "{subject} is overloaded at {load}: it finishes at most {most} requests/s \
+             ({tokens} output tokens/s), so its queue and latency grow without end."
+        );
+    }
+    let latencies = phrases::latencies(estimate);
+    let verdict = verdict(estimate).unwrap_or_default();
+    format!("{subject} serves {tokens} output tokens/s for {load}, at {latencies}.{verdict}")
+}
+
+fn verdict(estimate: &Estimate) -> Option<String> {
+    let latencies = judged(estimate);
+    latencies.iter().find_map(|latency| latency.target)?;
+    let missed = |latency: &&Judged| latency.target.is_some_and(|limit| latency.value > limit);
+    let missed = Vec::from_iter(latencies.iter().filter(missed).map(|latency| latency.name));
+    Some(match missed.len() {
+        0 => " That is within the targets.".into(),
+        1 => format!(" That misses the {} target.", missed[0]),
+        _ => format!(" That misses the {} targets.", phrases::list(&missed)),
+    })
+}
+
+fn rates(estimate: &Estimate) -> impl Iterator<Item = Fact> {
+    let bill = Bill::of(estimate);
+    let rates = format!(
+        "{} requests/s, and {} output tokens/s for each GPU (method: {}).",
+        figure(estimate.outcome.requests_per_s.0),
+        figure(bill.tokens_per_gpu()),
+        estimate.outcome.method,
+    );
+    let cost = phrases::cost(bill).map(|cost| Fact::new("Cost", cost + "."));
+    [Fact::new("Throughput", rates)].into_iter().chain(cost)
+}
+
+fn latency_table(estimate: &Estimate) -> Table {
+    let outcome = &estimate.outcome;
+    let (latencies, spreads) = (
+        judged(estimate),
+        [&outcome.ttft, &outcome.tpot, &outcome.e2e],
+    );
+    let time = |time: Option<Seconds>| Cell::number(time?.0, |time| duration(Seconds(time)));
+    let mut listing = Listing::<Estimate>::new([]);
+    let mut column = |header: &str, cells: [Option<Cell>; 3]| {
+        listing.cells(header, Need::Always, cells.into_iter());
+    };
+    column("", ["TTFT", "TPOT", "End to end"].map(Cell::text));
+    column("mean", latencies.map(|latency| time(Some(latency.mean))));
+    let ranges = latencies.map(|latency| latency.range);
+    column("80% range\nfrom", ranges.map(|range| time(range.unzip().0)));
+    column("\nto", ranges.map(|range| time(range.unzip().1)));
+    let mut percentiles = vec![50.0, 90.0, 99.0];
+    percentiles.extend(estimate.targets.percentile);
+    percentiles.sort_by(f64::total_cmp);
+    percentiles.dedup();
+    for at in percentiles {
+        let cells = spreads.map(|spread| time(spread.percentile(at)));
+        column(&format!("p{at}"), cells);
+    }
+    let target = |latency: Judged| Cell::number(latency.target?.0, |s| phrases::target(Seconds(s)));
+    let header = format!("target\n({})", phrases::statistic(&estimate.targets));
+    column(&header, latencies.map(target));
+    listing.table(false, false)
+}

@@ -1,0 +1,317 @@
+//! The winners of a sweep as a map: heat maps, curves, and the borders between layouts.
+
+use super::charts::{Chart, MOST_SERIES, Point, Series};
+use super::phrases::{self, count};
+use super::sweep::Metric;
+use super::{Block, Fact, Medium, Section, View};
+use crate::report::rows::{Entry, axis_value};
+use crate::report::text::BLANK;
+use crate::search::Sweep;
+
+/// For one metric, over all its heat maps.
+const MOST_TILES: usize = 10_000;
+const MOST_GRIDS: usize = 12;
+
+/// The last two axes of a sweep, at one value of each of the others.
+pub struct Grid {
+    pub title: String,
+    /// Empty when the sweep has one axis.
+    pub down: &'static str,
+    pub across: &'static str,
+    pub headers: Vec<String>,
+    pub rows: Vec<(String, Vec<Tile>)>,
+}
+
+pub struct Tile {
+    pub text: String,
+    /// The letter of the winning layout; empty where nothing is feasible.
+    pub letter: String,
+    /// From 0 for the worst cell to 1 for the best.
+    pub heat: f64,
+    pub tip: String,
+    pub differs_from_left: bool,
+    pub differs_from_above: bool,
+}
+
+/// Cells are known by their place in the sweep.
+pub struct Map<'a, E> {
+    pub sweep: &'a Sweep<E>,
+    /// Each kind of deployment that wins somewhere, in order of appearance.
+    shapes: Vec<String>,
+    shape_of: Vec<Option<usize>>,
+}
+
+impl<'a, E: Entry> Map<'a, E> {
+    pub fn new(sweep: &'a Sweep<E>) -> Self {
+        let winners = || sweep.cells.iter().map(|cell| cell.rows.first());
+        let gpus = winners()
+            .flatten()
+            .map(|e| &e.estimate().deployment.gpu.name);
+        let mut gpus = Vec::from_iter(gpus);
+        gpus.dedup();
+        let names_gpu = gpus.len() > 1 && sweep.axes.iter().all(|axis| axis.key != "gpu");
+        let mut shapes = Vec::new();
+        let mut place = |entry: &E| {
+            let deployment = &entry.estimate().deployment;
+            let mut shape = phrases::shape(deployment);
+            if names_gpu {
+                shape += &format!(", on {}", phrases::gpu(&deployment.gpu));
+            }
+            let known = shapes.iter().position(|known| *known == shape);
+            known.unwrap_or_else(|| {
+                shapes.push(shape);
+                shapes.len() - 1
+            })
+        };
+        let shape_of = winners().map(|winner| winner.map(&mut place)).collect();
+        Self {
+            sweep,
+            shapes,
+            shape_of,
+        }
+    }
+
+    pub fn winners(&self) -> impl Iterator<Item = (usize, &'a E)> {
+        let cells = self.sweep.cells.iter().enumerate();
+        cells.filter_map(|(at, cell)| Some((at, cell.rows.first()?)))
+    }
+
+    /// "input_tokens 4000, tpot 30ms"
+    pub fn name(&self, at: usize) -> String {
+        self.settings(at, |_| true)
+    }
+
+    fn settings(&self, at: usize, wanted: impl Fn(usize) -> bool) -> String {
+        let axes = self.sweep.axes.iter().zip(&self.sweep.cells[at].values);
+        let axes = axes.enumerate().filter(|(index, _)| wanted(*index));
+        Vec::from_iter(axes.map(|(_, (axis, value))| format!("{} {value}", axis.key))).join(", ")
+    }
+
+    /// The distance between neighbours along an axis.
+    fn stride(&self, axis: usize) -> usize {
+        let later = &self.sweep.axes[axis + 1..];
+        later.iter().map(|axis| axis.values.len()).product()
+    }
+
+    /// The cell before this one along an axis.
+    fn before(&self, at: usize, axis: usize) -> Option<usize> {
+        let stride = self.stride(axis);
+        let step = at / stride % self.sweep.axes[axis].values.len();
+        (step > 0).then(|| at - stride)
+    }
+
+    /// The cell before this one along an axis, if another layout wins there.
+    fn border(&self, at: usize, axis: usize) -> Option<usize> {
+        let before = self.before(at, axis)?;
+        (self.shape_of[before]? != self.shape_of[at]?).then_some(before)
+    }
+
+    fn letter(&self, at: usize) -> String {
+        self.shape_of[at].map(letter).unwrap_or_default()
+    }
+
+    /// The cells with the least and the most of a metric.
+    pub fn extremes(&self, metric: &Metric) -> Option<[(usize, f64); 2]> {
+        let values = || (self.winners()).filter_map(|(at, entry)| Some((at, metric.of(entry)?)));
+        let order = |a: &(usize, f64), b: &(usize, f64)| a.1.total_cmp(&b.1);
+        Some([values().min_by(order)?, values().max_by(order)?])
+    }
+
+    pub fn grids(&self, metrics: &[Metric]) -> Section {
+        let (axes, cells) = (&self.sweep.axes, self.sweep.cells.len());
+        let spanned = axes.iter().rev().take(2);
+        let size: usize = spanned.map(|axis| axis.values.len()).product();
+        let shown = (cells / size.max(1))
+            .min(MOST_GRIDS)
+            .min(MOST_TILES / size.max(1));
+        let view = |metric: &Metric| {
+            let grids = (0..shown).filter_map(|slice| self.grid(slice * size, metric));
+            let mut legend = "The letter is the winning layout.".to_owned();
+            if shown * size < cells {
+                legend += &format!(
+                    " This is {} of {cells}.",
+                    count((shown * size) as f64, "cell")
+                );
+            }
+            let blocks = grids.map(Block::Grid).chain([Block::Aside(legend)]);
+            View::new(metric.name, blocks.filter(|_| shown > 0))
+        };
+        Section {
+            title: "The winners side by side",
+            views: metrics.iter().map(view).collect(),
+        }
+    }
+
+    fn grid(&self, start: usize, metric: &Metric) -> Option<Grid> {
+        let axes = &self.sweep.axes;
+        let (across, down) = (axes.len().checked_sub(1)?, axes.len().checked_sub(2));
+        let [(_, least), (_, most)] = self.extremes(metric)?;
+        let tile = |at: usize| {
+            let cell = &self.sweep.cells[at];
+            let value = cell.rows.first().and_then(|entry| metric.of(entry));
+            let place = value.map(|value| (value / least).log(most / least));
+            let place = place.filter(|place| place.is_finite()).unwrap_or(0.5);
+            let tip = match (cell.rows.first(), &cell.why) {
+                (Some(entry), _) => phrases::label(&entry.estimate().deployment),
+                (None, why) => why
+                    .as_ref()
+                    .map(|why| why.limit.clone())
+                    .unwrap_or_default(),
+            };
+            Tile {
+                text: value.map_or(BLANK.into(), metric.show),
+                letter: self.letter(at),
+                heat: if metric.more_is_better {
+                    place
+                } else {
+                    1.0 - place
+                },
+                tip,
+                differs_from_left: self.border(at, across).is_some(),
+                differs_from_above: down.and_then(|down| self.border(at, down)).is_some(),
+            }
+        };
+        let headers = axes[across].values.clone();
+        let labels = down.map_or(vec![String::new()], |down| axes[down].values.clone());
+        let rows = labels.into_iter().enumerate().map(|(row, label)| {
+            let first = start + row * headers.len();
+            (label, (first..first + headers.len()).map(tile).collect())
+        });
+        let fixed = self.settings(start, |axis| axis + 2 < axes.len());
+        let at = if fixed.is_empty() { "" } else { " at " };
+        Some(Grid {
+            title: format!("{}{at}{fixed}", metric.name),
+            down: down.map_or("", |down| axes[down].key),
+            across: axes[across].key,
+            rows: rows.collect(),
+            headers,
+        })
+    }
+
+    /// Each metric along the longest axis of numbers, with a line for each setting of the others.
+    pub fn curves(&self, metrics: &[Metric]) -> Section {
+        let axes = self.sweep.axes.iter().enumerate().rev();
+        let numeric = axes.filter_map(|(index, axis)| {
+            let number = |text: &String| axis_value(axis.key, text).as_f64();
+            let numbers: Vec<f64> = axis.values.iter().map(number).collect::<Option<_>>()?;
+            (numbers.len() > 1).then_some((index, numbers))
+        });
+        let along = numeric.max_by_key(|(_, numbers)| numbers.len());
+        let views = along.iter().flat_map(|(axis, numbers)| {
+            let chart = |metric| Block::Chart(self.chart(*axis, numbers, metric));
+            (metrics.iter()).map(move |metric| View::new(metric.name, [chart(metric)]))
+        });
+        Section {
+            title: "The trend",
+            views: views.collect(),
+        }
+    }
+
+    fn chart(&self, axis: usize, numbers: &[f64], metric: &Metric) -> Chart {
+        let point = |at: usize, x: f64| {
+            let entry = self.sweep.cells[at].rows.first()?;
+            let (y, deployment) = (metric.of(entry)?, &entry.estimate().deployment);
+            let gpu = phrases::gpu(&deployment.gpu);
+            let tip = vec![
+                self.settings(at, |index| index == axis),
+                format!("{} {}", (metric.show)(y), metric.unit()),
+                format!(
+                    "{} {gpu}: {}",
+                    entry.bill().gpus,
+                    phrases::shape(deployment)
+                ),
+            ];
+            Some(Point {
+                x,
+                y,
+                band: None,
+                marked: true,
+                tip,
+            })
+        };
+        let starts = (0..self.sweep.cells.len()).filter(|at| self.before(*at, axis).is_none());
+        let series = starts.map(|start| {
+            let cells = (start..).step_by(self.stride(axis)).zip(numbers);
+            let mut points = Vec::from_iter(cells.filter_map(|(at, x)| point(at, *x)));
+            points.sort_by(|a, b| a.x.total_cmp(&b.x));
+            let name = self.settings(start, |index| index != axis);
+            Series { name, points }
+        });
+        let series = series.filter(|series| !series.points.is_empty());
+        let key = self.sweep.axes[axis].key;
+        let unit = if matches!(key, "ttft" | "tpot" | "e2e") {
+            ", ms"
+        } else {
+            ""
+        };
+        Chart {
+            x_label: format!("{key}{unit}"),
+            y_label: metric.name.into(),
+            series: series.take(MOST_SERIES).collect(),
+            rule: None,
+        }
+    }
+
+    /// The layouts that win, and the steps along each axis at which the winner changes.
+    pub fn changes(&self, medium: Medium) -> Section {
+        const TITLE: &str = "Where the best layout changes";
+        if let [only] = &self.shapes[..] {
+            let text = format!("Nowhere: A, {only}, wins every feasible cell.");
+            return Section::new(TITLE, [Block::Prose(text)]);
+        }
+        let legend = self.shapes.iter().enumerate().map(|(shape, name)| {
+            let wins = self.shape_of.iter().filter(|won| **won == Some(shape));
+            let wins = count(wins.count() as f64, "cell");
+            Fact::new(letter(shape), format!("{name} wins {wins}"))
+        });
+        let axes = self.sweep.axes.iter().enumerate();
+        let mut steps = Vec::from_iter(axes.flat_map(|(index, axis)| {
+            (1..axis.values.len()).filter_map(move |step| self.change(index, step))
+        }));
+        let most = if medium == Medium::Page { 40 } else { 8 };
+        let more = steps.len().saturating_sub(most);
+        steps.truncate(most);
+        let more =
+            (more > 0).then(|| format!("It changes at {}.", count(more as f64, "more step")));
+        let blocks = [
+            Block::facts(legend),
+            Block::facts(steps),
+            more.map(Block::Aside),
+        ];
+        Section::new(TITLE, blocks.into_iter().flatten())
+    }
+
+    /// What changes on reaching one value of an axis from the one before.
+    fn change(&self, axis: usize, step: usize) -> Option<Fact> {
+        const MOST_NAMED: usize = 3;
+        let (key, values) = (self.sweep.axes[axis].key, &self.sweep.axes[axis].values);
+        let stride = self.stride(axis);
+        let starts = (step * stride..self.sweep.cells.len()).step_by(stride * values.len());
+        let cells = starts.flat_map(|start| start..start + stride);
+        let borders = Vec::from_iter(cells.filter_map(|at| Some((self.border(at, axis)?, at))));
+        let named = borders.iter().take(MOST_NAMED).map(|&(before, at)| {
+            let others = self.settings(at, |index| index != axis);
+            let at_others = if others.is_empty() { "" } else { " at " };
+            format!(
+                "{} to {}{at_others}{others}",
+                self.letter(before),
+                self.letter(at)
+            )
+        });
+        let more = borders.len().saturating_sub(MOST_NAMED);
+        let more = (more > 0).then(|| format!("{more} more"));
+        let text = Vec::from_iter(named.chain(more)).join("; ");
+        let (from, to) = (&values[step - 1], &values[step]);
+        let text = format!("From {from} to {to}: {text}.");
+        (!borders.is_empty()).then(|| Fact::new(key, text))
+    }
+}
+
+/// A to Z, then A2 to Z2, and so on.
+fn letter(index: usize) -> String {
+    let letter = char::from(b'A' + (index % 26) as u8);
+    match index / 26 {
+        0 => letter.into(),
+        round => format!("{letter}{}", round + 1),
+    }
+}

@@ -1,0 +1,252 @@
+//! Tables of deployments and fleets.
+
+use super::phrases::{self, chance, dollars, judged};
+use crate::evidence::Evidence;
+use crate::predict::Estimate;
+use crate::report::rows::Entry;
+use crate::report::text::{BLANK, figure, grouped, percent};
+use crate::search::Fleet;
+use crate::serving::Load;
+
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub first_wins: bool,
+    /// Whether the page offers a filter.
+    pub filtered: bool,
+}
+
+pub struct Column {
+    /// May hold a newline.
+    pub header: String,
+    pub need: Need,
+    pub cells: Vec<Cell>,
+}
+
+/// When the terminal shows a column. The page shows all.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Always,
+    IfRoom,
+    PageOnly,
+}
+
+pub struct Cell {
+    pub text: String,
+    /// What the page sorts by, in place of the text.
+    pub number: Option<f64>,
+}
+
+impl Table {
+    pub fn height(&self) -> usize {
+        self.columns.first().map_or(0, |column| column.cells.len())
+    }
+}
+
+impl Column {
+    pub fn is_numeric(&self) -> bool {
+        self.cells.iter().any(|cell| cell.number.is_some())
+    }
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Option<Self> {
+        let text = text.into();
+        Some(Self { text, number: None })
+    }
+
+    pub fn number(value: f64, show: impl Fn(f64) -> String) -> Option<Self> {
+        value.is_finite().then(|| Self {
+            text: show(value),
+            number: Some(value),
+        })
+    }
+
+    fn load(load: Load) -> Option<Self> {
+        match load {
+            Load::Concurrency(users) => Self::number(users.into(), grouped),
+            Load::Rate(rate) => Self::number(rate.0, figure),
+        }
+    }
+}
+
+/// A table being built, column by column. A row without an entry is blank.
+pub struct Listing<'a, E> {
+    entries: Vec<Option<&'a E>>,
+    pub columns: Vec<Column>,
+}
+
+impl<'a, E: Entry> Listing<'a, E> {
+    pub fn new(entries: impl IntoIterator<Item = Option<&'a E>>) -> Self {
+        Self {
+            entries: Vec::from_iter(entries),
+            columns: Vec::new(),
+        }
+    }
+
+    /// Appends a column, unless it is wholly blank.
+    pub fn cells(&mut self, header: &str, need: Need, cells: impl Iterator<Item = Option<Cell>>) {
+        let cells = Vec::from_iter(cells);
+        if cells.iter().any(Option::is_some) {
+            let or_blank = |cell: Option<Cell>| cell.or(Cell::text(BLANK));
+            self.columns.push(Column {
+                header: header.into(),
+                need,
+                cells: cells.into_iter().filter_map(or_blank).collect(),
+            });
+        }
+    }
+
+    pub fn column(&mut self, header: &str, need: Need, cell: impl Fn(&E) -> Option<Cell>) {
+        let cells = Vec::from_iter(self.entries.iter().map(|entry| cell((*entry)?)));
+        self.cells(header, need, cells.into_iter());
+    }
+
+    fn estimated(&mut self, header: &str, need: Need, cell: impl Fn(&Estimate) -> Option<Cell>) {
+        self.column(header, need, |entry| cell(entry.estimate()));
+    }
+
+    fn estimates(&self) -> impl Iterator<Item = &'a Estimate> {
+        self.entries.iter().flatten().map(|entry| entry.estimate())
+    }
+
+    fn varies(&self, word: impl Fn(&Estimate) -> &str) -> bool {
+        let mut words = self.estimates().map(word);
+        let first = words.next();
+        words.any(|word| Some(word) != first)
+    }
+
+    pub fn ranks(&mut self, ranks: impl Iterator<Item = Option<usize>>) {
+        let cells = ranks.zip(&self.entries).map(|(rank, entry)| {
+            let mark = if (*entry)?.is_near_tie() { "≈" } else { " " };
+            Cell::number(rank? as f64, |rank| format!("{rank}{mark}"))
+        });
+        self.cells("#", Need::Always, Vec::from_iter(cells).into_iter());
+    }
+
+    /// What runs where. `shown` are the keys that already have a column.
+    pub fn deployment(&mut self, shown: &[&str]) {
+        if !shown.contains(&"gpu") && self.varies(|e| &e.deployment.gpu.name) {
+            self.estimated("GPU", Need::Always, |e| {
+                Cell::text(phrases::gpu(&e.deployment.gpu))
+            });
+        }
+        if !shown.contains(&"engine") {
+            let varies = self.varies(|e| &e.deployment.engine.name);
+            let need = if varies { Need::Always } else { Need::IfRoom };
+            self.estimated("engine", need, |e| Cell::text(&*e.deployment.engine.name));
+        }
+        self.column("layout", Need::Always, |entry| {
+            let deployment = &entry.estimate().deployment;
+            Cell::text(phrases::pools(deployment, entry.live_replicas()))
+        });
+        self.estimated("weights\n/cache", Need::Always, |e| {
+            Cell::text(phrases::types(&e.deployment))
+        });
+        self.estimated("draft\ntokens", Need::PageOnly, |e| {
+            let tokens = e.traffic.accept_rate.and(Some(e.deployment.draft_tokens));
+            Cell::number(tokens?.into(), grouped)
+        });
+    }
+
+    pub fn throughput(&mut self) {
+        self.column("GPUs\nused", Need::Always, |entry| {
+            Cell::number(entry.bill().gpus.into(), grouped)
+        });
+        for unit in ["users", "req/s"] {
+            self.estimated(unit, Need::Always, |e| {
+                Cell::load(e.load).filter(|_| phrases::load_unit(e.load) == unit)
+            });
+        }
+        self.estimated("output\ntok/s", Need::Always, |e| {
+            Cell::number(e.outcome.output_tokens_per_s.0, figure)
+        });
+        self.column("tok/s\n/GPU", Need::IfRoom, |entry| {
+            Cell::number(entry.bill().tokens_per_gpu(), figure)
+        });
+    }
+
+    pub fn latency(&mut self) {
+        let statistic = |e: &Estimate| phrases::statistic(&e.targets);
+        let mut statistics = Vec::from_iter(self.estimates().map(statistic));
+        statistics.dedup();
+        let unit = match &statistics[..] {
+            [percentile] if percentile != "mean" => format!("{percentile} ms"),
+            _ => "ms".into(),
+        };
+        for (index, name) in ["TTFT", "TPOT", "e2e"].into_iter().enumerate() {
+            self.estimated(&format!("{name}\n{unit}"), Need::Always, |e| {
+                let latency = judged(e)[index];
+                let shown = latency.range.is_some() || latency.target.is_some();
+                Cell::number(latency.value.ms(), figure).filter(|_| shown)
+            });
+        }
+        self.estimated("chance", Need::IfRoom, |e| {
+            Cell::number(e.uncertainty.meet_probability?, chance)
+        });
+    }
+
+    pub fn cost(&mut self, hourly: Need) {
+        self.column("$/hour", hourly, |entry| {
+            Cell::number(entry.bill().per_hour()?.0, dollars)
+        });
+        self.column("$/M\ntokens", Need::Always, |entry| {
+            Cell::number(entry.bill().per_million()?, dollars)
+        });
+    }
+
+    pub fn backing(&mut self) {
+        self.estimated("from\ntables", Need::PageOnly, |e| {
+            let tabled = [Evidence::Measured, Evidence::Interpolated];
+            let shares = tabled.map(|kind| e.evidence.share(kind));
+            Cell::number(shares.iter().sum(), percent)
+        });
+        self.estimated("backed\nby runs", Need::PageOnly, |e| {
+            let backed = e.uncertainty.uncovered.is_empty();
+            Cell::text(if backed { "yes" } else { "no" })
+        });
+    }
+
+    /// How to read the layouts and marks that occur.
+    pub fn legend(&self) -> String {
+        let disaggregated = self.estimates().any(|e| e.deployment.prefill.is_some());
+        let tied = self.entries.iter().flatten().any(|e| e.is_near_tie());
+        let parts = [
+            Some("Layout is workers × parallelism"),
+            disaggregated.then_some(", as prefill → decode"),
+            Some("."),
+            tied.then_some(" ≈ is too close to the best to call."),
+        ];
+        parts.into_iter().flatten().collect()
+    }
+
+    pub fn table(self, first_wins: bool, filtered: bool) -> Table {
+        Table {
+            columns: self.columns,
+            first_wins,
+            filtered,
+        }
+    }
+}
+
+impl Listing<'_, Fleet> {
+    pub fn fleet(&mut self) {
+        self.column("replicas\n× GPUs", Need::Always, |fleet| {
+            let size = format!("{} × {}", grouped(fleet.replicas), fleet.replica_gpus);
+            Cell::number(fleet.gpus.into(), |_| size.clone())
+        });
+        self.column("GPUs\nused", Need::PageOnly, |fleet| {
+            Cell::number(fleet.gpus.into(), grouped)
+        });
+        self.column("nodes", Need::Always, |fleet| {
+            Cell::number(fleet.nodes.into(), grouped)
+        });
+        self.column("util.", Need::Always, |fleet| {
+            Cell::number(fleet.utilisation, percent)
+        });
+        for unit in ["users", "req/s"] {
+            self.column(&format!("most\n{unit}"), Need::Always, |fleet| {
+                Cell::load(fleet.capacity).filter(|_| phrases::load_unit(fleet.capacity) == unit)
+            });
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! What an answer says, as sections of plain blocks. The terminal and the page only lay them out.
+
+mod assurance;
+mod charts;
+mod detail;
+mod estimate;
+mod grid;
+mod listing;
+mod phrases;
+mod plan;
+mod recommendation;
+mod sweep;
+
+pub use charts::Chart;
+pub use grid::Grid;
+pub use listing::{Need, Table};
+
+use super::Answer;
+use crate::error::Result;
+use crate::evidence::Evidence;
+use crate::scenario::Scenario;
+use crate::search::Infeasible;
+
+/// A page has room for more than a terminal does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Medium {
+    Terminal,
+    Page,
+}
+
+#[derive(Default)]
+pub struct Brief {
+    pub kind: &'static str,
+    pub model: String,
+    pub headline: String,
+    /// What was asked, a few words at a time.
+    pub question: Vec<String>,
+    pub figures: Vec<Figure>,
+    pub sections: Vec<Section>,
+}
+
+/// A number that the page shows large.
+pub struct Figure {
+    pub value: String,
+    pub label: String,
+    pub note: String,
+}
+
+pub struct Section {
+    pub title: &'static str,
+    /// The page lets the reader switch between them; the terminal shows the first.
+    pub views: Vec<View>,
+}
+
+pub struct View {
+    pub label: String,
+    pub blocks: Vec<Block>,
+}
+
+pub enum Block {
+    Prose(String),
+    /// Small print.
+    Aside(String),
+    Facts(Vec<Fact>),
+    Table(Table),
+    Bars(Bars),
+    Chart(Chart),
+    Grid(Grid),
+    Command(String),
+    File {
+        name: String,
+        text: String,
+    },
+}
+
+pub struct Fact {
+    pub label: String,
+    pub text: String,
+    pub caution: bool,
+}
+
+pub struct Bars {
+    pub title: String,
+    pub bars: Vec<Bar>,
+}
+
+pub struct Bar {
+    pub label: String,
+    pub amount: String,
+    /// Shares of the whole.
+    pub parts: Vec<(Option<Evidence>, f64)>,
+}
+
+impl Answer {
+    pub(super) fn brief(&self, scenario: &Scenario, medium: Medium) -> Result<Brief> {
+        let (kind, mut brief) = match self {
+            Self::Estimate(estimate) => ("Estimate", estimate::brief(estimate, medium)?),
+            Self::Recommendation(found) => (
+                "Recommendation",
+                recommendation::brief(found, scenario, medium)?,
+            ),
+            Self::Sweep(grid) => ("What-if sweep", sweep::of_winners(grid, scenario, medium)?),
+            Self::Plan(plan) => ("Capacity plan", plan::brief(plan, scenario, medium)?),
+        };
+        brief.kind = kind;
+        brief.model = phrases::models(scenario, self.winner());
+        brief.question = phrases::question(scenario);
+        (brief.sections).retain(|section| section.views.iter().any(|view| !view.blocks.is_empty()));
+        Ok(brief)
+    }
+}
+
+impl Brief {
+    fn infeasible(why: Option<&Infeasible>) -> Self {
+        let remedy = why.and_then(|why| why.remedy.clone());
+        let limit = why.map_or("", |why| &why.limit);
+        let remedy = remedy.map(Block::Prose);
+        Self {
+            headline: format!("Nothing is feasible. {limit}"),
+            sections: vec![Section::new("What would work", remedy)],
+            ..Self::default()
+        }
+    }
+}
+
+impl Figure {
+    fn new(value: impl Into<String>, label: impl Into<String>, note: impl Into<String>) -> Self {
+        Self {
+            value: value.into(),
+            label: label.into(),
+            note: note.into(),
+        }
+    }
+}
+
+impl Section {
+    fn new(title: &'static str, blocks: impl IntoIterator<Item = Block>) -> Self {
+        let views = vec![View::new("", blocks)];
+        Self { title, views }
+    }
+}
+
+impl View {
+    fn new(label: impl Into<String>, blocks: impl IntoIterator<Item = Block>) -> Self {
+        Self {
+            label: label.into(),
+            blocks: Vec::from_iter(blocks),
+        }
+    }
+}
+
+impl Block {
+    fn facts(facts: impl IntoIterator<Item = Fact>) -> Option<Self> {
+        let facts = Vec::from_iter(facts);
+        (!facts.is_empty()).then_some(Self::Facts(facts))
+    }
+}
+
+impl Fact {
+    fn new(label: impl Into<String>, text: impl Into<String>) -> Self {
+        Self {
+            label: label.into(),
+            text: text.into(),
+            caution: false,
+        }
+    }
+
+    fn caution(self, caution: bool) -> Self {
+        Self { caution, ..self }
+    }
+}
+
+impl Bar {
+    pub fn share(&self) -> f64 {
+        self.parts.iter().map(|(_, share)| share).sum()
+    }
+}

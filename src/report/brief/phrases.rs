@@ -1,0 +1,283 @@
+//! Deployments, loads and quantities in words.
+
+use crate::deployment::{Deployment, Layout, Pool};
+use crate::hardware::Gpu;
+use crate::predict::Estimate;
+use crate::report::columns::Bill;
+use crate::report::text::{figure, grouped, percent, significant};
+use crate::scenario::{Scenario, Targets};
+use crate::serving::{Load, Spread};
+use crate::units::{Seconds, UsdPerHour};
+
+/// One latency of an estimate, as its target sees it.
+#[derive(Clone, Copy)]
+pub struct Judged {
+    pub name: &'static str,
+    /// The mean, or the percentile that the targets apply to.
+    pub value: Seconds,
+    pub mean: Seconds,
+    /// The 80% range of the mean.
+    pub range: Option<(Seconds, Seconds)>,
+    pub target: Option<Seconds>,
+}
+
+/// TTFT, TPOT and end-to-end latency.
+pub fn judged(estimate: &Estimate) -> [Judged; 3] {
+    let Estimate {
+        outcome,
+        targets,
+        uncertainty,
+        ..
+    } = estimate;
+    let judge = |name, spread: &Spread, range, target| Judged {
+        name,
+        value: (targets.percentile.and_then(|at| spread.percentile(at))).unwrap_or(spread.mean),
+        mean: spread.mean,
+        range,
+        target,
+    };
+    [
+        judge("TTFT", &outcome.ttft, Some(uncertainty.ttft), targets.ttft),
+        judge("TPOT", &outcome.tpot, Some(uncertainty.tpot), targets.tpot),
+        judge("end-to-end latency", &outcome.e2e, None, targets.e2e),
+    ]
+}
+
+pub fn statistic(targets: &Targets) -> String {
+    (targets.percentile).map_or("mean".into(), |at| format!("p{at}"))
+}
+
+/// "a mean TTFT of 1.20 s and TPOT of 29.9 ms"
+pub fn latencies(estimate: &Estimate) -> String {
+    let [ttft, tpot, _] = judged(estimate).map(|latency| duration(latency.value));
+    let statistic = statistic(&estimate.targets);
+    format!("a {statistic} TTFT of {ttft} and TPOT of {tpot}")
+}
+
+pub fn duration(time: Seconds) -> String {
+    if time.ms() < 999.5 {
+        format!("{} ms", figure(time.ms()))
+    } else {
+        format!("{} s", figure(time.0))
+    }
+}
+
+/// A target, with no digits added or lost.
+pub fn target(time: Seconds) -> String {
+    if time.0 < 1.0 {
+        format!("{} ms", significant(time.ms(), 9))
+    } else {
+        format!("{} s", significant(time.0, 9))
+    }
+}
+
+pub fn dollars(usd: f64) -> String {
+    if (1.0..100.0).contains(&usd) {
+        format!("${usd:.2}")
+    } else {
+        format!("${}", figure(usd))
+    }
+}
+
+/// Never 0% or 100%: the ranges come from too few runs for that.
+pub fn chance(probability: f64) -> String {
+    match probability {
+        ..0.01 => "<1%".into(),
+        0.99.. => ">99%".into(),
+        _ => percent(probability),
+    }
+}
+
+/// "12% less", or "as much".
+pub fn change(from: f64, to: f64) -> String {
+    let share = to / from - 1.0;
+    let direction = if share < 0.0 { "less" } else { "more" };
+    match share.abs() {
+        ..0.0005 => "as much".into(),
+        size => format!("{} {direction}", fine_percent(size)),
+    }
+}
+
+pub fn fine_percent(share: f64) -> String {
+    if share.abs() < 0.0295 {
+        format!("{:.1}%", share * 100.0)
+    } else {
+        percent(share)
+    }
+}
+
+/// "1 worker", "2 workers"
+pub fn count(number: impl Into<f64>, noun: &str) -> String {
+    let number = number.into();
+    let plural = if number == 1.0 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(number))
+}
+
+/// "a, b and c"
+pub fn list<S: std::borrow::Borrow<str>>(items: &[S]) -> String {
+    match items {
+        [rest @ .., last] if !rest.is_empty() => {
+            format!("{} and {}", rest.join(", "), last.borrow())
+        }
+        _ => items.join(""),
+    }
+}
+
+/// With a capital and a full stop.
+pub fn sentence(text: &str) -> String {
+    let mut letters = text.trim_end_matches('.').chars();
+    let first = letters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(letters).chain(['.']).collect()
+}
+
+pub fn amount(load: Load) -> f64 {
+    match load {
+        Load::Concurrency(users) => users.into(),
+        Load::Rate(rate) => rate.0,
+    }
+}
+
+pub fn load(load: Load) -> String {
+    match load {
+        Load::Concurrency(users) => count(users, "concurrent user"),
+        Load::Rate(rate) => format!("{} requests/s", significant(rate.0, 3)),
+    }
+}
+
+pub fn load_unit(load: Load) -> &'static str {
+    match load {
+        Load::Concurrency(_) => "users",
+        Load::Rate(_) => "req/s",
+    }
+}
+
+pub fn throughput(estimate: &Estimate) -> String {
+    figure(estimate.outcome.output_tokens_per_s.0)
+}
+
+pub fn gpu(gpu: &Gpu) -> String {
+    match gpu.like {
+        None => gpu.name.to_uppercase(),
+        Some(_) => gpu.name.clone(),
+    }
+}
+
+/// "8 B200"
+pub fn hardware(deployment: &Deployment) -> String {
+    format!("{} {}", grouped(deployment.gpus()), gpu(&deployment.gpu))
+}
+
+/// "tp2 dp4 ep8", without the degrees that are 1.
+pub fn layout(Layout { tp, dp, pp, ep }: Layout) -> String {
+    let degrees = [("tp", tp), ("dp", dp), ("ep", ep), ("pp", pp)].into_iter();
+    let split = degrees.filter(|(_, degree)| *degree > 1);
+    let words = Vec::from_iter(split.map(|(name, degree)| format!("{name}{degree}")));
+    if words.is_empty() {
+        "tp1".into()
+    } else {
+        words.join(" ")
+    }
+}
+
+fn sides(deployment: &Deployment, side: impl Fn(Pool) -> String) -> String {
+    let pools = deployment.prefill.into_iter().chain([deployment.pool]);
+    Vec::from_iter(pools.map(side)).join(" → ")
+}
+
+/// "2×tp2 → 1×dp4 ep4", for one of so many replicas.
+pub fn pools(deployment: &Deployment, replicas: u32) -> String {
+    sides(deployment, |pool| {
+        format!("{}×{}", pool.workers / replicas, layout(pool.layout))
+    })
+}
+
+pub fn types(deployment: &Deployment) -> String {
+    format!("{}/{}", deployment.weights, deployment.kv)
+}
+
+/// What sets one kind of deployment apart from another, whatever its size.
+pub fn shape(deployment: &Deployment) -> String {
+    let layouts = sides(deployment, |pool| layout(pool.layout));
+    let Deployment {
+        engine, weights, ..
+    } = deployment;
+    format!("{} {layouts}, {weights}", engine.name)
+}
+
+/// "sglang 2×tp4, fp8/fp8"
+pub fn label(deployment: &Deployment) -> String {
+    let (pools, types) = (pools(deployment, 1), types(deployment));
+    format!("{} {pools}, {types}", deployment.engine.name)
+}
+
+/// "2 sglang workers (tp4) with fp8 weights and fp8 cache", for one of so many replicas.
+pub fn workers(deployment: &Deployment, replicas: u32) -> String {
+    let side = |pool: Pool, role: &str| {
+        let workers = count(pool.workers / replicas, &format!("{role} worker"));
+        format!("{workers} ({})", layout(pool.layout))
+    };
+    let engine = &deployment.engine.name;
+    let sides = match deployment.prefill {
+        None => side(deployment.pool, engine),
+        Some(prefill) => format!(
+            "{} and {}",
+            side(prefill, &format!("{engine} prefill")),
+            side(deployment.pool, "decode")
+        ),
+    };
+    let Deployment { weights, kv, .. } = deployment;
+    format!("{sides} with {weights} weights and {kv} cache")
+}
+
+pub fn models(scenario: &Scenario, winner: Option<&Estimate>) -> String {
+    match scenario.vary.iter().find(|axis| axis.key == "model") {
+        Some(axis) if axis.values.len() > 3 => count(axis.values.len() as f64, "model"),
+        Some(axis) => list(&axis.values),
+        None => (winner.map(|winner| winner.deployment.model.name.clone()))
+            .or(scenario.model.clone())
+            .unwrap_or_default(),
+    }
+}
+
+/// The traffic, targets and prices that hold for the whole answer.
+pub fn question(scenario: &Scenario) -> Vec<String> {
+    let targets = &scenario.targets;
+    let tokens = |length: Option<u32>, what: &str| length.map(|n| format!("{} {what}", grouped(n)));
+    let limit = |name: &str, time: Option<Seconds>| {
+        time.map(|time| format!("{} {name} ≤ {}", statistic(targets), target(time)))
+    };
+    let price = |(gpu, usd): &(String, UsdPerHour)| format!("{gpu} at {} an hour", dollars(usd.0));
+    let prices = Vec::from_iter(scenario.price.iter().map(price));
+    #[rustfmt::skip]
+    let parts = [
+        ("trace", scenario.trace.as_ref().map(|path| format!("trace {}", path.display()))),
+        ("input_tokens", tokens(scenario.input_tokens, "tokens in")),
+        ("output_tokens", tokens(scenario.output_tokens, "tokens out")),
+        ("length_floor", scenario.length_floor.map(|floor| format!("lengths from {}", percent(floor)))),
+        ("shared_prefix_tokens", tokens(scenario.shared_prefix_tokens, "tokens shared")),
+        ("accept_rate", scenario.accept_rate.map(|rate| format!("{} of drafts accepted", percent(rate)))),
+        ("burstiness", scenario.burstiness.map(|shape| format!("burstiness {shape}"))),
+        ("requests", tokens(scenario.requests, "requests from a cold start")),
+        ("ttft", limit("TTFT", targets.ttft)),
+        ("tpot", limit("TPOT", targets.tpot)),
+        ("e2e", limit("end to end", targets.e2e)),
+        ("confidence", targets.confidence.map(|level| format!("{} confidence", percent(level)))),
+        ("gpus", scenario.gpus.map(|gpus| format!("up to {}", count(gpus, "GPU")))),
+        ("headroom", scenario.headroom.map(|share| format!("{} headroom", percent(share)))),
+        ("price", (!prices.is_empty()).then(|| prices.join(", "))),
+        ("calibration", scenario.calibration.as_ref().map(|path| format!("calibration {}", path.display()))),
+    ];
+    let fields = scenario.gpu_fields.iter();
+    let fields = fields.map(|(field, value)| (*field, Some(format!("{field} {value}"))));
+    (parts.into_iter().chain(fields))
+        .filter(|(key, _)| scenario.vary.iter().all(|axis| axis.key != *key))
+        .filter_map(|(_, words)| words)
+        .collect()
+}
+
+pub fn cost(bill: Bill) -> Option<String> {
+    let (hourly, per_million) = (dollars(bill.per_hour()?.0), dollars(bill.per_million()?));
+    Some(format!(
+        "{hourly} an hour, or {per_million} for a million output tokens"
+    ))
+}

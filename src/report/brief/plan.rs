@@ -1,0 +1,210 @@
+//! The brief of a capacity plan.
+
+use super::charts::{Chart, MOST_SERIES, Point, Rule, Series};
+use super::listing::{Cell, Listing, Need};
+use super::phrases::{self, amount, change, count, dollars};
+use super::sweep::{self, Metric, Subject};
+use super::{Block, Brief, Fact, Medium, Section, assurance, detail};
+use crate::error::Result;
+use crate::report::rows::Entry;
+use crate::report::text::{figure, grouped, percent};
+use crate::scenario::Scenario;
+use crate::search::{Fleet, Sweep};
+
+const HOURS_A_MONTH: f64 = 730.0;
+
+const HOURLY: Metric = Metric {
+    name: "dollars an hour",
+    value: |_, bill| Some(bill.per_hour()?.0),
+    show: dollars,
+    more_is_better: false,
+};
+
+pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result<Brief> {
+    if !plan.axes.is_empty() {
+        let subject = Subject {
+            lead: "the best fleet takes",
+            metrics: vec![HOURLY, Metric::GPUS, Metric::PER_MILLION],
+            results,
+            plotted: true,
+        };
+        return sweep::brief(plan, &subject, medium);
+    }
+    let cell = plan.cells.first();
+    let fleets = cell.map(|cell| &cell.rows[..]).unwrap_or_default();
+    let Some(best) = fleets.first() else {
+        return Ok(Brief::infeasible(cell.and_then(|cell| cell.why.as_ref())));
+    };
+    let (ranking, about) = (ranking(fleets), about(best, scenario));
+    let trust = trust(best);
+    let sections = match medium {
+        Medium::Terminal => vec![ranking, about, trust, detail::launch(&best.estimate)],
+        Medium::Page => {
+            let (curves, details) = (cost_curves(fleets), detail::ranks(fleets)?);
+            vec![trust, about, curves, ranking, details]
+        }
+    };
+    Ok(Brief {
+        headline: headline(best),
+        figures: assurance::figures(&best.estimate, best.bill()),
+        sections,
+        ..Brief::default()
+    })
+}
+
+fn headline(fleet: &Fleet) -> String {
+    let deployment = &fleet.estimate.deployment;
+    let cost = phrases::cost(fleet.bill()).map(|cost| format!(" It costs {cost}."));
+    let spares = (fleet.spares > 0).then(|| format!(" ({} spare)", fleet.spares));
+    format!(
+        "To serve {} for {}, run {} {} on {}: {}{}, each {}.{}",
+        deployment.model.name,
+        phrases::load(fleet.demand),
+        grouped(fleet.gpus),
+        phrases::gpu(&deployment.gpu),
+        count(fleet.nodes, "node"),
+        count(fleet.replicas, "replica"),
+        spares.unwrap_or_default(),
+        phrases::workers(deployment, fleet.live_replicas()),
+        cost.unwrap_or_default(),
+    )
+}
+
+fn results(listing: &mut Listing<Fleet>) {
+    listing.fleet();
+    listing.latency();
+    listing.cost(Need::Always);
+}
+
+fn ranking(fleets: &[Fleet]) -> Section {
+    let mut listing = Listing::new(fleets.iter().map(Some));
+    listing.ranks((1..).map(Some));
+    listing.deployment(&[]);
+    results(&mut listing);
+    listing.backing();
+    let gaps = fleets
+        .iter()
+        .enumerate()
+        .map(|(place, fleet)| Cell::text(gap(&fleets[0], fleet)).filter(|_| place > 0));
+    listing.cells("why it lost", Need::PageOnly, gaps);
+    let legend = listing.legend() + " Layouts are of one replica. Latency is with spares down.";
+    let table = Block::Table(listing.table(true, true));
+    Section::new("Ranking", [table, Block::Aside(legend)])
+}
+
+fn gap(best: &Fleet, other: &Fleet) -> String {
+    match best.bill().per_hour().zip(other.bill().per_hour()) {
+        Some((best, other)) if other > best => format!("costs {}", change(best.0, other.0)),
+        None if other.gpus > best.gpus => count(other.gpus - best.gpus, "more GPU"),
+        _ => "only on a tie-break".into(),
+    }
+}
+
+fn about(fleet: &Fleet, scenario: &Scenario) -> Section {
+    let estimate = &fleet.estimate;
+    let down = (fleet.spares > 0).then(|| format!(" with {} down", count(fleet.spares, "replica")));
+    let down = down.unwrap_or_default();
+    let capacity = format!(
+        "Up to {} within the targets{down}; the demand uses {} of it.",
+        phrases::load(fleet.capacity),
+        percent(fleet.utilisation)
+    );
+    let headroom = scenario.headroom.filter(|share| *share > 0.0);
+    let headroom = headroom.map(|share| format!(" ({} headroom)", percent(share)));
+    let latency = format!(
+        "{} at {}{}{down}",
+        phrases::latencies(estimate),
+        phrases::load(estimate.load),
+        headroom.unwrap_or_default()
+    );
+    let monthly = fleet.bill().per_hour().map(|hourly| {
+        let monthly = dollars(hourly.0 * HOURS_A_MONTH);
+        Fact::new(
+            "Cost",
+            format!("{monthly} a month of {HOURS_A_MONTH} hours."),
+        )
+    });
+    let facts = [
+        Fact::new("Capacity", capacity),
+        Fact::new("Latency", phrases::sentence(&latency)),
+    ];
+    let settings = detail::settings(estimate).into_iter().take(1);
+    let facts = facts.into_iter().chain(monthly).chain(settings);
+    Section::new("About the winner", Block::facts(facts))
+}
+
+fn trust(Fleet { estimate, .. }: &Fleet) -> Section {
+    let probability = estimate.uncertainty.meet_probability.unwrap_or(1.0);
+    let remark = if probability < assurance::COMFORTABLE && estimate.targets.confidence.is_none() {
+        "The smallest fleet sits close to its targets; --confidence 0.9 sizes a safer one."
+    } else {
+        ""
+    };
+    let facts = (assurance::range(estimate).into_iter())
+        .chain(assurance::meets(estimate, remark))
+        .chain([assurance::evidence(estimate)])
+        .chain(assurance::uncovered(estimate));
+    Section::new("How sure this is", Block::facts(facts))
+}
+
+/// What each fleet would cost at up to twice the demand, in whole replicas.
+fn cost_curves(fleets: &[Fleet]) -> Section {
+    const MOST_CURVES: usize = MOST_SERIES / 2;
+    let best = &fleets[0];
+    let priced = fleets.iter().all(|fleet| fleet.estimate.price.is_some());
+    let curve = |(rank, fleet)| cost_curve(rank, fleet, priced);
+    let chart = Chart {
+        x_label: format!("demand, {}", phrases::load_unit(best.demand)),
+        y_label: if priced { HOURLY } else { Metric::GPUS }.name.into(),
+        series: (1..).zip(fleets).take(MOST_CURVES).map(curve).collect(),
+        rule: Some(Rule {
+            x: amount(best.demand),
+            label: format!("demand, {}", phrases::load(best.demand)),
+            shade: None,
+        }),
+    };
+    let caveat = "Only the marked points are searched. The steps scale each fleet by its capacity \
+                  for one replica; --vary request_rate=... searches every demand.";
+    let blocks = [Block::Chart(chart), Block::Aside(caveat.into())];
+    Section::new("Cost as demand grows", blocks)
+}
+
+fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
+    const MOST_STEPS: u32 = 40;
+    let (live, demand) = (fleet.live_replicas(), amount(fleet.demand));
+    let headroom = amount(fleet.estimate.load) / demand;
+    let each = amount(fleet.capacity) / headroom / f64::from(live);
+    let price = fleet.estimate.price.filter(|_| priced);
+    let point = |x: f64, replicas: u32, marked: bool| {
+        let replicas = replicas + fleet.spares;
+        let gpus = f64::from(replicas) * f64::from(fleet.replica_gpus);
+        let hourly = price.map(|price| price.0 * gpus);
+        let tip = [
+            format!("{} {}", figure(x), phrases::load_unit(fleet.demand)),
+            format!("{}, {}", count(replicas, "replica"), count(gpus, "GPU")),
+        ];
+        let cost = hourly.map(|usd| format!("{} an hour", dollars(usd)));
+        Point {
+            x,
+            y: hourly.unwrap_or(gpus),
+            band: None,
+            marked,
+            tip: tip.into_iter().chain(cost).collect(),
+        }
+    };
+    let mut points = vec![point(demand, live, true)];
+    let sizes = (1..=2 * live).step_by((2 * live).div_ceil(MOST_STEPS) as usize);
+    for replicas in sizes {
+        let (from, to) = (f64::from(replicas - 1) * each, f64::from(replicas) * each);
+        let ends = [from, to.min(2.0 * demand)].into_iter();
+        let ends = ends.filter(|_| from < 2.0 * demand);
+        points.extend(ends.map(|x| point(x, replicas, false)));
+    }
+    points.sort_by(|a, b| a.y.total_cmp(&b.y).then(a.x.total_cmp(&b.x)));
+    let deployment = &fleet.estimate.deployment;
+    let (gpu, shape) = (phrases::gpu(&deployment.gpu), phrases::shape(deployment));
+    Series {
+        name: format!("{rank}. {gpu} {shape}"),
+        points,
+    }
+}

@@ -1,0 +1,255 @@
+//! A brief as text for a terminal.
+
+use textwrap::core::display_width;
+
+use super::brief::{Bars, Block, Brief, Chart, Fact, Grid, Need, Table};
+use super::plot::Plot;
+use super::text::{self, WIDTH, clean, percent};
+
+const GAP: usize = 2;
+
+#[derive(Clone, Copy)]
+enum Style {
+    Bold = 1,
+    Dim = 2,
+    Good = 32,
+    Caution = 33,
+    Heading = 36,
+}
+
+pub struct Terminal {
+    pub colour: bool,
+}
+
+impl Terminal {
+    pub fn render(&self, brief: &Brief) -> String {
+        let mut out = self.paint(Style::Bold, &text::prose(&brief.headline));
+        if !brief.question.is_empty() {
+            // Lines break between the parts, never within one.
+            let parts = brief
+                .question
+                .iter()
+                .map(|part| part.replace(' ', "\u{a0}"));
+            let question = text::prose(&Vec::from_iter(parts).join(" · "));
+            out += &self.paint(Style::Dim, &question.replace('\u{a0}', " "));
+        }
+        for section in &brief.sections {
+            out += &format!("\n{}\n", self.paint(Style::Heading, section.title));
+            let blocks = section.views.iter().take(1).flat_map(|view| &view.blocks);
+            for (index, block) in blocks.enumerate() {
+                if index > 0 && !matches!(block, Block::Aside(_)) {
+                    out.push('\n');
+                }
+                out += &self.block(block);
+            }
+        }
+        out
+    }
+
+    fn block(&self, block: &Block) -> String {
+        match block {
+            Block::Prose(words) => text::prose(words),
+            Block::Aside(words) => self.paint(Style::Dim, &text::prose(words)),
+            Block::Facts(facts) => self.facts(facts),
+            Block::Table(table) => self.table(table),
+            Block::Bars(bars) => self.bars(bars),
+            Block::Chart(chart) => self.chart(chart),
+            Block::Grid(tiles) => grid(tiles),
+            Block::Command(line) | Block::File { text: line, .. } => command(line),
+        }
+    }
+
+    /// Styles each line by itself, so that a pager can start anywhere.
+    fn paint(&self, style: Style, text: &str) -> String {
+        if !self.colour {
+            return text.to_owned();
+        }
+        let styled = |line: &str| match line {
+            "" => String::new(),
+            _ => format!("\x1b[{}m{line}\x1b[0m", style as u8),
+        };
+        Vec::from_iter(text.split('\n').map(styled)).join("\n")
+    }
+
+    fn facts(&self, facts: &[Fact]) -> String {
+        let widest = facts.iter().map(|fact| fact.label.len()).max();
+        let width = widest.unwrap_or(0) + GAP;
+        let line = |fact: &Fact| {
+            let text = text::hanging(&format!("{:width$}", fact.label), &fact.text);
+            let style = if fact.caution {
+                Style::Caution
+            } else {
+                Style::Bold
+            };
+            text.replacen(&fact.label, &self.paint(style, &fact.label), 1)
+        };
+        facts.iter().map(line).collect()
+    }
+
+    fn table(&self, table: &Table) -> String {
+        let shown = table.columns.iter().filter(|c| c.need != Need::PageOnly);
+        let mut columns = Vec::from_iter(shown.map(|column| {
+            let cells = column.cells.iter().map(|cell| cell.text.as_str());
+            let widest = cells.chain(column.header.lines()).map(display_width).max();
+            (column, widest.unwrap_or(0) + GAP)
+        }));
+        while columns.iter().map(|(_, width)| width).sum::<usize>() > WIDTH + GAP
+            && let Some(spare) = columns.iter().position(|(c, _)| c.need == Need::IfRoom)
+        {
+            columns.remove(spare);
+        }
+        let headers = Vec::from_iter(columns.iter().map(|(column, _)| &column.header));
+        let row = |row: usize| columns.iter().map(move |(c, _)| c.cells[row].text.clone());
+        let rows = Vec::from_iter((0..table.height()).map(|index| row(index).collect()));
+        let text = text::table(&headers, &rows);
+        let winner = text
+            .lines()
+            .skip_while(|line| !line.starts_with('─'))
+            .nth(1);
+        match winner.filter(|_| table.first_wins) {
+            Some(line) => text.replacen(line, &self.paint(Style::Good, line), 1),
+            None => text,
+        }
+    }
+
+    fn bars(&self, Bars { title, bars }: &Bars) -> String {
+        const LONGEST: f64 = 30.0;
+        let label_width = bars.iter().map(|bar| bar.label.len()).max().unwrap_or(0);
+        let label_width = label_width.min(WIDTH / 2);
+        let lines = bars.iter().map(|bar| {
+            let (label, amount, share) = (clean(&bar.label), &bar.amount, percent(bar.share()));
+            let blocks = "█".repeat((bar.share() * LONGEST).round() as usize);
+            let line =
+                format!("  {label:label_width$.label_width$} {amount:>10} {share:>4} {blocks}");
+            line.trim_end().to_owned() + "\n"
+        });
+        self.paint(Style::Bold, &text::prose(title)) + &lines.collect::<String>()
+    }
+
+    /// Lines of dots cannot be told apart, so only the first series gets one, unless all are marked.
+    fn chart(&self, chart: &Chart) -> String {
+        let points = || chart.series.iter().flat_map(|series| &series.points);
+        let all_marked = points().all(|point| point.marked);
+        let mut plot = Plot {
+            x_label: &chart.x_label,
+            y_label: &chart.y_label,
+            ..Plot::default()
+        };
+        let mut legend = Vec::new();
+        for (index, (series, digit)) in chart.series.iter().zip('1'..='9').enumerate() {
+            let mark = if chart.series.len() == 1 {
+                '●'
+            } else {
+                digit
+            };
+            let marked = series.points.iter().filter(|point| point.marked);
+            plot.marks.extend(marked.map(|at| (mark, (at.x, at.y))));
+            if index == 0 || all_marked {
+                let line = series.points.iter().map(|at| (at.x, at.y));
+                plot.lines.push(line.collect());
+            }
+            if chart.rule.is_none() && all_marked && chart.series.len() > 1 {
+                legend.push(format!("{mark}: {}.", series.name));
+            }
+        }
+        if !all_marked {
+            legend.push("Marks are ranked rows; the curve is the winner at other loads.".into());
+        }
+        if let Some(rule) = &chart.rule {
+            plot.rule = Some(rule.x);
+            legend.push(format!("┊ is the {}.", rule.label));
+        }
+        let legend = (!legend.is_empty()).then(|| text::prose(&legend.join(" ")));
+        plot.render() + &self.paint(Style::Dim, &legend.unwrap_or_default())
+    }
+}
+
+/// Cut into as many tables as the width needs.
+fn grid(grid: &Grid) -> String {
+    let tiles = || grid.rows.iter().flat_map(|(_, tiles)| tiles);
+    let letter_width = tiles().map(|tile| tile.letter.len()).max().unwrap_or(0);
+    let widths = tiles().map(|tile| tile.text.len() + 1 + letter_width);
+    let headers = grid.headers.iter().map(|header| display_width(header));
+    let width = widths.chain(headers).max().unwrap_or(0) + GAP;
+    let corner = format!("{} \\ {}", grid.down, grid.across);
+    let labels = grid.rows.iter().map(|(label, _)| display_width(label));
+    let room = WIDTH.saturating_sub(labels.fold(corner.len(), usize::max));
+    let at_once = (room / width).max(1);
+    let parts = grid
+        .headers
+        .chunks(at_once)
+        .enumerate()
+        .map(|(part, headers)| {
+            let rows = grid.rows.iter().map(|(label, tiles)| {
+                let tiles = tiles.iter().skip(part * at_once).take(at_once);
+                let tiles =
+                    tiles.map(|tile| format!("{} {:letter_width$}", tile.text, tile.letter));
+                [label.clone()].into_iter().chain(tiles).collect()
+            });
+            let headers = Vec::from_iter([&corner].into_iter().chain(headers));
+            text::table(&headers, &Vec::from_iter(rows))
+        });
+    text::prose(&grid.title) + &Vec::from_iter(parts).join("\n")
+}
+
+/// A shell command on continued lines, which a shell reads as the same words.
+pub(super) fn command(line: &str) -> String {
+    const ROOM: usize = WIDTH - 3;
+    let line = clean(line);
+    let mut out = String::new();
+    let mut column = 0;
+    for (index, option) in options(&line).into_iter().enumerate() {
+        if index > 0 {
+            let wraps = column + 1 + option.len() > ROOM;
+            out += if wraps { " \\\n  " } else { " " };
+            column = if wraps { 2 } else { column + 1 };
+        }
+        for (letter, quoting) in option {
+            if column >= ROOM && quoting != Quoting::Escaped {
+                // A backslash continues a line everywhere but inside single quotes.
+                let quote = if quoting == Quoting::Single { "'" } else { "" };
+                out += &format!("{quote}\\\n{quote}");
+                column = quote.len();
+            }
+            out.push(letter);
+            column += display_width(letter.encode_utf8(&mut [0; 4]));
+        }
+    }
+    out + "\n"
+}
+
+/// How a shell would read the next character.
+#[derive(Clone, Copy, PartialEq)]
+enum Quoting {
+    Bare,
+    Single,
+    Double,
+    Escaped,
+}
+
+/// The command cut before each option, so that a flag stays with its value.
+fn options(line: &str) -> Vec<Vec<(char, Quoting)>> {
+    use Quoting::{Bare, Double, Escaped, Single};
+    let (mut options, mut option) = (Vec::new(), Vec::new());
+    let (mut quoting, mut before_escape) = (Bare, Bare);
+    for (at, letter) in line.char_indices() {
+        if quoting == Bare && line[at..].starts_with(" -") {
+            options.push(std::mem::take(&mut option));
+            continue;
+        }
+        option.push((letter, quoting));
+        quoting = match (quoting, letter) {
+            (Escaped, _) => before_escape,
+            (Bare | Double, '\\') => {
+                before_escape = quoting;
+                Escaped
+            }
+            (Bare, '\'') => Single,
+            (Bare, '"') => Double,
+            (Single, '\'') | (Double, '"') => Bare,
+            _ => quoting,
+        };
+    }
+    options.push(option);
+    options
+}
