@@ -88,6 +88,12 @@ impl Import {
                 _ => Err(Error::input("a model file is TOML; --format needs --out")),
             };
         };
+        if path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+        {
+            return Err(Error::in_file(path, "a model file is TOML, not JSON"));
+        }
         if !self.force && holds_other_text(path, &toml) {
             return Err(Error::in_file(path, "exists; --force replaces it"));
         }

@@ -5,6 +5,7 @@ use include_dir::{Dir, File, include_dir};
 use super::document::Document;
 use super::{Checkpoint, Model};
 use crate::error::{Error, Result};
+use crate::files::excerpt;
 
 static FILES: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/models");
 
@@ -41,7 +42,7 @@ pub(super) fn unknown(name: &str) -> Error {
         Err(error) => return error,
     };
     let ids = entries.iter().flat_map(Entry::names);
-    let wanted = short_name(name).to_lowercase();
+    let wanted = excerpt(short_name(name)).to_lowercase();
     let likeness = |id: &&str| {
         let short = short_name(id).to_lowercase();
         let completes = f64::from(u8::from(short.starts_with(&wanted)));

@@ -1,5 +1,5 @@
-use super::*;
-use crate::precision::Quant;
+use crate::model::{Model, Part, catalogue};
+use crate::precision::{Quant, Weights};
 
 fn load(name: &str) -> Model {
     Model::load(name).unwrap()
