@@ -1,4 +1,5 @@
 //! What the crate's own benchmarks need. Not a stable interface.
 
+pub use crate::model::Model;
 pub use crate::scenario::{Library, Question};
 pub use crate::serving::{Batch, Ranks, StepCost};

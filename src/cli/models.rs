@@ -23,6 +23,7 @@ Examples:
   inferplan models import Qwen/Qwen3-4B --out qwen3-4b.toml
   inferplan models import qwen3-32b --name me/wider-qwen --out wider.toml";
 
+/// List the catalogue, show a model, or write one as a file
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {

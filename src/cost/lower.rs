@@ -357,7 +357,7 @@ impl<'a> Lowering<'a> {
         if self.kind == PassKind::Draft && !checkpoint.draft_quantised {
             Quant::Bf16
         } else {
-            checkpoint.quant(part)
+            checkpoint.timed_as(part)
         }
     }
 

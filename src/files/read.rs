@@ -7,6 +7,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::limits;
 
 /// A file above `most_bytes` is refused, as is a pipe or device that runs past it.
 pub fn read_bytes(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
@@ -50,6 +51,11 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str, newest_format: u
         format: Option<std::num::NonZeroU32>,
     }
 
+    if text.len() > limits::TOML_BYTES {
+        let limit = limits::TOML_BYTES >> 20;
+        let cause = format!("is larger than the limit of {limit} MiB");
+        return Err(Error::in_file(path, cause));
+    }
     let malformed = |cause| toml_error(path, text, &cause);
     let versioned: Versioned = toml::from_str(text).map_err(malformed)?;
     match versioned.format {

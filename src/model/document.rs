@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::check::check_id;
+use super::check::{check_id, within};
 use super::checkpoint::Shares;
 use super::{Block, Checkpoint, Layers, Model, Part};
 use crate::error::{Error, Result};
@@ -13,6 +13,7 @@ use crate::files;
 use crate::precision::{Quant, StateType};
 
 const FORMAT: u32 = 1;
+const CHECKPOINTS: u64 = 256;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -114,6 +115,8 @@ impl Document {
             check_id(&self.name).map_err(|error| error.at("name"))?;
             return Ok(vec![Checkpoint::published(&self.name, [], false)]);
         }
+        let count = self.checkpoints.len() as u64;
+        within("the number of checkpoints", count, CHECKPOINTS)?;
         let parts = model.parts();
         let build = |(index, entry): (usize, &CheckpointEntry)| {
             let place = |error: Error| error.at(format!("checkpoint {}", index + 1));

@@ -16,25 +16,22 @@ pub fn parse(text: &str) -> Result<Object> {
     }
 }
 
-/// Each non-finite number becomes an empty list of the same length, which no size accepts.
+/// Puts quotes around each non-finite number.
 fn without_non_finite(text: &str) -> String {
-    const STAND_INS: [(&str, &str); 3] = [
-        ("-Infinity", "[       ]"),
-        ("Infinity", "[      ]"),
-        ("NaN", "[ ]"),
-    ];
+    const WORDS: [&str; 3] = ["-Infinity", "Infinity", "NaN"];
     let mut plain = String::with_capacity(text.len());
     let (mut quoted, mut escaped) = (false, false);
     let mut rest = text;
     while let Some(letter) = rest.chars().next() {
-        let mut taken = &rest[..letter.len_utf8()];
-        if !quoted && let Some((_, list)) = STAND_INS.iter().find(|(w, _)| rest.starts_with(w)) {
-            taken = list;
+        if !quoted && let Some(word) = WORDS.into_iter().find(|word| rest.starts_with(word)) {
+            plain.extend(["\"", word, "\""]);
+            rest = &rest[word.len()..];
+            continue;
         }
         quoted ^= letter == '"' && !escaped;
         escaped = letter == '\\' && !escaped;
-        plain.push_str(taken);
-        rest = &rest[taken.len()..];
+        plain.push(letter);
+        rest = &rest[letter.len_utf8()..];
     }
     plain
 }

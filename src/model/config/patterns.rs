@@ -5,11 +5,11 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::files::excerpt;
-use crate::model::check::within;
 
-const EXPRESSION_BYTES: usize = 256 << 10;
-/// The most wildcards or expressions, times the layers that they are tried on.
-const TRIALS: u64 = 500_000;
+const EXPRESSION_LETTERS: usize = 65_536;
+/// Every pattern is tried on every layer, so the layers share these two allowances.
+const WILDCARDS: usize = 500_000;
+const COMPILED_BYTES: usize = 16 << 20;
 /// Vision-language checkpoints put this before or after `model.`.
 const WRAPPER: &str = "language_model.";
 
@@ -37,16 +37,13 @@ impl<T: Copy> Patterns<T> {
                 paths.insert(pattern.replace(WRAPPER, ""), *value);
             }
         }
-        let letters: usize = expressions.iter().map(String::len).sum();
-        let stars = patterns
-            .iter()
-            .flat_map(|(text, _)| text.as_ref().matches('*'));
-        let trials = (1 + stars.count() + letters) * layers;
-        let what = "the wildcards and letters of expressions, times the layers,";
-        within(what, trials as u64, TRIALS)?;
+        let stars = patterns.iter().flat_map(|(p, _)| p.as_ref().matches('*'));
+        at_most("wildcards", stars.count(), WILDCARDS / layers)?;
+        let letters = expressions.iter().map(String::len).sum();
+        at_most("letters of `re:` patterns", letters, EXPRESSION_LETTERS)?;
         let expressions = RegexSetBuilder::new(expressions)
             .unicode(false)
-            .size_limit(EXPRESSION_BYTES)
+            .size_limit(COMPILED_BYTES / layers.max(16))
             .build()
             .map_err(|cause| {
                 let cause = cause.to_string();
@@ -96,6 +93,15 @@ impl<T: Copy> Patterns<T> {
         let index = spellings.iter().find_map(first_match)?;
         Some(self.expression_values[index])
     }
+}
+
+fn at_most(what: &str, count: usize, most: usize) -> Result<()> {
+    if count <= most {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "the quantisation has {count} {what}; the limit for this model is {most}"
+    )))
 }
 
 fn with_parents(path: &str) -> impl Iterator<Item = &str> {

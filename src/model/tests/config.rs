@@ -198,7 +198,7 @@ fn pythons_non_finite_numbers_are_read_but_are_no_sizes() {
     let text = adding(r#""note":"\\\" NaN é","limits":[-Infinity,Infinity,NaN]"#);
     assert_eq!(read_text(&text, None).unwrap(), model(&dense()));
     let message = read_text(&adding(r#""head_dim":NaN"#), None).unwrap_err();
-    assert!(message.to_string().contains("`head_dim` must be"));
+    assert!(message.to_string().contains(r#"not "NaN""#));
 }
 
 #[test]

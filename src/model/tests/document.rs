@@ -61,7 +61,11 @@ fn a_written_model_reads_back() {
 #[test]
 fn a_bad_file_is_refused_with_the_cause() {
     let nested = format!("hidden = {}", "[".repeat(100_000));
+    let many = "[[checkpoints]]\nid = \"a/b\"\n".repeat(256) + "[[checkpoints]]";
+    let large = format!("x = [{}]", "{a=0},".repeat(400_000));
     for (from, to, cause) in [
+        ("hidden = 100", large.as_str(), "limit of 2 MiB"),
+        ("[[checkpoints]]", many.as_str(), "from 1 to 256"),
         ("format = 1", "format = 2", "newer"),
         ("hidden = 100", "hiden = 100", "line 3"),
         ("hidden = 100", "hidden = 0", "`hidden` must be from 1"),

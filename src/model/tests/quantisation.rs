@@ -152,6 +152,9 @@ fn a_quantisation_that_cannot_be_read_is_never_taken_for_bf16() {
         let message = refusal(&quantised(dense(), scheme));
         assert!(message.contains(cause), "{message}");
     }
+    let deep = with(dense(), json!({"num_hidden_layers": 4096}));
+    let slow = ignoring(json!(["re:(.*){200}(.?){300}x"]));
+    assert!(refusal(&quantised(deep, slow)).contains("size limit"));
     let broken = read_text(&dense().to_string(), Some("{")).unwrap_err();
     assert!(broken.to_string().starts_with("hf_quant_config.json: "));
 }
