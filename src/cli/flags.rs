@@ -19,8 +19,8 @@ pub type CalibrateFlags = Flags<{ Task::Calibrate as usize }>;
 pub struct Flags<const TASK: usize>(Given);
 
 impl<const TASK: usize> Flags<TASK> {
-    pub fn scenario(&self, context: &Context) -> Result<Scenario> {
-        self.0.scenario(context)
+    pub fn scenario(&self, _context: &Context) -> Result<Scenario> {
+        self.0.scenario()
     }
 }
 
@@ -88,7 +88,7 @@ impl Given {
         }
     }
 
-    fn scenario(&self, context: &Context) -> Result<Scenario> {
+    fn scenario(&self) -> Result<Scenario> {
         let mut scenario = self.read_file()?;
         let varied = self
             .axes
@@ -104,16 +104,8 @@ impl Given {
             scenario.make_way_for(key);
         }
         for (key, texts) in &self.values {
-            let values = Vec::from_iter(texts.iter().flat_map(|text| key.split(text)));
-            let set = key.set(&mut scenario, &values);
+            let set = key.set_from_flags(&mut scenario, texts);
             set.map_err(|error| error.at(format!("--{}", key.flag())))?;
-            if varied.iter().any(|other| other.name == key.name) {
-                context.warn(format!(
-                    "--vary {} takes the place of --{}",
-                    key.name,
-                    key.flag()
-                ));
-            }
         }
         for axis in &self.axes {
             scenario.vary_by(axis).map_err(|error| error.at("--vary"))?;

@@ -35,6 +35,14 @@ pub fn result_names() -> impl Iterator<Item = &'static str> {
     RESULTS.iter().map(|(name, _)| *name)
 }
 
+/// Whether a column of some answer's rows is no key of a scenario.
+pub fn is_result(column: &str) -> bool {
+    let names = result_names().chain(FLEET.iter().map(|(name, _)| *name));
+    names
+        .chain(["rank", "near_tie", "why"])
+        .any(|name| name == column)
+}
+
 #[rustfmt::skip]
 pub(super) const DEPLOYMENT: Columns<Deployment> = &[
     ("model", |d| d.model.name.as_str().into()),

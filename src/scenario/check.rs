@@ -164,6 +164,16 @@ impl Scenario {
         self.check_complete(task)?;
         self.check_useful(task)?;
         warnings.extend(self.check_prices(task, library)?);
+        for axis in self
+            .vary
+            .iter()
+            .filter(|axis| axis.key != "price" && self.is_set(axis.key))
+        {
+            warnings.push(format!(
+                "`{}` is varied, so its own value is not used",
+                axis.key
+            ));
+        }
         let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
         if self.gives("seed") && !simulates.iter().any(|key| self.gives(key)) {
             warnings
@@ -245,7 +255,7 @@ impl Scenario {
         {
             let mut cell = self.clone();
             for value in &axis.values {
-                cell.set(axis.key, value)?;
+                cell.set_varied(axis, value)?;
                 warnings.extend_from_slice(library.predictor(&cell)?.tables().warnings());
             }
         }
@@ -272,7 +282,24 @@ impl Scenario {
             by_cost && !self.gives("price"),
             "ranking by cost needs `price`, such as h100=2.50",
         )?;
-        if self.price.is_empty() || self.axis("price").is_some() {
+        if let Some(axis) = self.axis("price") {
+            let base = Self {
+                vary: self
+                    .vary
+                    .iter()
+                    .filter(|other| matches!(other.key, "gpu" | "rank_by"))
+                    .cloned()
+                    .collect(),
+                ..self.clone()
+            };
+            for value in &axis.values {
+                let mut cell = base.clone();
+                cell.set_varied(axis, value)?;
+                cell.check_prices(task, library)?;
+            }
+            return Ok(Vec::new());
+        }
+        if self.price.is_empty() {
             return Ok(Vec::new());
         }
         let gpus = self.gpus_in_cells(library)?;

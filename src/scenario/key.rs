@@ -5,7 +5,7 @@ use std::path::Path;
 use super::value::{Atom, Item, Kind};
 use super::{Scenario, keys, vary};
 use crate::error::{Error, Result};
-use crate::files::normal_name;
+use crate::files::{excerpt, normal_name};
 use crate::limits;
 use crate::precision::words;
 
@@ -76,7 +76,7 @@ impl Key {
     }
 
     /// The values in a flag's text.
-    pub fn split<'a>(&self, text: &'a str) -> Vec<&'a str> {
+    pub(super) fn split<'a>(&self, text: &'a str) -> Vec<&'a str> {
         match self.shape {
             Shape::One => vec![text],
             Shape::List => self.split_list(text),
@@ -93,8 +93,24 @@ impl Key {
         text.split(mark).take(limits::SWEEP_CELLS + 1).collect()
     }
 
+    /// As [`Key::set`], from the text of each use of its flag.
+    pub fn set_from_flags(&self, scenario: &mut Scenario, texts: &[impl AsRef<str>]) -> Result<()> {
+        let values = Vec::from_iter(texts.iter().flat_map(|text| self.split(text.as_ref())));
+        // Where other flags take lists, `20,30` is no decimal. `0,9` can be nothing else.
+        let is_list = |text: &&str| text.contains(',') && !text.trim().starts_with("0,");
+        match values.iter().copied().find(is_list) {
+            Some(text) if self.kind.bounds().is_some() && self.shape == Shape::One => {
+                Err(Error::input(format!(
+                    "takes one value, not `{}`; write a number without commas, or compare several with `sweep --vary`",
+                    excerpt(text)
+                )))
+            }
+            _ => self.set(scenario, &values),
+        }
+    }
+
     /// Replaces the key's values. In a list, each text may be a range.
-    pub fn set(&self, scenario: &mut Scenario, texts: &[impl AsRef<str>]) -> Result<()> {
+    pub(super) fn set(&self, scenario: &mut Scenario, texts: &[impl AsRef<str>]) -> Result<()> {
         let atoms = match (self.shape, texts) {
             (Shape::List, _) => vary::expand(self.kind, texts, limits::LIST_VALUES)?,
             (Shape::One, []) => Vec::new(),

@@ -126,7 +126,7 @@ impl Scenario {
             return self.vary_by(value).map_err(|error| error.at("`vary`"));
         }
         let key = Key::named(key)?;
-        let set = key.set(self, &key.split(value));
+        let set = key.set_from_flags(self, &[value]);
         set.map_err(|error| error.at(format!("`{}`", key.name)))
     }
 

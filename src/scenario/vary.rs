@@ -25,6 +25,18 @@ impl Scenario {
         self.vary.iter().find(|axis| axis.key == key)
     }
 
+    /// Takes one of an axis's values. A price replaces that GPU's, and keeps the others.
+    pub(crate) fn set_varied(&mut self, axis: &Axis, value: &str) -> Result<()> {
+        let key = Key::named(axis.key)?;
+        let earlier = matches!(key.kind, Kind::Price).then(|| std::mem::take(&mut self.price));
+        key.set(self, &[value])?;
+        if let (Some(mut others), Some((gpu, _))) = (earlier, self.price.first()) {
+            others.retain(|(other, _)| !other.eq_ignore_ascii_case(gpu));
+            self.price.append(&mut others);
+        }
+        Ok(())
+    }
+
     /// Adds an axis written as `KEY=A,B,C`. Blank text drops every axis.
     pub(crate) fn vary_by(&mut self, text: &str) -> Result<()> {
         if text.trim().is_empty() {
