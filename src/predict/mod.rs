@@ -98,6 +98,7 @@ impl Predictor {
             per_request: tuning.front_request,
             per_prompt_token: tuning.front_token,
             lookahead_steps: tuning.lookahead_steps,
+            per_chunk: tuning.request_step,
         }
     }
 

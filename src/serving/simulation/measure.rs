@@ -1,0 +1,113 @@
+//! What a load generator would record.
+
+use super::fleet::{Finished, Logs};
+use crate::serving::{Method, Outcome, Spread};
+use crate::units::{PerSecond, Seconds};
+
+/// Limits on one percentile of the latencies.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tail {
+    /// From 0 to 100.
+    pub percent: f64,
+    pub ttft: Option<Seconds>,
+    pub tpot: Option<Seconds>,
+    pub e2e: Option<Seconds>,
+}
+
+struct Samples {
+    seconds: Vec<f32>,
+    limit: Seconds,
+    misses: usize,
+}
+
+impl Samples {
+    fn add(&mut self, latency: Seconds) {
+        self.seconds.push(latency.0 as f32);
+        self.misses += usize::from(latency > self.limit);
+    }
+}
+
+pub struct Measurements {
+    /// TTFT, TPOT and end to end.
+    latencies: [Samples; 3],
+    /// With more misses than this, the percentile is over its limit whatever comes later.
+    bearable_misses: usize,
+    pub logs: Logs,
+    /// Warm-up included.
+    served: usize,
+    pub output_tokens: f64,
+}
+
+impl Measurements {
+    pub fn new(requests: usize, tail: Option<Tail>) -> Self {
+        let Tail {
+            percent,
+            ttft,
+            tpot,
+            e2e,
+        } = tail.unwrap_or_default();
+        let samples = |limit: Option<Seconds>| Samples {
+            seconds: Vec::with_capacity(requests),
+            limit: limit.unwrap_or(Seconds(f64::INFINITY)),
+            misses: 0,
+        };
+        Self {
+            latencies: [ttft, tpot, e2e].map(samples),
+            bearable_misses: (requests as f64 * (1.0 - percent / 100.0)).ceil() as usize + 1,
+            logs: Logs::default(),
+            served: 0,
+            output_tokens: 0.0,
+        }
+    }
+
+    pub fn add(&mut self, &Finished { request, at, .. }: &Finished) {
+        self.served += 1;
+        if !request.is_measured {
+            return;
+        }
+        let first_token = request.first_token.unwrap_or(at);
+        let [ttft, tpot, e2e] = &mut self.latencies;
+        ttft.add(first_token - request.sent);
+        e2e.add(at - request.sent);
+        if request.output > 1 {
+            tpot.add((at - first_token) / f64::from(request.output - 1));
+        }
+        self.output_tokens += f64::from(request.output);
+    }
+
+    pub fn count(&self) -> usize {
+        self.latencies[0].seconds.len()
+    }
+
+    pub fn must_miss(&self) -> bool {
+        self.latencies
+            .iter()
+            .any(|samples| samples.misses > self.bearable_misses)
+    }
+
+    /// `rate` is given the mean end-to-end latency.
+    pub fn into_outcome(
+        self,
+        mean_output: f64,
+        rate: impl FnOnce(Seconds) -> PerSecond,
+    ) -> Outcome {
+        let [ttft, tpot, e2e] = self
+            .latencies
+            .map(|samples| Spread::of_samples(samples.seconds));
+        let [decode, prefill] = self.logs;
+        let rate = rate(e2e.mean);
+        Outcome {
+            method: Method::Simulate,
+            overloaded: false,
+            requests_per_s: rate,
+            output_tokens_per_s: rate * mean_output,
+            ttft,
+            tpot,
+            e2e,
+            running: decode.most_running as u32,
+            prefill_running: prefill.most_running as u32,
+            decode_steps: decode.steps.typical(self.served as f64),
+            prefill_steps: prefill.steps.typical(self.served as f64),
+        }
+    }
+}

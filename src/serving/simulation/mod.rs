@@ -1,0 +1,284 @@
+//! The scheduler simulation: event-driven and seeded.
+//!
+//! The router deals requests to workers in turn, so equal slices of a deployment behave alike and
+//! only one is simulated.
+
+mod fleet;
+mod measure;
+mod policy;
+mod prefixes;
+mod rank;
+mod request;
+mod run;
+mod source;
+mod steps;
+mod worker;
+
+use std::ops::ControlFlow;
+
+use measure::Measurements;
+pub use measure::Tail;
+use run::Run;
+
+use super::{Load, Means, Outcome, Solver, System, Traffic};
+use crate::units::{PerSecond, Seconds};
+
+/// The requests that a full run measures at least, under open arrivals and in a closed loop.
+const OPEN_REQUESTS: f64 = 16_000.0;
+const CLOSED_REQUESTS: f64 = 6_000.0;
+/// It also measures this many times the requests in flight, up to the limit.
+const TURNOVERS: f64 = 8.0;
+const MOST_REQUESTS: f64 = 1_000_000.0;
+const FEWEST_REQUESTS: f64 = 200.0;
+/// Shortens the runs of prompts that take hundreds of chunks.
+const MOST_CHUNKS: f64 = 4_000_000.0;
+/// A smaller benchmark is repeated, to average over its lengths.
+const BENCHMARK_REQUESTS: usize = 400;
+/// Above this share of its capacity, a queue takes longer to settle than any run.
+const SATURATED: f64 = 0.99;
+/// Above this share of the solver's capacity, the simulation finds its own.
+const NEAR_CAPACITY: f64 = 0.9;
+
+/// How much work a simulation may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Effort {
+    /// Of a full run's length. A finite benchmark is never shortened.
+    pub share: f64,
+    /// Stops the run once it is certain to miss one of these.
+    pub give_up: Option<Tail>,
+}
+
+impl Effort {
+    pub const FULL: Self = Self {
+        share: 1.0,
+        give_up: None,
+    };
+}
+
+pub fn simulate(system: &System, traffic: &Traffic, load: Load, seed: u64) -> Outcome {
+    simulate_with(system, traffic, load, seed, Effort::FULL)
+        .expect("a run without limits is never given up")
+}
+
+/// Nothing, if it gave up.
+pub fn simulate_with(
+    system: &System,
+    traffic: &Traffic,
+    load: Load,
+    seed: u64,
+    effort: Effort,
+) -> Option<Outcome> {
+    let experiment = Experiment {
+        system,
+        traffic,
+        solver: Solver::new(system, traffic),
+        seed,
+        effort,
+    };
+    match (load, traffic.requests) {
+        (Load::Concurrency(users), Some(requests)) => {
+            experiment.benchmark(users.min(requests), requests)
+        }
+        (Load::Concurrency(users), None) => experiment.closed_loop(users, effort.give_up),
+        (Load::Rate(rate), _) => experiment.open_arrivals(rate),
+    }
+}
+
+struct Experiment<'a> {
+    system: &'a System<'a>,
+    traffic: &'a Traffic,
+    /// Sizes the run and its first population. No result is taken from it.
+    solver: Solver<'a>,
+    seed: u64,
+    effort: Effort,
+}
+
+impl Experiment<'_> {
+    /// The most equal parts that the workers and all these counts divide into.
+    fn slices(&self, counts: &[u32]) -> u32 {
+        let prefill = self.system.prefill.map(|(station, _)| station.workers);
+        counts
+            .iter()
+            .copied()
+            .chain(prefill)
+            .fold(self.system.decode.workers, greatest_common_divisor)
+    }
+
+    /// A run from the steady state that `means` describe, which measures at least `requests`.
+    fn steady_run(&self, load: Load, slices: u32, means: Means, requests: f64) -> Run {
+        let in_slice =
+            |time: Seconds| (means.requests_per_s.0 * time.0 / f64::from(slices)).round();
+        let in_flight = in_slice(means.e2e);
+        let station = self
+            .system
+            .prefill
+            .map_or(self.system.decode, |(station, _)| station);
+        let chunks = self.traffic.mean_input() / f64::from(station.policy.token_budget);
+        let trace = self
+            .traffic
+            .trace
+            .as_ref()
+            .map(|trace| trace.rows.len() as f64);
+        let wanted = requests
+            .min(MOST_CHUNKS / chunks)
+            .max((in_flight * TURNOVERS).min(MOST_REQUESTS));
+        // Each request of a trace counts equally, in whole passes.
+        let full = trace.map_or(wanted, |rows| rows * (wanted / rows).round().max(1.0));
+        let measured = (full * self.effort.share)
+            .max(FEWEST_REQUESTS)
+            .max(in_flight.min(MOST_REQUESTS));
+        Run {
+            load,
+            slices,
+            under_way: in_slice(means.e2e - means.ttft).min(in_flight) as usize,
+            warm_up: (in_flight + measured / 50.0) as usize,
+            measured: measured as usize,
+            ramps_down: false,
+        }
+    }
+
+    fn cold_run(&self, load: Load, slices: u32, requests: usize) -> Run {
+        Run {
+            load,
+            slices,
+            under_way: 0,
+            warm_up: 0,
+            measured: requests.div_ceil(slices as usize),
+            ramps_down: true,
+        }
+    }
+
+    fn play(&self, run: Run, seed: u64, measurements: &mut Measurements) -> Option<Seconds> {
+        let watch = |so_far: &Measurements, _| {
+            if so_far.must_miss() {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        };
+        run.play(self.system, self.traffic, seed, measurements, watch)
+            .continue_value()
+    }
+
+    fn benchmark(&self, users: u32, requests: u32) -> Option<Outcome> {
+        let is_random = self.traffic.trace.is_none();
+        let slices = if is_random {
+            self.slices(&[users, requests])
+        } else {
+            1
+        };
+        let run = self.cold_run(Load::Concurrency(users), slices, requests as usize);
+        let varies = is_random && self.traffic.length_floor < 1.0;
+        let repeats = if varies {
+            BENCHMARK_REQUESTS.div_ceil(run.measured)
+        } else {
+            1
+        };
+        let mut measurements = Measurements::new(run.measured * repeats, self.effort.give_up);
+        let seeds = (0..repeats as u64).map(|repeat| self.seed.wrapping_add(repeat << 32));
+        let duration = seeds
+            .map(|seed| self.play(run, seed, &mut measurements))
+            .sum::<Option<Seconds>>()?;
+        Some(over_duration(measurements, slices, duration))
+    }
+
+    fn closed_loop(&self, users: u32, give_up: Option<Tail>) -> Option<Outcome> {
+        let run = self.steady_run(
+            Load::Concurrency(users),
+            self.slices(&[users]),
+            self.solver.means(users),
+            CLOSED_REQUESTS,
+        );
+        let mut measurements = Measurements::new(run.measured, give_up);
+        self.play(run, self.seed, &mut measurements)?;
+        // Little's law, which has no edges of a window to add noise.
+        Some(
+            measurements.into_outcome(self.traffic.mean_output(), |e2e| {
+                PerSecond(f64::from(users) / e2e.0)
+            }),
+        )
+    }
+
+    /// The outcome, if the deployment serves less than `rate` even with a queue that never empties.
+    fn overloaded(&self, rate: PerSecond) -> Option<Outcome> {
+        let slices = f64::from(self.slices(&[]));
+        let users = (self.solver.saturating_users() / slices)
+            .ceil()
+            .min(MOST_REQUESTS)
+            * slices;
+        let saturated = self.closed_loop(
+            users.min((f64::from(u32::MAX) / slices).floor() * slices) as u32,
+            None,
+        )?;
+        (rate >= saturated.requests_per_s * SATURATED).then(|| saturated.into_overloaded())
+    }
+
+    fn open_arrivals(&self, rate: PerSecond) -> Option<Outcome> {
+        let near_capacity = self.solver.capacity() * NEAR_CAPACITY;
+        let mut is_known_to_cope = rate >= near_capacity;
+        if is_known_to_cope && let Some(outcome) = self.overloaded(rate) {
+            return Some(outcome);
+        }
+        let expected = self.solver.at_rate(PerSecond(rate.0.min(near_capacity.0)));
+        let expected = expected.unwrap_or_else(|| self.solver.means(1));
+        let run = self.open_run(rate, expected);
+        let usual = expected.requests_per_s.0 * expected.e2e.0 / f64::from(run.slices);
+        let suspicious =
+            (usual * 1.5 + 4.0 * usual.sqrt() + (run.measured as f64).sqrt() / 2.0) as usize;
+        let mut measurements = Measurements::new(run.measured, self.effort.give_up);
+        let watch = |so_far: &Measurements, in_flight: usize| {
+            if so_far.must_miss() {
+                return ControlFlow::Break(None);
+            }
+            let must_check =
+                in_flight > suspicious && !std::mem::replace(&mut is_known_to_cope, true);
+            match must_check.then(|| self.overloaded(rate)).flatten() {
+                Some(outcome) => ControlFlow::Break(Some(outcome)),
+                None => ControlFlow::Continue(()),
+            }
+        };
+        match run.play(
+            self.system,
+            self.traffic,
+            self.seed,
+            &mut measurements,
+            watch,
+        ) {
+            ControlFlow::Break(outcome) => outcome,
+            ControlFlow::Continue(duration) if self.traffic.requests.is_some() => {
+                Some(over_duration(measurements, run.slices, duration))
+            }
+            ControlFlow::Continue(_) => {
+                Some(measurements.into_outcome(self.traffic.mean_output(), |_| rate))
+            }
+        }
+    }
+
+    fn open_run(&self, rate: PerSecond, expected: Means) -> Run {
+        let load = Load::Rate(rate);
+        let rows = self.traffic.trace.as_ref().map(|trace| trace.rows.len());
+        match (self.traffic.requests, rows) {
+            (Some(requests), None) => {
+                self.cold_run(load, self.slices(&[requests]), requests as usize)
+            }
+            (Some(requests), Some(_)) => self.cold_run(load, 1, requests as usize),
+            (None, _) => self.steady_run(load, self.slices(&[]), expected, OPEN_REQUESTS),
+        }
+    }
+}
+
+fn over_duration(measurements: Measurements, slices: u32, duration: Seconds) -> Outcome {
+    let count = measurements.count() as f64;
+    let mean_output = measurements.output_tokens / count;
+    measurements.into_outcome(mean_output, |_| {
+        PerSecond(count * f64::from(slices) / duration.0)
+    })
+}
+
+fn greatest_common_divisor(a: u32, b: u32) -> u32 {
+    if b == 0 {
+        a
+    } else {
+        greatest_common_divisor(b, a % b)
+    }
+}

@@ -1,0 +1,320 @@
+//! One attention-DP rank: its queue, its running requests and its cache.
+//!
+//! All its running requests decode together, so it counts decode steps once, for all of them, and
+//! keeps sums over them. No step visits each request.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::policy::{Outlook, Tenant};
+use super::prefixes::Blocks;
+use super::request::{Id, Request, Requests};
+use super::worker::Rules;
+use crate::serving::Batch;
+use crate::units::Seconds;
+
+/// Forgives rounding in sums of fractional tokens.
+const ROUNDING: f64 = 1e-6;
+
+/// A prompt that has been admitted.
+#[derive(Clone, Copy)]
+struct Prefill {
+    id: Id,
+    cached: f64,
+    left: f64,
+}
+
+#[derive(Default)]
+pub struct Rank {
+    waiting: VecDeque<Id>,
+    /// In order of admission. All but the last end in the step under way.
+    prefills: Vec<Prefill>,
+    /// By the decode step that ends each.
+    running: BinaryHeap<Reverse<(u64, Id)>>,
+    decode_steps: u64,
+    calm_since: u64,
+    admissions: u64,
+    /// Sums over running requests: their contexts, and what each step adds.
+    contexts: f64,
+    growth: f64,
+    /// Sums over all admitted requests: the cache that they hold, and will yet need.
+    held: f64,
+    to_come: f64,
+    /// The shared prefix, which stays once it has been computed.
+    shared: f64,
+    blocks: Blocks,
+    /// Whether it decodes in the step under way.
+    pub decodes: bool,
+}
+
+impl Rank {
+    pub fn enqueue(&mut self, id: Id) {
+        self.waiting.push_back(id);
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn admitted(&self) -> usize {
+        self.running.len() + self.prefills.len()
+    }
+
+    pub fn is_prefilling(&self) -> bool {
+        !self.prefills.is_empty()
+    }
+
+    fn free(&self, rules: &Rules) -> f64 {
+        rules.policy.cache_tokens - self.held - self.shared + ROUNDING
+    }
+
+    /// The fullest micro-batch of its running requests, some steps from now.
+    pub fn decode_batch(&self, rules: &Rules, steps_ahead: f64) -> Batch {
+        let running = self.running.len() as f64;
+        if running == 0.0 {
+            return Batch::default();
+        }
+        Batch {
+            decoding: self.micro_batch(rules),
+            context: (self.contexts + self.growth * steps_ahead) / running,
+            ..Batch::default()
+        }
+    }
+
+    fn micro_batch(&self, rules: &Rules) -> f64 {
+        f64::from((self.running.len() as u32).div_ceil(rules.policy.stages))
+    }
+
+    /// The decode steps until a request ends or the cache fills; nothing if none runs.
+    pub fn steps_to_event(&self, rules: &Rules) -> Option<u64> {
+        /// A run of steps is timed at its middle, so it may lengthen the contexts by only so much.
+        const DRIFT: f64 = 1.0 / 8.0;
+        const SHORTEST_CUT: f64 = 64.0;
+        let &Reverse((end, _)) = self.running.peek()?;
+        let mut tokens = (self.contexts * DRIFT).max(self.growth * SHORTEST_CUT);
+        if self.admitted() > 1 {
+            tokens = tokens.min(self.free(rules));
+        }
+        Some(
+            (end - self.decode_steps)
+                .min((tokens / self.growth) as u64)
+                .max(1),
+        )
+    }
+
+    /// Makes room for the next decode step, admits what it can, and returns the fullest
+    /// micro-batch of prefill chunks with the number of micro-batches that follow it.
+    pub fn schedule(
+        &mut self,
+        rules: &Rules,
+        requests: &mut Requests,
+        now: Seconds,
+    ) -> (Batch, f64) {
+        let mut has_evicted = false;
+        while self.growth > self.free(rules) && self.admitted() > 1 && !self.running.is_empty() {
+            self.evict(rules, requests);
+            has_evicted = true;
+        }
+        if self.waiting.is_empty() && self.prefills.is_empty() {
+            return (Batch::default(), 0.0);
+        }
+        let decode_tokens = self.micro_batch(rules) * rules.policy.queries();
+        let step_budget = rules
+            .stepping
+            .prefill_budget(f64::from(rules.policy.token_budget), decode_tokens);
+        // Decoding may take the whole budget, but a prompt that has begun must end.
+        let step_budget = step_budget.max(if self.is_prefilling() { 1.0 } else { 0.0 });
+        let budget = step_budget * f64::from(rules.policy.stages);
+        let mut wanted = self.prefills.last().map_or(0.0, |prefill| prefill.left);
+        while wanted < budget && !has_evicted {
+            let Some(tokens) = self.admit(rules, requests, now) else {
+                break;
+            };
+            wanted += tokens;
+        }
+        let mut all = Batch::default();
+        for prefill in &mut self.prefills {
+            let tokens = prefill.left.min(budget - all.chunk_tokens);
+            all.chunks += 1.0;
+            all.chunk_tokens += tokens;
+            all.chunk_prefix += tokens * prefill.cached;
+            prefill.cached += tokens;
+            prefill.left -= tokens;
+        }
+        if all.chunk_tokens == 0.0 {
+            return (Batch::default(), 0.0);
+        }
+        let chunk_tokens = all.chunk_tokens.min(step_budget);
+        let fullest = Batch {
+            chunks: (all.chunks * chunk_tokens / all.chunk_tokens).max(1.0),
+            chunk_tokens,
+            chunk_prefix: all.chunk_prefix / all.chunk_tokens,
+            ..all
+        };
+        (fullest, all.chunk_tokens / chunk_tokens - 1.0)
+    }
+
+    /// Takes the first waiting request if it fits, and returns the tokens that it has to compute.
+    /// An empty rank takes anything, so that every request ends.
+    fn admit(&mut self, rules: &Rules, requests: &mut Requests, now: Seconds) -> Option<f64> {
+        let &id = self.waiting.front()?;
+        if self.admitted() >= rules.policy.max_running as usize {
+            return None;
+        }
+        let request = &mut requests[id];
+        let prompt = f64::from(request.input) + request.generated;
+        let generated = request.generated + if request.is_prefilled { 0.0 } else { 1.0 };
+        let shared = shared_tokens(rules, request);
+        let held = held_tokens(rules, request, generated);
+        let to_come = if rules.decodes {
+            f64::from(request.output) - generated
+        } else {
+            0.0
+        };
+        let free = self.free(rules);
+        if self.admitted() == 0 {
+            (self.held, self.to_come, self.calm_since) = (0.0, 0.0, self.decode_steps);
+        } else {
+            let outlook = Outlook {
+                requests: self.admitted(),
+                tokens_to_come: self.to_come,
+                calm_steps: self.decode_steps - self.calm_since,
+            };
+            let reserve = rules.admission.reserve(rules.policy, &outlook, to_come);
+            if held + (shared - self.shared).max(0.0) + reserve.max(self.growth) > free {
+                return None;
+            }
+        }
+        self.waiting.pop_front();
+        let mut cached = shared.min(self.shared);
+        if let (Some(origin), Some(trace)) = (request.origin, rules.hashed_trace) {
+            let hashes = trace.hashes_of(origin.row as usize);
+            cached = cached
+                .max(self.blocks.reuse(origin.lap, hashes, request.output, free))
+                .min(prompt - 1.0);
+        }
+        self.shared = self.shared.max(shared);
+        self.held += held;
+        self.to_come += to_come;
+        self.admissions += 1;
+        (request.generated, request.admission) = (generated, self.admissions);
+        if request.is_prefilled {
+            request.first_token.get_or_insert(now);
+            self.start(rules, id, request);
+            return Some(0.0);
+        }
+        self.prefills.push(Prefill {
+            id,
+            cached,
+            left: prompt - cached,
+        });
+        Some(prompt - cached)
+    }
+
+    fn start(&mut self, rules: &Rules, id: Id, request: &mut Request) {
+        let tokens = f64::from(request.output) - request.generated;
+        let steps = rules.decode_steps(tokens, request.bad_luck);
+        request.pace = tokens / steps as f64;
+        self.contexts += f64::from(request.input) + request.generated;
+        self.growth += request.pace;
+        self.running.push(Reverse((self.decode_steps + steps, id)));
+    }
+
+    /// Takes a request that has left `running` out of the sums.
+    fn stop(&mut self, rules: &Rules, request: &Request, generated: f64) {
+        self.held -= held_tokens(rules, request, generated);
+        self.to_come -= f64::from(request.output) - generated;
+        self.contexts -= f64::from(request.input) + generated;
+        self.growth -= request.pace;
+        if self.running.is_empty() {
+            (self.contexts, self.growth) = (0.0, 0.0);
+        }
+    }
+
+    fn evict(&mut self, rules: &Rules, requests: &mut Requests) {
+        let tenants = self.running.iter().map(|&Reverse((end, id))| {
+            let request = &requests[id];
+            let generated =
+                f64::from(request.output) - request.pace * (end - self.decode_steps) as f64;
+            let claim = rules.admission.claim(
+                rules.policy,
+                &Tenant {
+                    admission: request.admission,
+                    generated,
+                },
+            );
+            (claim, Reverse(request.admission), id, generated)
+        });
+        let Some((.., victim, generated)) =
+            tenants.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))
+        else {
+            return;
+        };
+        self.running.retain(|&Reverse((_, id))| id != victim);
+        let request = &mut requests[victim];
+        self.stop(rules, request, generated);
+        (request.generated, request.is_prefilled) = ((generated + ROUNDING).floor(), false);
+        self.calm_since = self.decode_steps;
+        if rules.admission.evicted_go_first() {
+            self.waiting.push_front(victim);
+        } else {
+            self.waiting.push_back(victim);
+        }
+    }
+
+    /// Runs decode steps, and adds the requests that they end to `done`.
+    pub fn decode(&mut self, rules: &Rules, requests: &Requests, steps: u64, done: &mut Vec<Id>) {
+        let tokens = self.growth * steps as f64;
+        self.decode_steps += steps;
+        self.contexts += tokens;
+        self.held += tokens;
+        self.to_come -= tokens;
+        while let Some(&Reverse((end, id))) = self.running.peek()
+            && end <= self.decode_steps
+        {
+            self.running.pop();
+            self.stop(rules, &requests[id], f64::from(requests[id].output));
+            done.push(id);
+        }
+    }
+
+    /// Ends a step's prefill chunks. Requests that have no more to do here are added to `done`.
+    pub fn end_prefills(
+        &mut self,
+        rules: &Rules,
+        requests: &mut Requests,
+        now: Seconds,
+        done: &mut Vec<Id>,
+    ) {
+        let ended = self
+            .prefills
+            .iter()
+            .take_while(|prefill| prefill.left <= 0.0)
+            .count();
+        for index in 0..ended {
+            let id = self.prefills[index].id;
+            let request = &mut requests[id];
+            request.first_token.get_or_insert(now);
+            if rules.decodes && request.generated < f64::from(request.output) {
+                self.start(rules, id, request);
+            } else {
+                self.held -= held_tokens(rules, request, request.generated);
+                done.push(id);
+            }
+        }
+        self.prefills.drain(..ended);
+    }
+}
+
+fn shared_tokens(rules: &Rules, request: &Request) -> f64 {
+    if rules.caches_prefixes {
+        f64::from(request.shared_prefix)
+    } else {
+        0.0
+    }
+}
+
+fn held_tokens(rules: &Rules, request: &Request, generated: f64) -> f64 {
+    f64::from(request.input) + generated - shared_tokens(rules, request)
+        + rules.policy.request_overhead_tokens
+}

@@ -1,0 +1,173 @@
+//! The requests that one slice of the workers is sent.
+//!
+//! Lengths and gaps come from streams of their own, which start afresh when measuring does. So a
+//! seed gives every deployment, rate and warm-up the same requests.
+
+use std::f64::consts::TAU;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::request::{Origin, Request};
+use crate::serving::{Trace, Traffic};
+
+pub struct Source<'a> {
+    traffic: &'a Traffic,
+    slices: u32,
+    seed: u64,
+    lengths: ChaCha8Rng,
+    gaps: ChaCha8Rng,
+    shortest: (u32, u32),
+    /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
+    order: Vec<u32>,
+    drawn: u64,
+    last_arrival: Option<f64>,
+}
+
+fn stream(seed: u64, number: u64) -> ChaCha8Rng {
+    let mut random = ChaCha8Rng::seed_from_u64(seed);
+    random.set_stream(number);
+    random
+}
+
+impl<'a> Source<'a> {
+    pub fn new(traffic: &'a Traffic, slices: u32, seed: u64) -> Self {
+        let rows = traffic.trace.as_ref().map_or(&[][..], |trace| &trace.rows);
+        let mut order: Vec<u32> = (0..rows.len() as u32).collect();
+        order.sort_by_key(|&row| rows[row as usize].conversation % slices);
+        Self {
+            traffic,
+            slices,
+            seed,
+            lengths: stream(seed, 0),
+            gaps: stream(seed, 1),
+            shortest: (
+                traffic.shortest(traffic.input_tokens),
+                traffic.shortest(traffic.output_tokens),
+            ),
+            order,
+            drawn: 0,
+            last_arrival: None,
+        }
+    }
+
+    pub fn start_measuring(&mut self) {
+        (self.lengths, self.gaps) = (stream(self.seed, 2), stream(self.seed, 3));
+    }
+
+    /// A request part of the way through its answer, as one finds them in the steady state.
+    pub fn under_way(&mut self) -> Request {
+        let mut request = match self.traffic.trace.as_deref() {
+            Some(trace) => {
+                let row = self.lengths.random_range(0..trace.rows.len());
+                Request {
+                    origin: None,
+                    ..self.recorded(trace, row, 0)
+                }
+            }
+            None => self.random(),
+        };
+        request.output = request.output.max(2);
+        request.generated = f64::from(self.lengths.random_range(1..request.output));
+        Request {
+            is_prefilled: true,
+            ..request
+        }
+    }
+
+    pub fn next_request(&mut self) -> Request {
+        let request = match self.traffic.trace.as_deref() {
+            Some(trace) => {
+                let (row, lap) = self.place(trace);
+                self.recorded(trace, row, lap)
+            }
+            None => self.random(),
+        };
+        self.drawn += 1;
+        request
+    }
+
+    /// When the next request arrives, in mean gaps of the traffic of all slices. The first is at zero.
+    pub fn next_arrival(&mut self) -> f64 {
+        let arrival = match (self.traffic.trace.as_deref(), self.last_arrival) {
+            (Some(trace), _) => {
+                let (row, lap) = self.place(trace);
+                lap as f64 * trace.rows.len() as f64 + trace.rows[row].time.0 * trace.rate().0
+            }
+            (None, None) => 0.0,
+            // A slice gets every nth request, so its gap is the sum of n.
+            (None, Some(last)) => {
+                let shape = self.traffic.burstiness;
+                last + gamma(&mut self.gaps, shape * f64::from(self.slices)) / shape
+            }
+        };
+        *self.last_arrival.insert(arrival)
+    }
+
+    fn place(&self, trace: &Trace) -> (usize, u64) {
+        let length = self.order.len() as u64;
+        let row = self.order[(self.drawn % length) as usize] as usize;
+        let slice = trace.rows[row].conversation % self.slices;
+        (
+            row,
+            self.drawn / length * u64::from(self.slices) + u64::from(slice),
+        )
+    }
+
+    fn recorded(&mut self, trace: &Trace, index: usize, lap: u64) -> Request {
+        let row = &trace.rows[index];
+        Request {
+            turn: (row.conversation / self.slices).wrapping_add(lap as u32),
+            origin: Some(Origin {
+                row: index as u32,
+                lap: lap as u32,
+            }),
+            ..self.request(row.input, row.output, row.shared_prefix)
+        }
+    }
+
+    fn random(&mut self) -> Request {
+        let mut length = |shortest: u32, longest: u32| {
+            self.lengths.random_range(shortest..=longest.max(shortest))
+        };
+        let input = length(self.shortest.0, self.traffic.input_tokens);
+        let output = length(self.shortest.1, self.traffic.output_tokens);
+        self.request(input, output, 0)
+    }
+
+    fn request(&mut self, input: u32, output: u32, shared_prefix: u32) -> Request {
+        Request {
+            input,
+            output,
+            shared_prefix: shared_prefix
+                .max(self.traffic.shared_prefix_tokens)
+                .min(input - 1),
+            turn: self.drawn as u32,
+            // The sum of two uniform numbers is near enough to normal, and has no far tail.
+            bad_luck: (self.lengths.random::<f32>() + self.lengths.random::<f32>() - 1.0)
+                * 6.0_f32.sqrt(),
+            ..Request::default()
+        }
+    }
+}
+
+/// Of scale 1, by Marsaglia and Tsang's method.
+fn gamma(random: &mut ChaCha8Rng, shape: f64) -> f64 {
+    let uniform = |random: &mut ChaCha8Rng| 1.0 - random.random::<f64>();
+    if shape == 1.0 {
+        return -uniform(random).ln();
+    }
+    if shape < 1.0 {
+        return gamma(random, shape + 1.0) * uniform(random).powf(1.0 / shape);
+    }
+    let centre = shape - 1.0 / 3.0;
+    loop {
+        let normal = (-2.0 * uniform(random).ln()).sqrt() * (TAU * uniform(random)).cos();
+        let cube = (1.0 + normal / (9.0 * centre).sqrt()).powi(3);
+        if cube > 0.0
+            && uniform(random).ln() <= normal * normal / 2.0 + centre * (1.0 - cube + cube.ln())
+        {
+            return centre * cube;
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Prefill and decode on separate workers, matched by rate.
+
+use super::{Decoder, Means, Prefiller, bisect, queueing};
+use crate::serving::{Station, System, Traffic, Transfer};
+use crate::units::{PerSecond, Seconds};
+
+#[derive(Clone, Copy)]
+pub struct Pair<'a> {
+    pub prefiller: Prefiller,
+    pub decoder: Decoder<'a>,
+    pub prefill_workers: f64,
+    pub decode_workers: f64,
+    transfer: Seconds,
+    sending: Seconds,
+    /// Each prefill rank sends over its own.
+    links: f64,
+}
+
+impl<'a> Pair<'a> {
+    pub fn new(
+        system: &System<'a>,
+        prefill: Station,
+        transfer: Transfer,
+        traffic: &Traffic,
+    ) -> Self {
+        let System {
+            decode, front_end, ..
+        } = system;
+        Self {
+            prefiller: Prefiller::new(prefill.cost, prefill.policy, front_end, traffic),
+            decoder: Decoder::new(decode.cost, decode.policy, front_end, traffic),
+            prefill_workers: f64::from(prefill.workers),
+            decode_workers: f64::from(decode.workers),
+            transfer: transfer.time(traffic),
+            sending: transfer.sending(traffic.mean_input()),
+            links: f64::from(prefill.workers) * f64::from(prefill.policy.ranks),
+        }
+    }
+
+    pub fn prefill_capacity(&self) -> PerSecond {
+        PerSecond(
+            (self.prefiller.capacity().0 * self.prefill_workers).min(self.links / self.sending.0),
+        )
+    }
+
+    pub fn capacity(&self) -> PerSecond {
+        let decode =
+            self.decoder.means(self.decoder.most_running).requests_per_s * self.decode_workers;
+        PerSecond(decode.0.min(self.prefill_capacity().0))
+    }
+
+    pub fn ttft(&self, rate: PerSecond, variability: f64) -> Seconds {
+        self.prefiller
+            .ttft_under(rate / self.prefill_workers, variability)
+            + self.transfer
+            + queueing(rate / self.links, self.sending, variability)
+    }
+
+    /// By Little's law, on each side.
+    fn concurrency_at(&self, decoding: f64) -> f64 {
+        let decoding = decoding.min(self.decoder.most_running);
+        let rate = self.decoder.means(decoding).requests_per_s * self.decode_workers;
+        decoding * self.decode_workers + rate.0 * self.ttft(rate, 1.0).0
+    }
+
+    /// Users who are not decoding wait for their first token, for prefill or for a place to decode.
+    pub fn means(&self, users: f64) -> Means {
+        // The same range for any number of users, so that more of them never leave fewer decoding.
+        let most = self.decoder.most_running;
+        let too_few = |decoding| self.concurrency_at(decoding) <= users;
+        let decoding = if too_few(most) {
+            most
+        } else {
+            bisect(0.0, most, too_few).0
+        };
+        let decode = self.decoder.means(decoding);
+        let rate = decode.requests_per_s * self.decode_workers;
+        let e2e = Seconds(users / rate.0);
+        Means {
+            requests_per_s: rate,
+            ttft: e2e - decode.e2e,
+            tpot: decode.tpot,
+            e2e,
+        }
+    }
+
+    /// A lower rate leaves more users decoding, which slows the steps and lowers the rate again.
+    pub fn bound(&self, low: f64, high: f64) -> Means {
+        /// Covers the gap that bisection leaves.
+        const MARGIN: f64 = 1.0 - 1e-4;
+        let ttft = self.ttft(PerSecond(0.0), 1.0);
+        let mut rate = self.prefill_capacity();
+        let mut fewest = 0.0_f64;
+        let mut decode = self.decoder.bound(fewest, high / self.decode_workers);
+        for _ in 0..3 {
+            let limits = [
+                decode.requests_per_s.0 * self.decode_workers,
+                high / (ttft + decode.e2e).0,
+            ];
+            rate = PerSecond(limits.into_iter().fold(rate.0, f64::min));
+            // Either that many decode, or the rate is that of the prefill side at its limit.
+            let beside_prefill = (low - rate.0 * self.ttft(rate, 1.0).0) / self.decode_workers;
+            fewest = fewest.max(beside_prefill * MARGIN);
+            decode = self.decoder.bound(fewest, high / self.decode_workers);
+        }
+        let e2e = (ttft + decode.e2e).max(Seconds(low / rate.0));
+        Means {
+            requests_per_s: rate,
+            ttft,
+            tpot: decode.tpot,
+            e2e,
+        }
+        .with_slack()
+    }
+
+    /// Only below the capacity.
+    pub fn at_rate(&self, rate: PerSecond, variability: f64) -> Means {
+        let each = rate / self.decode_workers;
+        let too_few = |decoding| self.decoder.means(decoding).requests_per_s < each;
+        let decode = self
+            .decoder
+            .means(bisect(0.0, self.decoder.most_running, too_few).1);
+        let ttft = self.ttft(rate, variability / self.prefill_workers);
+        Means {
+            requests_per_s: rate,
+            ttft,
+            tpot: decode.tpot,
+            e2e: ttft + decode.e2e,
+        }
+    }
+
+    /// The opening burst drains at the prefill side's capacity, and staggers the users for good.
+    pub fn benchmark(&self, users: f64, requests: f64) -> Means {
+        let steady = self.means(users);
+        let life = steady.e2e - steady.ttft;
+        let alone = self.ttft(PerSecond(0.0), 1.0);
+        let burst = Seconds((users - 1.0) / self.prefill_capacity().0);
+        let placed = (self.decoder.most_running * self.decode_workers / users).min(1.0);
+        let opening = alone + (burst / 2.0).max(life * ((1.0 / placed - 1.0) / 2.0));
+        let ttft = steady.ttft + (opening - steady.ttft) * (users / requests);
+        let duration = steady.e2e * (requests / users - 1.0) + opening * 2.0 - alone + life;
+        Means {
+            requests_per_s: PerSecond(requests / duration.0),
+            ttft,
+            tpot: steady.tpot,
+            e2e: ttft + life,
+        }
+    }
+}

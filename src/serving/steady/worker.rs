@@ -1,0 +1,250 @@
+//! A worker that both prefills and decodes.
+
+use super::mix::{Arrivals, Mix, Stall};
+use super::prompts::Prompts;
+use super::{Decoder, Means, bisect, queueing};
+use crate::serving::{FrontEnd, Ranks, Station, Traffic, TypicalStep};
+use crate::units::{PerSecond, Seconds};
+
+#[derive(Clone, Copy)]
+pub struct Worker<'a> {
+    pub decoder: Decoder<'a>,
+    pub prompts: Prompts,
+    pub stall: Stall,
+    /// The most requests that the cache, `max_running` and the token budget let run at once.
+    pub most_running: f64,
+    pub delay: Seconds,
+    pub intake: Seconds,
+    lookahead: f64,
+    recv_interval: f64,
+    /// The decode steps that pass while a request is in the front end, at a middling load.
+    front_steps: f64,
+}
+
+/// The times of a mix's steps.
+#[derive(Clone, Copy)]
+pub struct Timed {
+    pub decode: Seconds,
+    pub prefill: Seconds,
+    /// From one of a request's decode steps to its next.
+    pub pace: Seconds,
+    /// From being read by the scheduler to the first token.
+    pub own: Seconds,
+    pub missed: Seconds,
+}
+
+impl Timed {
+    pub fn of(mix: &Mix, time: impl Fn(&[Ranks]) -> Seconds) -> Self {
+        let (decode, prefill) = (time(&[mix.decode]), time(mix.prefill.ranks()));
+        Self {
+            decode,
+            prefill,
+            pace: decode * mix.decode_steps
+                + prefill * mix.prefill_steps
+                + decode.min(prefill) * mix.either_steps,
+            own: time(mix.own.ranks()) * mix.own_steps,
+            missed: prefill * mix.missed_steps,
+        }
+    }
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(station: Station<'a>, front_end: &FrontEnd, traffic: &Traffic) -> Self {
+        let policy = station.policy;
+        let stall = Stall::of(policy);
+        let decoder = Decoder::beside_prefill(station.cost, policy, front_end, traffic);
+        let prompts = Prompts::new(
+            policy,
+            traffic,
+            if stall == Stall::None {
+                policy.queries()
+            } else {
+                0.0
+            },
+        );
+        let mut most_running = decoder.most_running;
+        if stall == Stall::None {
+            let tokens = prompts.tokens + decoder.steps * policy.queries();
+            let within_budget = prompts.round_budget * (decoder.steps + prompts.rounds) / tokens;
+            most_running = most_running.min((within_budget + 1.0).floor() * decoder.ranks);
+        }
+        let intake = front_end.intake(traffic.mean_input());
+        // Users begin to meet in the front end when about one in eight steps ends a request.
+        let middling = decoder.step((decoder.steps / 8.0).min(most_running));
+        Self {
+            decoder,
+            prompts,
+            stall,
+            most_running,
+            delay: front_end.delay,
+            intake,
+            lookahead: front_end.lookahead_steps,
+            recv_interval: f64::from(policy.recv_interval.max(1)),
+            front_steps: (front_end.delay + intake) / decoder.clock.time(&[middling]),
+        }
+    }
+
+    /// The mean wait for a scheduler that is decoding, in its steps.
+    pub fn unread_steps(&self) -> f64 {
+        self.recv_interval / 2.0 + self.lookahead
+    }
+
+    /// The decode steps from one of a user's requests to the next.
+    pub fn cycle(&self, queued: bool) -> f64 {
+        let prefill = if self.stall == Stall::None {
+            self.prompts.rounds
+        } else {
+            0.0
+        };
+        (self.decoder.steps + prefill + if queued { 0.0 } else { self.unread_steps() }).max(1.0)
+    }
+
+    /// The mix that `users` make when their prompts come `bunching` times as densely as on average.
+    pub fn mix(&self, users: f64, bunching: f64) -> Mix {
+        let queued = users > self.most_running;
+        let others = users.min(self.most_running) - 1.0;
+        let cycle = self.cycle(queued);
+        let arrivals = Arrivals {
+            per_step: others / cycle * bunching,
+            // A queue fills each place as it frees, whatever the scheduler has read since.
+            window: if queued { 1.0 } else { self.recv_interval },
+            away: if queued {
+                0.0
+            } else {
+                self.front_steps + self.lookahead
+            },
+        };
+        let decoding = 1.0 + others * self.decoder.steps / cycle;
+        Mix::new(&self.decoder, &self.prompts, self.stall, decoding, arrivals)
+    }
+
+    pub fn timed(&self, mix: &Mix) -> Timed {
+        Timed::of(mix, |step| self.decoder.clock.time(step))
+    }
+
+    pub fn means(&self, users: f64) -> Means {
+        let company = users.max(1.0);
+        let timed = self.timed(&self.mix(company, 1.0));
+        let means = self.closed(company, users, &timed);
+        // Where the front end is what binds, the users queue there.
+        Means {
+            ttft: means.ttft.max(means.e2e - timed.pace * self.decoder.steps),
+            ..means
+        }
+    }
+
+    pub fn bound(&self, low: f64, high: f64) -> Means {
+        let part = |low: f64, high: f64| {
+            let company = low.max(1.0);
+            let mix = self
+                .mix(company, 1.0)
+                .least(&self.mix(high.max(1.0), 1.0), self.stall);
+            self.closed(
+                company,
+                high,
+                &Timed::of(&mix, |step| self.decoder.clock.least_time(step)),
+            )
+        };
+        // A queue changes how prompts are grouped, so the mixes on its two sides are not ordered.
+        let means = if low <= self.most_running && self.most_running < high {
+            part(low, self.most_running).best(part(self.most_running.next_up(), high))
+        } else {
+            part(low, high)
+        };
+        means.with_slack()
+    }
+
+    /// The TTFT of a request that finds a place free.
+    pub fn unqueued_ttft(&self, users: f64, timed: &Timed) -> Seconds {
+        let busy = (users - 1.0).min(1.0);
+        let unread = timed.decode * self.unread_steps() + timed.missed;
+        // Every other user's prompt runs once in a cycle, whether or not this user is decoding.
+        let rest_of_cycle =
+            timed.pace * (self.cycle(users > self.most_running) - self.decoder.steps);
+        (self.delay + self.intake + unread * busy + timed.own).max(rest_of_cycle * busy)
+    }
+
+    /// Latencies among `users`, and the rate of `served` users with those latencies.
+    fn closed(&self, users: f64, served: f64, timed: &Timed) -> Means {
+        let decode = self.decoder.at_pace(users, timed.pace);
+        let turns = users / self.most_running;
+        let queued = if turns > 1.0 {
+            timed.own * turns + decode.e2e * (turns - 1.0)
+        } else {
+            Seconds::ZERO
+        };
+        let ttft = self.unqueued_ttft(users, timed).max(queued);
+        let e2e = (ttft + decode.e2e).max(self.intake * users);
+        let rate = (served / e2e.0)
+            .min(self.most_running / (timed.own + decode.e2e).0)
+            .min(1.0 / self.intake.0);
+        Means {
+            requests_per_s: PerSecond(rate),
+            ttft,
+            tpot: decode.tpot,
+            e2e,
+        }
+    }
+
+    pub fn capacity(&self) -> PerSecond {
+        let full = self.timed(&self.mix(f64::INFINITY, 1.0));
+        let held = full.own + full.pace * self.decoder.steps;
+        PerSecond((self.most_running / held.0).min(1.0 / self.intake.0))
+    }
+
+    /// Only below the capacity. `alone` is the TTFT if the worker had only its prompts to serve.
+    pub fn at_rate(&self, rate: PerSecond, variability: f64, alone: Seconds) -> Means {
+        let timed = |others: f64| self.timed(&self.mix(1.0 + others, 1.0));
+        let too_few = |others: f64| {
+            let timed = timed(others);
+            others < rate.0 * (timed.own + timed.pace * self.cycle(false)).0
+        };
+        // The lightest load that carries the rate is the one that a cold worker settles at.
+        let mut enough = 1.0_f64;
+        while enough < self.most_running && too_few(enough) {
+            enough *= 2.0;
+        }
+        let others = bisect(0.0, enough.min(self.most_running), too_few).1;
+        let mix = self.mix(1.0 + others, 1.0);
+        let timed = self.timed(&mix);
+        let decode = self.decoder.at_pace(others, timed.pace);
+        let prefill_share = timed.prefill * mix.prefill_steps / timed.pace;
+        let decoding = -(-rate.0 * decode.e2e.0).exp_m1();
+        let unread = timed.decode * (self.unread_steps() * (1.0 - prefill_share));
+        let unqueued = self.delay
+            + self.intake
+            + timed.own
+            + timed.prefill * (prefill_share * (0.5 + self.lookahead));
+        let capacity = self.capacity();
+        let all_taken =
+            (others / self.most_running).powf((2.0 * (self.most_running + 1.0)).sqrt() - 2.0);
+        let for_a_place =
+            queueing(rate, Seconds(1.0 / capacity.0), variability) * (all_taken * decoding);
+        let ttft =
+            alone.max(alone + (unqueued - alone) * decoding) + unread * decoding + for_a_place;
+        Means {
+            requests_per_s: rate,
+            ttft,
+            tpot: decode.tpot,
+            e2e: ttft + decode.e2e,
+        }
+    }
+
+    pub fn typical_steps(&self, users: f64) -> Vec<TypicalStep> {
+        let users = users.max(1.0);
+        let mix = self.mix(users, 1.0);
+        let running = users.min(self.most_running);
+        let each = self.decoder.steps / running;
+        let prefills = mix.prefill_steps * each + mix.own_steps / running;
+        vec![
+            TypicalStep {
+                step: vec![mix.decode],
+                per_request: mix.decode_steps * each,
+            },
+            TypicalStep {
+                step: mix.prefill.ranks().to_vec(),
+                per_request: prefills,
+            },
+        ]
+    }
+}

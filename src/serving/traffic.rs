@@ -1,0 +1,153 @@
+//! What requests look like, and how many come.
+
+use std::sync::Arc;
+
+use super::Trace;
+use crate::units::PerSecond;
+
+/// What requests look like, apart from how many there are.
+#[derive(Clone, Debug)]
+pub struct Traffic {
+    /// With a trace, its means.
+    pub input_tokens: u32,
+    pub output_tokens: u32,
+    /// Lengths are uniform from this share of the above.
+    pub length_floor: f64,
+    pub shared_prefix_tokens: u32,
+    pub accept_rate: Option<f64>,
+    /// The gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier.
+    pub burstiness: f64,
+    pub trace: Option<Arc<Trace>>,
+    /// A finite benchmark from a cold start.
+    pub requests: Option<u32>,
+}
+
+impl Traffic {
+    pub fn fixed(input_tokens: u32, output_tokens: u32) -> Self {
+        Self {
+            input_tokens,
+            output_tokens,
+            length_floor: 1.0,
+            shared_prefix_tokens: 0,
+            accept_rate: None,
+            burstiness: 1.0,
+            trace: None,
+            requests: None,
+        }
+    }
+
+    pub fn of_trace(trace: Arc<Trace>) -> Self {
+        let Moments { input, output, .. } = trace.moments;
+        Self {
+            trace: Some(trace),
+            ..Self::fixed(input.round() as u32, output.round() as u32)
+        }
+    }
+
+    pub fn mean_input(&self) -> f64 {
+        self.moments().input
+    }
+
+    pub fn mean_output(&self) -> f64 {
+        self.moments().output
+    }
+
+    /// The longest prompt and answer together.
+    pub fn longest_context(&self) -> u32 {
+        match &self.trace {
+            Some(trace) => trace.longest_context,
+            None => self.input_tokens.saturating_add(self.output_tokens),
+        }
+    }
+
+    pub fn shares_prefixes(&self) -> bool {
+        self.shared_prefix_tokens > 0 || self.moments().reused > 0.0
+    }
+
+    /// The prefix that all prompts share. A prompt's last token is always computed.
+    pub(super) fn shared_tokens(&self) -> f64 {
+        f64::from(self.shared_prefix_tokens)
+            .min(self.mean_input() - 1.0)
+            .max(0.0)
+    }
+
+    /// The least of the lengths that run up to `longest`.
+    pub(super) fn shortest(&self, longest: u32) -> u32 {
+        ((f64::from(longest) * self.length_floor).round() as u32)
+            .min(longest)
+            .max(1)
+    }
+
+    pub(super) fn moments(&self) -> Moments {
+        if let Some(trace) = &self.trace {
+            return trace.moments;
+        }
+        let uniform = |longest: u32| {
+            let (low, high) = (f64::from(self.shortest(longest)), f64::from(longest.max(1)));
+            ((low + high) / 2.0, (high - low) * (high - low + 2.0) / 12.0)
+        };
+        let (input, input_variance) = uniform(self.input_tokens);
+        let (output, output_variance) = uniform(self.output_tokens);
+        let context = input + (output + output_variance / output) / 2.0;
+        Moments {
+            input,
+            input_variance,
+            output,
+            output_variance,
+            context,
+            reused: 0.0,
+        }
+    }
+}
+
+/// Over all workers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Load {
+    Concurrency(u32),
+    Rate(PerSecond),
+}
+
+/// Means and variances over requests, in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Moments {
+    pub input: f64,
+    pub input_variance: f64,
+    pub output: f64,
+    pub output_variance: f64,
+    /// Over generated tokens, so long answers count for more.
+    pub context: f64,
+    /// Prompt tokens that an earlier request of the trace began with too.
+    pub reused: f64,
+}
+
+/// The tokens that one step gives a request: one, and each draft token up to the first rejected.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Acceptance {
+    mean: f64,
+    variance: f64,
+}
+
+impl Acceptance {
+    pub fn new(draft_tokens: u32, accept_rate: Option<f64>) -> Self {
+        let (mut mean, mut square, mut reached) = (0.0, 0.0, 1.0);
+        for accepted in 0..=draft_tokens {
+            mean += reached;
+            square += reached * (2.0 * f64::from(accepted) + 1.0);
+            reached *= accept_rate.unwrap_or(0.0);
+        }
+        Self {
+            mean,
+            variance: (square - mean * mean).max(0.0),
+        }
+    }
+
+    /// The mean number of steps that give at least `tokens`, by renewal theory.
+    pub fn steps(&self, tokens: f64) -> f64 {
+        let overshoot = (self.variance / self.mean + self.mean - 1.0) / 2.0;
+        ((tokens + overshoot) / self.mean).max(1.0).min(tokens)
+    }
+
+    pub fn steps_variance(&self, tokens: f64) -> f64 {
+        tokens * self.variance / self.mean.powi(3)
+    }
+}
