@@ -9,6 +9,9 @@ pub const SCENARIO_BYTES: u64 = 2 << 20;
 /// For the JSON or CSV whose row `estimate` reads back.
 pub const RESULT_BYTES: u64 = 16 << 20;
 pub const ROWS: usize = 5_000_000;
+/// In one file of measured runs.
+pub const RUNS: usize = 100_000;
+pub const RUN_COLUMNS: usize = 1_000;
 pub const LAYERS: u32 = 4_096;
 pub const GPUS: u32 = 1_000_000;
 pub const TOKENS: u32 = 16_777_216;

@@ -1,12 +1,70 @@
 //! The `calibrate` command.
 
-use super::Context;
-use crate::error::Result;
+use std::path::PathBuf;
 
+use super::flags::CalibrateFlags;
+use super::{Context, runs};
+use crate::accuracy::{calibrate, summary};
+use crate::error::Result;
+use crate::files;
+use crate::report::{Format, Row, render_rows, text};
+use crate::scenario::Library;
+
+const HELP: &str = "\
+Flags and --scenario fill what a run leaves blank: a benchmark tool's results need the deployment.
+
+Examples:
+  inferplan calibrate runs.csv --out calibration.toml
+  inferplan calibrate c4.json c32.json c128.json --out calibration.toml \\
+    --model llama-3.3-70b --gpu h200 --engine vllm --weights fp8 --tp 4";
+
+/// Learn a correction from your own runs, for --calibration
 #[derive(clap::Args)]
-pub struct Arguments {}
+#[command(after_help = HELP)]
+pub struct Arguments {
+    /// Runs as CSV, or results of `vllm bench serve`, `sglang.bench_serving` or aiperf
+    #[arg(value_name = "RUNS", required = true)]
+    runs: Vec<PathBuf>,
+    /// Where to write the calibration
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    flags: CalibrateFlags,
+}
 
 /// Returns what goes to standard output.
-pub fn run(_arguments: Arguments, _context: &Context) -> Result<String> {
-    unimplemented!()
+pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
+    let (defaults, library) = (arguments.flags.scenario(context)?, Library::default());
+    let inputs = Vec::from_iter(arguments.runs.iter().chain(arguments.flags.file()).cloned());
+    runs::check_not_an_input("--out", &arguments.out, &inputs)?;
+    let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
+    let cases = runs::usable(&runs, &defaults, &library, context)?;
+    let calibrated = calibrate(&cases)?;
+    files::write_atomically(&arguments.out, calibrated.calibration.to_toml()?.as_bytes())?;
+
+    let after = calibrated.groups.iter().flat_map(|group| &group.after);
+    runs::warn_by_cause(
+        "",
+        after.filter_map(|run| Some((run.run, run.warning()?))),
+        context,
+    );
+    for warning in calibrated
+        .groups
+        .iter()
+        .filter_map(|group| group.unexplained())
+    {
+        context.warn(warning);
+    }
+    let out = arguments.out.to_string_lossy();
+    if context.format != Format::Table {
+        let extra = Row::from_iter([("calibration".to_owned(), out.into())]);
+        return render_rows(&summary::of_calibration(&calibrated), extra, context.format);
+    }
+    let written = text::prose(&format!(
+        "Wrote {out}; give it to any command as --calibration."
+    ));
+    Ok(format!(
+        "{}\n{written}",
+        summary::calibration_in_full(&calibrated)
+    ))
 }

@@ -1,12 +1,166 @@
 //! The `fit` command.
 
-use super::Context;
-use crate::error::Result;
+use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
+use super::flags::CalibrateFlags;
+use super::{Context, runs};
+use crate::accuracy::{Compared, CrossValidation, ParameterFile, Refit, summary};
+use crate::cost::{FittedOn, Parameters};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::report::{Format, Row, render_rows, text};
+use crate::scenario::Library;
+
+const HELP: &str = "\
+For those who maintain inferplan. To learn from your own runs, use `calibrate`.
+
+Examples:
+  inferplan fit --parameters data/parameters.toml --write
+  inferplan fit --quick --left-out predictions.csv
+  inferplan fit speculative.csv --set speculative --accept-rate 0.8";
+
+/// Fit the built-in parameters to measured runs, and cross-validate them
 #[derive(clap::Args)]
-pub struct Arguments {}
+#[command(after_help = HELP)]
+pub struct Arguments {
+    /// Runs as CSV [default: the shipped runs]
+    #[arg(value_name = "RUNS", required_if_eq_any = [("set", "disaggregated"), ("set", "speculative")])]
+    runs: Vec<PathBuf>,
+    /// The parameters to fit [default: the built-in ones]
+    #[arg(long, value_name = "FILE")]
+    parameters: Option<PathBuf>,
+    /// Write the values back, and after a full fit the error ranges to ranges.toml beside them
+    #[arg(long, requires = "parameters")]
+    write: bool,
+    /// Which parameters to fit, by their `fitted_on`
+    #[arg(long, value_enum, default_value = "shipped")]
+    set: Set,
+    /// Go on from the present values, with the solver's slopes and no trial of calibration
+    #[arg(long)]
+    quick: bool,
+    /// Write the predictions of left-out runs, as `validate --format csv` would
+    #[arg(long, value_name = "FILE")]
+    left_out: Option<PathBuf>,
+    #[command(flatten)]
+    flags: CalibrateFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Set {
+    Shipped,
+    Disaggregated,
+    Speculative,
+}
 
 /// Returns what goes to standard output.
-pub fn run(_arguments: Arguments, _context: &Context) -> Result<String> {
-    unimplemented!()
+pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
+    let (defaults, library) = (arguments.flags.scenario(context)?, Library::default());
+    if let Some(path) = &arguments.left_out {
+        let inputs = arguments
+            .runs
+            .iter()
+            .chain(&arguments.parameters)
+            .chain(arguments.flags.file());
+        runs::check_not_an_input("--left-out", path, &Vec::from_iter(inputs.cloned()))?;
+    }
+    let file = arguments
+        .parameters
+        .as_deref()
+        .map(ParameterFile::read)
+        .transpose()?;
+    let present = file
+        .as_ref()
+        .map_or_else(Parameters::built_in, |file| Ok(file.parameters.clone()))?;
+    let set = match arguments.set {
+        Set::Shipped => FittedOn::ShippedRuns,
+        Set::Disaggregated => FittedOn::DisaggregatedRuns,
+        Set::Speculative => FittedOn::SpeculativeRuns,
+    };
+    let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
+    let cases = runs::usable(&runs, &defaults, &library, context)?;
+    let refit = Refit::new(&cases, &present, set, arguments.quick)?;
+    let (fitted, cross) = (refit.parameters(), refit.cross_validate(arguments.quick)?);
+
+    if let Some(path) = &arguments.left_out {
+        write_left_out(path, cross.as_ref())?;
+    }
+    if let (true, Some(path), Some(file)) = (arguments.write, &arguments.parameters, &file) {
+        files::write_atomically(path, file.with_values(&fitted).as_bytes())?;
+        if let Some(ranges) = cross.as_ref().and_then(|cross| cross.ranges.as_ref()) {
+            let beside = path.with_file_name("ranges.toml");
+            files::write_atomically(&beside, ranges.to_toml()?.as_bytes())?;
+        }
+    }
+    let rows = parameter_rows(&present, &fitted, set);
+    let on_fitted = refit.on_fitted_runs()?;
+    let (left_out, calibrated) = cross.as_ref().map_or((&[][..], &[][..]), |cross| {
+        (&cross.left_out[..], &cross.calibrated[..])
+    });
+    let folds = cross.as_ref().map_or(0, |cross| cross.folds);
+    let parts = [
+        (
+            "fitted",
+            "On the runs that were fitted".to_owned(),
+            &on_fitted[..],
+        ),
+        (
+            "left_out",
+            format!("Leaving out each of {folds} groups in turn"),
+            left_out,
+        ),
+        (
+            "calibrated",
+            "The rest of a left-out group, after calibrating on three of its runs drawn at random"
+                .to_owned(),
+            calibrated,
+        ),
+    ];
+    let parts = parts.into_iter().filter(|(.., runs)| !runs.is_empty());
+    let parts = parts.map(|(key, title, runs)| (key, title, Vec::from_iter(runs)));
+    if context.format != Format::Table {
+        let extra = parts.map(|(key, _, runs)| (key.to_owned(), summary::as_json(&runs)));
+        return render_rows(&rows, extra.collect(), context.format);
+    }
+    let sections = parts.map(|(_, title, runs)| {
+        let by_model = summary::by_facet(&runs, summary::BY_MODEL);
+        format!(
+            "\n{}\n{}\n{by_model}",
+            text::prose(&title),
+            summary::overall(&runs)
+        )
+    });
+    Ok(render_rows(&rows, Row::new(), Format::Table)? + &String::from_iter(sections))
+}
+
+fn write_left_out(path: &Path, cross: Option<&CrossValidation>) -> Result<()> {
+    let cross = cross.ok_or_else(|| {
+        Error::input("--left-out: the runs are all of one group, so none can be left out")
+    })?;
+    let rows = Vec::from_iter(cross.left_out.iter().map(Compared::row));
+    files::write_atomically(
+        path,
+        render_rows(&rows, Row::new(), Format::Csv)?.as_bytes(),
+    )
+}
+
+fn parameter_rows(present: &Parameters, fitted: &Parameters, set: FittedOn) -> Vec<Row> {
+    let pairs = present.all.iter().zip(&fitted.all);
+    let rows = pairs
+        .filter(|(was, _)| was.fitted_on == set)
+        .map(|(was, now)| {
+            let cells = [
+                ("parameter", json!(now.name)),
+                ("engine", json!(now.engine)),
+                ("prior", json!(now.prior)),
+                ("was", json!(was.value)),
+                ("fitted", json!(now.value)),
+            ];
+            cells
+                .into_iter()
+                .map(|(key, value)| (key.to_owned(), value))
+                .collect()
+        });
+    rows.collect()
 }

@@ -22,6 +22,10 @@ impl<const TASK: usize> Flags<TASK> {
     pub fn scenario(&self, _context: &Context) -> Result<Scenario> {
         self.0.scenario()
     }
+
+    pub fn file(&self) -> Option<&PathBuf> {
+        self.0.file.as_ref()
+    }
 }
 
 impl<const TASK: usize> clap::Args for Flags<TASK> {

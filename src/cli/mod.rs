@@ -7,6 +7,7 @@ mod flags;
 mod gpus;
 mod models;
 mod questions;
+mod runs;
 mod save;
 mod shell;
 mod tables;

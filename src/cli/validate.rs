@@ -1,12 +1,68 @@
 //! The `validate` command.
 
-use super::Context;
-use crate::error::Result;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::flags::ValidateFlags;
+use super::{Context, runs};
+use crate::accuracy::{ParameterFile, Validation, summary};
+use crate::error::Result;
+use crate::report::{Format, Row, render_rows, text};
+use crate::scenario::Library;
+
+const HELP: &str = "\
+Flags and --scenario fill what a run leaves blank; --method and --seed apply to every run.
+
+Examples:
+  inferplan validate
+  inferplan validate runs.csv --accept-rate 0.8 --format csv > predictions.csv
+  inferplan validate result.json --model llama-3.1-8b --gpu h100 --engine vllm";
+
+/// Put predictions beside measured runs
 #[derive(clap::Args)]
-pub struct Arguments {}
+#[command(after_help = HELP)]
+pub struct Arguments {
+    /// Runs as CSV, or a benchmark tool's results [default: the shipped runs]
+    #[arg(value_name = "RUNS")]
+    runs: Vec<PathBuf>,
+    /// Parameters to try in place of the built-in ones, as in data/parameters.toml
+    #[arg(long, value_name = "FILE", conflicts_with = "calibration")]
+    parameters: Option<PathBuf>,
+    #[command(flatten)]
+    flags: ValidateFlags,
+}
 
 /// Returns what goes to standard output.
-pub fn run(_arguments: Arguments, _context: &Context) -> Result<String> {
-    unimplemented!()
+pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
+    let (defaults, library) = (arguments.flags.scenario(context)?, Library::default());
+    let parameters = arguments
+        .parameters
+        .as_deref()
+        .map(ParameterFile::read)
+        .transpose()?;
+    let parameters = parameters.map(|file| Arc::new(file.parameters));
+    let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
+    let validation = Validation::of(&runs, &defaults, &library, parameters.as_ref());
+    let compared = validation.compared();
+    runs::warn_by_cause("not predicted: ", validation.refused(), context);
+    let warnings = compared
+        .iter()
+        .filter_map(|run| Some((run.run, run.warning()?)));
+    runs::warn_by_cause("", warnings, context);
+    if context.format != Format::Table {
+        let extra = Row::from_iter([("summary".to_owned(), summary::as_json(&compared))]);
+        return render_rows(&validation.rows(), extra, context.format);
+    }
+    let mut lead = format!("Predicted {} of {} runs.", compared.len(), runs.len());
+    if let Some(calibration) = &library.predictor(&defaults)?.calibration {
+        let deployments = compared.iter().map(|run| &run.estimate.deployment);
+        let covered = deployments.filter_map(|deployment| calibration.parameters_for(deployment));
+        lead += &format!(" The calibration speaks for {} of them.", covered.count());
+    }
+    if arguments.runs.is_empty() {
+        lead += " These are the shipped runs, which the built-in parameters were fitted to; \
+                 `inferplan fit` gives the error on runs left out.";
+    }
+    let summary = (!compared.is_empty()).then(|| format!("\n{}", summary::in_full(&compared)));
+    Ok(text::prose(&lead) + &summary.unwrap_or_default())
 }

@@ -182,6 +182,11 @@ impl Predictor {
             .collect();
         notes.sort();
         notes.dedup();
+        notes.extend(
+            self.calibration
+                .iter()
+                .map(|calibration| calibration.note(deployment)),
+        );
         let state = decode.policy.request_overhead_tokens * f64::from(outcome.running);
         Ok(Estimate {
             deployment: deployment.clone(),

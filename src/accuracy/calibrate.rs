@@ -1,0 +1,235 @@
+//! Learns a correction for each group of a user's runs.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::calibration::{Calibration, Correction};
+use super::case::{Case, Group, sort_into};
+use super::coverage::{Coverage, Gap};
+use super::fit::{Effort, Fit, Free, Noise, Problem};
+use super::metric::Metric;
+use super::ranges::{Each, Miss, Ranges, Widening, Width};
+use super::score::errors;
+use super::summary::leading_metrics;
+use super::validation::Compared;
+use crate::cost::{FittedOn, Parameters};
+use crate::error::Result;
+use crate::predict::Predictor;
+use crate::report::text::{percent, significant};
+
+/// Groups differ from one another by this share of a parameter's prior spread.
+const SPREAD_BETWEEN_GROUPS: f64 = 0.6;
+const NOISE: Noise = Noise {
+    tpot: 0.03,
+    ttft: 0.12,
+    correlation: 0.0,
+};
+const EFFORT: Effort = Effort {
+    rounds: 5,
+    solver_only: false,
+};
+/// The runs that the built-in calibrated widths were measured with.
+pub(super) const STUDY_RUNS: usize = 3;
+const MOST_FOLDS: usize = 5;
+
+pub struct Calibrated<'a> {
+    pub calibration: Calibration,
+    pub groups: Vec<Learned<'a>>,
+}
+
+/// One group's runs, predicted in three ways.
+pub struct Learned<'a> {
+    pub group: Group,
+    pub before: Vec<Compared<'a>>,
+    pub after: Vec<Compared<'a>>,
+    /// Each by a calibration on the group's other runs; none if it has one run.
+    pub left_out: Vec<Compared<'a>>,
+    correction: Correction,
+}
+
+pub fn calibrate<'a>(cases: &[Case<'a>]) -> Result<Calibrated<'a>> {
+    let built_in = Arc::new(Parameters::built_in()?);
+    let groups = sort_into(cases, |case| case.group());
+    let groups = groups
+        .into_par_iter()
+        .map(|(_, cases)| learn(&cases, &built_in));
+    let groups: Vec<Learned> = groups.collect::<Result<_>>()?;
+    let corrections = groups.iter().map(|group| group.correction.clone());
+    Ok(Calibrated {
+        calibration: Calibration::new(corrections.collect())?,
+        groups,
+    })
+}
+
+/// Every parameter of the runs' engine, shrunk toward its value in `base`.
+fn free_parameters(base: &Parameters, engine: &str) -> Vec<Free> {
+    let is_own = |name: &str| {
+        let mut all = base.all.iter();
+        all.any(|other| other.name == name && other.engine.as_deref() == Some(engine))
+    };
+    let in_force = base.all.iter().enumerate().filter(|(_, parameter)| {
+        let only = parameter.engine.as_deref();
+        parameter.value > 0.0 && only.map_or(!is_own(&parameter.name), |only| only == engine)
+    });
+    let free = in_force.map(|(index, parameter)| Free {
+        index,
+        centre: parameter.value,
+        spread: match parameter.fitted_on {
+            FittedOn::ShippedRuns => parameter.spread * SPREAD_BETWEEN_GROUPS,
+            _ => parameter.spread,
+        },
+    });
+    free.collect()
+}
+
+/// The fit of one group's runs, and the parameters that they inform.
+pub(super) fn fit_group(cases: &[&Case], base: &Arc<Parameters>) -> Result<(Fit, Vec<usize>)> {
+    let problem = Problem {
+        cases,
+        free: &free_parameters(base, &cases[0].deployment.engine.name),
+        noise: NOISE,
+    };
+    let fit = problem.fit(base.clone(), EFFORT)?;
+    let informed = problem.informed(&fit).map(|free| free.index).collect();
+    Ok((fit, informed))
+}
+
+impl Learned<'_> {
+    /// Runs that stay far off usually had settings other than those given.
+    pub fn unexplained(&self) -> Option<String> {
+        const FAR: f64 = 0.25;
+        let runs = Vec::from_iter(&self.after);
+        let leading = leading_metrics(&runs).into_iter();
+        let mut far = leading.filter_map(|metric| Some((metric, errors(&runs, metric)?.mean)));
+        let (metric, error) = far.find(|(_, error)| *error > FAR)?;
+        Some(format!(
+            "{}: {metric} is still {} off after calibrating; check that the deployment and \
+             traffic are the ones that were run",
+            self.group,
+            percent(error)
+        ))
+    }
+}
+
+fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Learned<'a>> {
+    let (fit, informed) = fit_group(cases, built_in)?;
+    let values = informed.into_iter().map(|index| {
+        let parameter = &fit.parameters.all[index];
+        (parameter.name.clone(), significant(parameter.value, 5))
+    });
+    let left_out = leave_out_in_turn(cases, built_in)?;
+    let coverage = Coverage::of(cases.iter().flat_map(|case| case.gaps()), 1);
+    let group = cases[0].group();
+    let correction = Correction {
+        model: group.model.clone(),
+        model_parameters: Correction::size_of(&cases[0].deployment.model)?,
+        gpu: group.gpu.clone(),
+        engine: group.engine.clone(),
+        weights: group.weights,
+        runs: cases.len(),
+        values: values.collect(),
+        widths: widths(cases.len(), &left_out, &coverage),
+        coverage,
+        parameters: None,
+    };
+    // Through the stored values, so that the error reported is the one that the file gives.
+    let calibration = Some(Arc::new(Calibration::new(vec![correction.clone()])?));
+    let calibrated = |case: &&Case<'a>| {
+        let predictor = Predictor {
+            calibration: calibration.clone(),
+            ..case.question.predictor.clone()
+        };
+        let estimate = predictor.estimate(&case.deployment, case.conditions())?;
+        Ok(Compared::new(case.run, estimate))
+    };
+    Ok(Learned {
+        group,
+        before: compare(cases, built_in)?,
+        after: cases.par_iter().map(calibrated).collect::<Result<_>>()?,
+        left_out,
+        correction,
+    })
+}
+
+pub(super) fn compare<'a>(
+    cases: &[&Case<'a>],
+    parameters: &Arc<Parameters>,
+) -> Result<Vec<Compared<'a>>> {
+    let compare = |case: &&Case<'a>| Ok(Compared::new(case.run, case.estimate(parameters)?));
+    cases.par_iter().map(compare).collect()
+}
+
+fn leave_out_in_turn<'a>(cases: &[&Case<'a>], base: &Arc<Parameters>) -> Result<Vec<Compared<'a>>> {
+    let folds = if cases.len() > 1 {
+        cases.len().min(MOST_FOLDS)
+    } else {
+        0
+    };
+    let fold = |fold: usize| {
+        let part = |is_left_out: bool| {
+            let numbered = cases.iter().enumerate();
+            let part = numbered.filter(|(index, _)| (index % folds == fold) == is_left_out);
+            Vec::from_iter(part.map(|(_, case)| *case))
+        };
+        compare(&part(true), &fit_group(&part(false), base)?.0.parameters)
+    };
+    let folds: Vec<_> = (0..folds)
+        .into_par_iter()
+        .map(fold)
+        .collect::<Result<_>>()?;
+    Ok(folds.into_iter().flatten().collect())
+}
+
+/// A user's runs are often of one layout, so their own errors may widen the built-in widths of a
+/// calibration, but never narrow them.
+fn widths(runs: usize, left_out: &[Compared], coverage: &Coverage) -> Each<Width> {
+    let ranges = Ranges::built_in();
+    let learned = runs.min(STUDY_RUNS) as f64 / STUDY_RUNS as f64;
+    let usual = ranges.unseen.join(ranges.calibrated, |unseen, calibrated| {
+        unseen.join(calibrated, |unseen, calibrated| {
+            unseen + (calibrated - unseen) * learned
+        })
+    });
+    let own = misses(left_out.iter().map(|run| (run, coverage)));
+    // The built-in widths count for as much as this many of the user's runs.
+    const RUNS_OF_TRUST: f64 = 3.0;
+    usual.join(own, |usual, own| {
+        let trust = own.len() as f64 / (own.len() as f64 + RUNS_OF_TRUST);
+        let own = Width::holding(&own).unwrap_or(usual);
+        usual.join(own, |usual, own| {
+            significant(usual + (own - usual).max(0.0) * trust, 3)
+        })
+    })
+}
+
+impl Compared<'_> {
+    /// As if `coverage` were all that is known.
+    pub(super) fn widening(&self, coverage: &Coverage) -> Each<Widening> {
+        let estimate = &self.estimate;
+        let all = Gap::all(&estimate.deployment, &estimate.traffic, estimate.load);
+        Widening::of(estimate.evidence, all.filter(|gap| !coverage.fills(*gap)))
+    }
+}
+
+/// Each run comes with the coverage of the runs that it was predicted from.
+pub(super) fn misses<'a>(
+    runs: impl Iterator<Item = (&'a Compared<'a>, &'a Coverage)>,
+) -> Each<Vec<Miss>> {
+    let mut misses = Each::<Vec<Miss>>::default();
+    for (run, coverage) in runs {
+        let widening = run.widening(coverage);
+        let miss = |metrics: &[Metric], widening| {
+            let error = -metrics
+                .iter()
+                .find_map(|metric| run.error(*metric))?
+                .ln_1p();
+            Some(Miss { error, widening })
+        };
+        // Whole latency is mostly decoding, so it stands in for a TPOT that was not measured.
+        let decoding = [Metric::Tpot, Metric::TpotP50, Metric::E2e];
+        misses.tpot.extend(miss(&decoding, widening.tpot));
+        misses.ttft.extend(miss(&Metric::TTFT[..2], widening.ttft));
+    }
+    misses
+}

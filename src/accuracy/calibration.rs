@@ -1,0 +1,187 @@
+//! The calibration file, and which deployments it speaks for.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::case::Group;
+use super::coverage::Coverage;
+use super::ranges::{Each, Width};
+use crate::cost::Parameters;
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::model::{Model, catalogue};
+use crate::precision::Weights;
+use crate::{files, limits};
+
+const FORMAT: u32 = 1;
+/// A value this far from the built-in one is a slip of the pen, not a measurement.
+const FARTHEST_FROM_BUILT_IN: f64 = 1_000.0;
+const WIDEST: f64 = 10.0;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Calibration {
+    format: u32,
+    /// The release that wrote it.
+    inferplan: String,
+    #[serde(rename = "group")]
+    pub(super) corrections: Vec<Correction>,
+}
+
+/// What one group's runs showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Correction {
+    pub model: String,
+    /// Identifies a model from outside the catalogue, whose path may be spelled in many ways.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_parameters: Option<u64>,
+    pub gpu: String,
+    pub engine: String,
+    pub weights: Weights,
+    pub runs: usize,
+    /// Every parameter that moves the runs' predictions. They are whole values, not changes, so
+    /// that refitting the built-in ones does not correct twice.
+    pub values: BTreeMap<String, f64>,
+    pub widths: Each<Width>,
+    pub coverage: Coverage,
+    /// The built-in parameters under `values`.
+    #[serde(skip)]
+    pub parameters: Option<Parameters>,
+}
+
+impl Correction {
+    /// The size of a model that the catalogue does not name.
+    pub fn size_of(model: &Model) -> Result<Option<u64>> {
+        let listed = catalogue::find(&model.name)?;
+        let is_listed = listed.is_some_and(|listed| listed.layers == model.layers);
+        Ok((!is_listed).then(|| model.parameters() as u64))
+    }
+
+    fn speaks_for(&self, deployment: &Deployment) -> bool {
+        self.weights == deployment.weights
+            && self.gpu == deployment.gpu.name
+            && self.engine == deployment.engine.name
+            && match self.model_parameters {
+                Some(size) => size == deployment.model.parameters() as u64,
+                None => self.model == deployment.model.name,
+            }
+    }
+
+    fn group(&self) -> Group {
+        Group {
+            model: self.model.clone(),
+            gpu: self.gpu.clone(),
+            engine: self.engine.clone(),
+            weights: self.weights,
+        }
+    }
+
+    /// A name that this release no longer has is passed over, if another release wrote it.
+    fn resolve(&mut self, built_in: &Parameters, is_this_release: bool) -> Result<()> {
+        let mut parameters = built_in.clone();
+        for (name, value) in &self.values {
+            let own = parameters.all.iter_mut().filter(|parameter| {
+                parameter.name == *name && parameter.engine.iter().all(|only| *only == self.engine)
+            });
+            let mut is_known = false;
+            for parameter in own {
+                if (value / parameter.value).ln().abs() < FARTHEST_FROM_BUILT_IN.ln() {
+                    (parameter.value, is_known) = (*value, true);
+                } else {
+                    return Err(Error::input(format!(
+                        "`{name}` is {value}, which is not within a factor of \
+                         {FARTHEST_FROM_BUILT_IN} of the built-in {}",
+                        parameter.value
+                    )));
+                }
+            }
+            if is_this_release && !is_known {
+                let known = built_in.all.iter().map(|parameter| &parameter.name);
+                return Err(Error::unknown("parameter", name, known));
+            }
+        }
+        let ends = [self.widths.tpot, self.widths.ttft].map(|width| [width.below, width.above]);
+        if !ends
+            .as_flattened()
+            .iter()
+            .all(|end| *end > 0.0 && *end <= WIDEST)
+        {
+            let cause = format!("each of `widths` must be above 0 and at most {WIDEST}");
+            return Err(Error::input(cause));
+        }
+        self.parameters = Some(parameters);
+        Ok(())
+    }
+}
+
+impl Calibration {
+    pub(super) fn new(corrections: Vec<Correction>) -> Result<Self> {
+        Self {
+            format: FORMAT,
+            inferplan: env!("CARGO_PKG_VERSION").to_owned(),
+            corrections,
+        }
+        .resolved(&Parameters::built_in()?)
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = files::read_text(path, limits::DOCUMENT_BYTES)?;
+        Self::parse(path, &text, &Parameters::built_in()?)
+    }
+
+    pub(super) fn parse(path: &Path, text: &str, built_in: &Parameters) -> Result<Self> {
+        let stored: Self = files::parse_toml(path, text, FORMAT)?;
+        stored
+            .resolved(built_in)
+            .map_err(|cause| cause.at(path.display()))
+    }
+
+    fn resolved(mut self, built_in: &Parameters) -> Result<Self> {
+        if self.corrections.is_empty() {
+            return Err(Error::input("has no `[[group]]`, so it corrects nothing"));
+        }
+        let is_this_release = self.inferplan == env!("CARGO_PKG_VERSION");
+        let mut seen = std::collections::BTreeSet::new();
+        for correction in &mut self.corrections {
+            let group = correction.group();
+            let place = files::excerpt(&group.to_string());
+            if !seen.insert(group) {
+                return Err(Error::input("is given twice").at(place));
+            }
+            correction
+                .resolve(built_in, is_this_release)
+                .map_err(|cause| cause.at(place))?;
+        }
+        Ok(self)
+    }
+
+    pub fn to_toml(&self) -> Result<String> {
+        let body = toml::to_string(self).map_err(|cause| Error::Failed(cause.to_string()))?;
+        Ok(format!(
+            "# Written by `inferplan calibrate`, for `--calibration`.\n{body}"
+        ))
+    }
+
+    pub(super) fn correction_for(&self, deployment: &Deployment) -> Option<&Correction> {
+        let mut corrections = self.corrections.iter();
+        corrections.find(|correction| correction.speaks_for(deployment))
+    }
+
+    /// The corrected parameters, if the calibration speaks for this deployment.
+    pub fn parameters_for(&self, deployment: &Deployment) -> Option<&Parameters> {
+        self.correction_for(deployment)?.parameters.as_ref()
+    }
+
+    /// Whether the calibration was applied to this deployment, in a sentence.
+    pub fn note(&self, deployment: &Deployment) -> String {
+        let group = Group::of(deployment);
+        match self.correction_for(deployment).map(|own| own.runs) {
+            Some(1) => format!("Calibrated on one run of {group}."),
+            Some(runs) => format!("Calibrated on {runs} runs of {group}."),
+            None => format!("Not calibrated: the calibration has no run of {group}."),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A run with its names resolved, ready to predict.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use rayon::iter::Either;
+use rayon::prelude::*;
+
+use super::coverage::Gap;
+use super::fit::telling_metrics;
+use super::metric::Figures;
+use super::runs::Run;
+use crate::cost::Parameters;
+use crate::deployment::Deployment;
+use crate::error::{Error, Result};
+use crate::precision::Weights;
+use crate::predict::{Conditions, Estimate, Predictor};
+use crate::scenario::{Library, Question, Scenario};
+use crate::serving::{Load, Method};
+
+/// Predictions see `question`, `deployment` and `load`, and never `run`.
+pub struct Case<'a> {
+    pub run: &'a Run,
+    pub question: Question,
+    pub deployment: Deployment,
+    pub load: Load,
+}
+
+/// Runs that share their quirks: a fit leaves them out together, and a calibration covers them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Group {
+    pub model: String,
+    pub gpu: String,
+    pub engine: String,
+    pub weights: Weights,
+}
+
+impl Group {
+    pub fn of(deployment: &Deployment) -> Self {
+        Self {
+            model: deployment.model.name.clone(),
+            gpu: deployment.gpu.name.clone(),
+            engine: deployment.engine.name.clone(),
+            weights: deployment.weights,
+        }
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (model, gpu, engine) = (&self.model, &self.gpu, &self.engine);
+        write!(out, "{model} ({}) on {gpu} with {engine}", self.weights)
+    }
+}
+
+impl<'a> Case<'a> {
+    /// `defaults` fills what the run leaves blank.
+    pub fn resolve(run: &'a Run, defaults: &Scenario, library: &Library) -> Result<Self> {
+        let question = Question::resolve(&run.scenario(defaults)?, library)?;
+        let (deployment, load) = question.pinned()?;
+        Ok(Self {
+            run,
+            question,
+            deployment,
+            load,
+        })
+    }
+
+    pub fn group(&self) -> Group {
+        Group::of(&self.deployment)
+    }
+
+    /// What the run would vouch for.
+    pub(super) fn gaps(&self) -> impl Iterator<Item = Gap<'_>> {
+        Gap::all(&self.deployment, &self.question.traffic, self.load)
+    }
+
+    pub fn conditions(&self) -> Conditions<'_> {
+        self.question.conditions(self.load)
+    }
+
+    /// What these parameters alone predict, by the run's own method unless one is given.
+    pub fn figures(&self, parameters: &Arc<Parameters>, method: Option<Method>) -> Result<Figures> {
+        let mut conditions = self.conditions();
+        conditions.method = method.or(conditions.method);
+        let outcome = self
+            .predictor(parameters)
+            .outcome(&self.deployment, conditions)?;
+        Ok(Figures::of(&outcome, self.deployment.gpus()))
+    }
+
+    pub fn estimate(&self, parameters: &Arc<Parameters>) -> Result<Estimate> {
+        self.predictor(parameters)
+            .estimate(&self.deployment, self.conditions())
+    }
+
+    fn predictor(&self, parameters: &Arc<Parameters>) -> Predictor {
+        Predictor {
+            parameters: parameters.clone(),
+            calibration: None,
+            ..self.question.predictor.clone()
+        }
+    }
+}
+
+/// The runs that a fit can learn from, and why each of the others is left aside.
+pub fn usable_cases<'a>(
+    runs: &'a [Run],
+    defaults: &Scenario,
+    library: &Library,
+) -> (Vec<Case<'a>>, Vec<(&'a Run, Error)>) {
+    runs.par_iter().partition_map(|run| {
+        let checked = Case::resolve(run, defaults, library).and_then(|case| {
+            if telling_metrics(&case).is_empty() {
+                return Err(Error::input("no mean or median latency was measured"));
+            }
+            case.figures(&case.question.predictor.parameters, Some(Method::Steady))?;
+            Ok(case)
+        });
+        checked.map_or_else(|reason| Either::Right((run, reason)), Either::Left)
+    })
+}
+
+/// The items that share each key, in the keys' order.
+pub fn sort_into<T, K: Ord>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> BTreeMap<K, Vec<T>> {
+    let mut sorted = BTreeMap::<K, Vec<T>>::new();
+    for item in items {
+        sorted.entry(key(&item)).or_default().push(item);
+    }
+    sorted
+}

@@ -1,0 +1,191 @@
+//! What kinds of deployment and traffic measured runs vouch for.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::ranges::Ranges;
+use crate::deployment::Deployment;
+use crate::model::Block;
+use crate::precision::{Weights, words};
+use crate::serving::{Load, Traffic};
+
+/// Past this, a prompt is long: twice the longest that the shipped runs have.
+const LONG_PROMPT: u32 = 16_384;
+
+words! {
+    /// Something about a deployment or its traffic that brings errors of its own.
+    Feature, "feature" {
+        Attention = "grouped-query attention",
+        Mla = "MLA",
+        SparseMla = "sparse MLA",
+        Gdn = "gated delta net",
+        Experts = "experts",
+        ExpertParallel = "expert parallelism",
+        AttentionDp = "attention DP",
+        WideAttentionDp = "attention DP of 4 or more",
+        Pipeline = "pipeline parallelism",
+        Nodes = "a worker that spans nodes",
+        Disaggregation = "disaggregated serving",
+        Speculation = "speculation",
+        OpenArrivals = "open arrivals",
+        SharedPrefixes = "shared prefixes",
+        LongPrompts = "prompts above 16,384 tokens",
+    }
+}
+
+impl Feature {
+    /// Each engine does these in its own way, so one engine's runs do not vouch for another's.
+    fn is_by_engine(self) -> bool {
+        self <= Self::WideAttentionDp
+    }
+
+    fn of_deployment(deployment: &Deployment) -> impl Iterator<Item = Self> {
+        let has = |is: fn(&Block) -> bool| deployment.model.blocks().any(|(block, _)| is(block));
+        let layouts = [Some(deployment.pool), deployment.prefill];
+        let layouts = layouts.into_iter().flatten().map(|pool| pool.layout);
+        let dp = layouts.clone().map(|layout| layout.dp).max().unwrap_or(1);
+        let node = deployment.gpu.gpus_per_node;
+        #[rustfmt::skip]
+        let all = [
+            (Self::Attention, has(|block| matches!(block, Block::Attention(_)))),
+            (Self::Mla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_none()))),
+            (Self::SparseMla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_some()))),
+            (Self::Gdn, has(|block| matches!(block, Block::Gdn(_)))),
+            (Self::Experts, has(|block| matches!(block, Block::Moe(_)))),
+            (Self::ExpertParallel, layouts.clone().any(|layout| layout.ep > 1)),
+            (Self::AttentionDp, (2..4).contains(&dp)),
+            (Self::WideAttentionDp, dp >= 4),
+            (Self::Pipeline, layouts.clone().any(|layout| layout.pp > 1)),
+            (Self::Nodes, layouts.clone().any(|layout| layout.gpus() > node)),
+            (Self::Disaggregation, deployment.prefill.is_some()),
+            (Self::Speculation, deployment.draft_tokens > 0),
+        ];
+        present(all)
+    }
+
+    fn of_traffic(traffic: &Traffic, load: Load) -> impl Iterator<Item = Self> {
+        present([
+            (Self::OpenArrivals, matches!(load, Load::Rate(_))),
+            (Self::SharedPrefixes, traffic.shares_prefixes()),
+            (Self::LongPrompts, traffic.input_tokens > LONG_PROMPT),
+        ])
+    }
+}
+
+fn present<const N: usize>(all: [(Feature, bool); N]) -> impl Iterator<Item = Feature> {
+    all.into_iter()
+        .filter_map(|(feature, is_there)| is_there.then_some(feature))
+}
+
+/// What a set of runs vouches for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Coverage {
+    gpus: Vec<String>,
+    weights: Vec<Weights>,
+    features: Vec<Feature>,
+    /// With the features that each does in its own way.
+    engines: BTreeMap<String, Vec<Feature>>,
+}
+
+/// Something that a deployment has, and so a gap if no run has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gap<'a> {
+    Gpu(&'a str),
+    /// A GPU with no kernel tables of its own, or with figures changed.
+    UnmeasuredGpu(&'a str),
+    Engine(&'a str),
+    Weights(Weights),
+    OnEngine(Feature, &'a str),
+    Anywhere(Feature),
+}
+
+impl<'a> Gap<'a> {
+    fn of_deployment(deployment: &'a Deployment) -> impl Iterator<Item = Self> {
+        let (gpu, engine) = (&*deployment.gpu, deployment.engine.name.as_str());
+        let is_as_measured = crate::hardware::Gpu::measured().is_ok_and(|all| all.contains(gpu));
+        let gpu = if is_as_measured {
+            Self::Gpu(&gpu.name)
+        } else {
+            Self::UnmeasuredGpu(&gpu.name)
+        };
+        let features = Feature::of_deployment(deployment).map(move |feature| {
+            if feature.is_by_engine() {
+                Self::OnEngine(feature, engine)
+            } else {
+                Self::Anywhere(feature)
+            }
+        });
+        let named = [gpu, Self::Engine(engine), Self::Weights(deployment.weights)];
+        named.into_iter().chain(features)
+    }
+
+    pub fn all(
+        deployment: &'a Deployment,
+        traffic: &'a Traffic,
+        load: Load,
+    ) -> impl Iterator<Item = Self> {
+        let of_traffic = Feature::of_traffic(traffic, load).map(Self::Anywhere);
+        Self::of_deployment(deployment).chain(of_traffic)
+    }
+}
+
+impl fmt::Display for Gap<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Gpu(name) => write!(out, "the {name} GPU"),
+            Self::UnmeasuredGpu(name) => write!(out, "a GPU known only by its data sheet ({name})"),
+            Self::Engine(name) => write!(out, "the {name} engine"),
+            Self::Weights(weights) => write!(out, "{weights} weights"),
+            Self::OnEngine(feature, engine) => write!(out, "{feature} on {engine}"),
+            Self::Anywhere(feature) => write!(out, "{feature}"),
+        }
+    }
+}
+
+impl Coverage {
+    /// What at least `fewest_runs` runs have. `seen` holds each run's [`Gap::all`].
+    pub fn of<'a>(seen: impl Iterator<Item = Gap<'a>>, fewest_runs: usize) -> Self {
+        let mut coverage = Self::default();
+        for (gap, runs) in super::case::sort_into(seen, |gap| *gap) {
+            match gap {
+                _ if runs.len() < fewest_runs => {}
+                Gap::Gpu(name) => coverage.gpus.push(name.to_owned()),
+                Gap::UnmeasuredGpu(name) => coverage.gpus.push(format!("{name}{BY_SHEET}")),
+                Gap::Engine(name) => drop(coverage.engines.insert(name.to_owned(), Vec::new())),
+                Gap::Weights(weights) => coverage.weights.push(weights),
+                Gap::OnEngine(feature, engine) => {
+                    let features = coverage.engines.entry(engine.to_owned()).or_default();
+                    features.push(feature);
+                }
+                Gap::Anywhere(feature) => coverage.features.push(feature),
+            }
+        }
+        coverage
+    }
+
+    pub fn fills(&self, gap: Gap) -> bool {
+        let mut gpus = self.gpus.iter();
+        match gap {
+            Gap::Gpu(name) => gpus.any(|gpu| gpu == name),
+            Gap::UnmeasuredGpu(name) => gpus.any(|gpu| gpu.strip_suffix(BY_SHEET) == Some(name)),
+            Gap::Engine(name) => self.engines.contains_key(name),
+            Gap::Weights(weights) => self.weights.contains(&weights),
+            // An engine that is missing altogether is one gap, not one for each feature.
+            Gap::OnEngine(feature, engine) => self
+                .engines
+                .get(engine)
+                .is_none_or(|features| features.contains(&feature)),
+            Gap::Anywhere(feature) => self.features.contains(&feature),
+        }
+    }
+}
+
+const BY_SHEET: &str = ", by data sheet";
+
+/// Whether shipped runs cover this kind of deployment. Cheap, and blind to the worker count.
+pub fn is_backed(deployment: &Deployment) -> bool {
+    Gap::of_deployment(deployment).all(|gap| Ranges::built_in().coverage.fills(gap))
+}

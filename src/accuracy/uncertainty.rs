@@ -1,0 +1,167 @@
+//! A prediction's 80% ranges, and the chance that it meets its targets.
+
+use std::sync::LazyLock;
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::calibration::Calibration;
+use super::coverage::Gap;
+use super::ranges::{Causes, Each, HELD, Ranges, Widening, Width};
+use crate::deployment::Deployment;
+use crate::evidence::Latency;
+use crate::predict::Conditions;
+use crate::scenario::Targets;
+use crate::serving::{Outcome, Spread};
+use crate::units::Seconds;
+
+/// The error in a latency's logarithm, in widths. Its tails are heavy, as left-out runs' are.
+static ERROR: LazyLock<StudentsT> = LazyLock::new(|| {
+    const FREEDOM: f64 = 4.0;
+    let with_scale = |scale| StudentsT::new(0.0, scale, FREEDOM).expect("positive arguments");
+    with_scale(1.0 / with_scale(1.0).inverse_cdf((1.0 + HELD) / 2.0))
+});
+
+/// How far a prediction may be from real hardware.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Uncertainty {
+    /// The 80% range of the mean.
+    pub ttft: (Seconds, Seconds),
+    pub tpot: (Seconds, Seconds),
+    /// That every target holds; none without targets.
+    pub meet_probability: Option<f64>,
+    /// What no shipped run covers, each in a few words. Empty when runs back the deployment.
+    pub uncovered: Vec<String>,
+}
+
+impl Uncertainty {
+    pub fn of(
+        deployment: &Deployment,
+        conditions: Conditions,
+        outcome: &Outcome,
+        evidence: Latency,
+        calibration: Option<&Calibration>,
+    ) -> Self {
+        let spreads = Spreads::of(deployment, conditions, evidence, calibration);
+        let gaps = gaps(deployment, conditions, calibration);
+        Self {
+            uncovered: gaps.map(|gap| gap.to_string()).collect(),
+            ..spreads.around(outcome, conditions.targets)
+        }
+    }
+}
+
+fn gaps<'a>(
+    deployment: &'a Deployment,
+    conditions: Conditions<'a>,
+    calibration: Option<&'a Calibration>,
+) -> impl Iterator<Item = Gap<'a>> {
+    let own = calibration.and_then(|calibration| calibration.correction_for(deployment));
+    Gap::all(deployment, conditions.traffic, conditions.load).filter(move |gap| {
+        !Ranges::built_in().coverage.fills(*gap) && !own.is_some_and(|own| own.coverage.fills(*gap))
+    })
+}
+
+/// The widths of one deployment's ranges.
+#[derive(Clone, Copy, Debug)]
+pub struct Spreads(pub(super) Each<Width>);
+
+impl Spreads {
+    pub fn of(
+        deployment: &Deployment,
+        conditions: Conditions,
+        evidence: Latency,
+        calibration: Option<&Calibration>,
+    ) -> Self {
+        let own = calibration.and_then(|calibration| calibration.correction_for(deployment));
+        let widths = own.map_or(Ranges::built_in().unseen, |own| own.widths);
+        let widening = Widening::of(evidence, gaps(deployment, conditions, calibration));
+        Self(widening.join(widths, Widening::apply))
+    }
+
+    pub(super) fn around(&self, outcome: &Outcome, targets: &Targets) -> Uncertainty {
+        let range =
+            |mean: Seconds, width: Width| (mean * (-width.below).exp(), mean * width.above.exp());
+        Uncertainty {
+            ttft: range(outcome.ttft.mean, self.0.ttft),
+            tpot: range(outcome.tpot.mean, self.0.tpot),
+            meet_probability: self.meet_probability(targets, outcome),
+            uncovered: Vec::new(),
+        }
+    }
+
+    /// That every target holds; none without targets.
+    pub fn meet_probability(&self, targets: &Targets, outcome: &Outcome) -> Option<f64> {
+        targets.ttft.or(targets.tpot).or(targets.e2e)?;
+        if outcome.overloaded {
+            return Some(0.0);
+        }
+        let at_target = |spread: &Spread| {
+            let percentile = targets.percentile.and_then(|at| spread.percentile(at));
+            percentile.unwrap_or(spread.mean)
+        };
+        let latencies = [&outcome.ttft, &outcome.tpot, &outcome.e2e].map(at_target);
+        let waiting = outcome.ttft.mean / outcome.e2e.mean;
+        Some(self.chance(targets, latencies, waiting))
+    }
+
+    /// `waiting` is TTFT's share of the whole latency.
+    pub(super) fn chance(
+        &self,
+        targets: &Targets,
+        [ttft, tpot, e2e]: [Seconds; 3],
+        waiting: f64,
+    ) -> f64 {
+        let widths = for_targets(self.0, targets);
+        let whole = (widths.ttft).join(widths.tpot, |ttft, tpot| tpot + (ttft - tpot) * waiting);
+        let meets = |target: Option<Seconds>, latency: Seconds, width: Width| {
+            target.map_or(1.0, |target| {
+                let room = (target / latency).ln();
+                let widths = room / if room > 0.0 { width.above } else { width.below };
+                if widths.is_nan() {
+                    0.0
+                } else {
+                    ERROR.cdf(widths)
+                }
+            })
+        };
+        let first = meets(targets.ttft, ttft, widths.ttft);
+        let later = meets(targets.tpot, tpot, widths.tpot);
+        // Errors that move together miss together; independent ones each take their toll.
+        let together = Ranges::built_in().correlation;
+        let both = together * first.min(later) + (1.0 - together) * first * later;
+        both.min(meets(targets.e2e, e2e, whole))
+    }
+}
+
+/// A percentile is known less well than the mean.
+fn for_targets(widths: Each<Width>, targets: &Targets) -> Each<Width> {
+    match targets.percentile {
+        Some(_) => widths.join(Causes::built_in().percentile, |width, added| {
+            width.map(|end| end.hypot(added))
+        }),
+        None => widths,
+    }
+}
+
+/// The loosest targets that any deployment must meet for `targets.confidence` to hold.
+pub fn bound_targets(targets: &Targets, calibration: Option<&Calibration>) -> Targets {
+    let Some(confidence) = targets
+        .confidence
+        .filter(|chance| *chance > 0.5 && *chance < 1.0)
+    else {
+        return *targets;
+    };
+    let calibrated = calibration.iter().flat_map(|own| &own.corrections);
+    let narrowest = calibrated.fold(Ranges::built_in().unseen, |least, own| {
+        least.join(own.widths, |least, own| least.join(own, f64::min))
+    });
+    let above = for_targets(narrowest, targets).map(|width| width.above);
+    let widths = ERROR.inverse_cdf(confidence);
+    let tighten = |target: Option<Seconds>, above: f64| Some(target? * (-widths * above).exp());
+    Targets {
+        ttft: tighten(targets.ttft, above.ttft),
+        tpot: tighten(targets.tpot, above.tpot),
+        e2e: tighten(targets.e2e, above.ttft.min(above.tpot)),
+        ..*targets
+    }
+}

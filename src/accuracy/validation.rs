@@ -1,0 +1,125 @@
+//! Predictions beside measurements, a row for each run.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde_json::Value;
+
+use super::case::Case;
+use super::metric::Figures;
+use super::runs::{PREDICTED, Run};
+use crate::cost::Parameters;
+use crate::error::{Error, Result};
+use crate::predict::Estimate;
+use crate::report::{self, Row};
+use crate::scenario::{Library, Scenario};
+
+/// A run and its prediction.
+#[derive(Clone)]
+pub struct Compared<'a> {
+    pub run: &'a Run,
+    pub estimate: Estimate,
+    pub predicted: Figures,
+}
+
+impl<'a> Compared<'a> {
+    pub fn new(run: &'a Run, estimate: Estimate) -> Self {
+        Self {
+            run,
+            predicted: Figures::of(&estimate.outcome, estimate.deployment.gpus()),
+            estimate,
+        }
+    }
+
+    pub fn row(&self) -> Row {
+        let warning = self.warning().into();
+        row(
+            self.run,
+            report::results(&self.estimate),
+            Value::Null,
+            warning,
+        )
+    }
+
+    /// A run happened, so a rule that it breaks is no reason to refuse it.
+    pub fn warning(&self) -> Option<String> {
+        let Estimate {
+            deployment,
+            traffic,
+            outcome,
+            ..
+        } = &self.estimate;
+        let broken = deployment.check(traffic).err().map(|rule| rule.detail);
+        let overloaded = outcome
+            .overloaded
+            .then(|| "predicted to be overloaded, so its latencies are not scored".to_owned());
+        let doubts = self.run.doubts_about(deployment);
+        let all = Vec::from_iter(doubts.chain(broken).chain(overloaded));
+        (!all.is_empty()).then(|| all.join("; "))
+    }
+}
+
+/// Each run's prediction, or why it has none.
+pub struct Validation<'a> {
+    pub runs: &'a [Run],
+    pub predictions: Vec<Result<Compared<'a>>>,
+}
+
+impl<'a> Validation<'a> {
+    /// `parameters` replace the built-in ones.
+    pub fn of(
+        runs: &'a [Run],
+        defaults: &Scenario,
+        library: &Library,
+        parameters: Option<&Arc<Parameters>>,
+    ) -> Self {
+        let predict = |run| {
+            let mut case = Case::resolve(run, defaults, library)?;
+            if let Some(parameters) = parameters {
+                case.question.predictor.parameters = parameters.clone();
+            }
+            let estimate = case.question.estimate(&case.deployment, case.load)?;
+            Ok(Compared::new(run, estimate))
+        };
+        Self {
+            runs,
+            predictions: runs.par_iter().with_max_len(8).map(predict).collect(),
+        }
+    }
+
+    pub fn compared(&self) -> Vec<&Compared<'a>> {
+        self.predictions.iter().flatten().collect()
+    }
+
+    pub fn refused(&self) -> impl Iterator<Item = (&Run, &Error)> {
+        let each = self.runs.iter().zip(&self.predictions);
+        each.filter_map(|(run, prediction)| Some((run, prediction.as_ref().err()?)))
+    }
+
+    pub fn rows(&self) -> Vec<Row> {
+        let each = self.runs.par_iter().zip(&self.predictions);
+        each.map(|(run, prediction)| match prediction {
+            Ok(compared) => compared.row(),
+            Err(reason) => {
+                let blanks = report::result_names().map(|name| (name.to_owned(), Value::Null));
+                row(
+                    run,
+                    blanks.collect(),
+                    reason.to_string().into(),
+                    Value::Null,
+                )
+            }
+        })
+        .collect()
+    }
+}
+
+fn row(run: &Run, results: Row, reason: Value, warning: Value) -> Row {
+    let mut row = run.cells.clone();
+    for (name, value) in results {
+        row.insert(format!("{PREDICTED}{name}"), value);
+    }
+    row.insert("reason".to_owned(), reason);
+    row.insert("warning".to_owned(), warning);
+    row
+}

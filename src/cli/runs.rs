@@ -1,0 +1,123 @@
+//! What the commands that read measured runs share.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use super::Context;
+use crate::accuracy::{Case, Run, usable_cases};
+use crate::error::{Error, Result};
+use crate::scenario::{Library, Scenario, keys};
+
+/// The runs of these files, or the shipped ones. `defaults` fills what they leave blank.
+pub fn read(
+    paths: &[PathBuf],
+    defaults: &Scenario,
+    library: &Library,
+    context: &Context,
+) -> Result<Vec<Run>> {
+    check_names(defaults, library, context)?;
+    let mut runs = if paths.is_empty() {
+        Run::shipped()?
+    } else {
+        Vec::new()
+    };
+    for path in paths {
+        let found = Run::read_all(path)?;
+        Run::check_complete(&found, defaults).map_err(|cause| cause.at(path.display()))?;
+        runs.extend(found);
+    }
+    let always_win = ["method", "seed", "tables", "calibration", "length_floor"];
+    let idle = keys().filter(|key| {
+        let is_given = key.is_set(defaults) && !always_win.contains(&key.name);
+        is_given && runs.iter().all(|run| run.gives(key.name))
+    });
+    let idle = Vec::from_iter(idle.map(|key| key.name));
+    if !idle.is_empty() {
+        context.warn(format!(
+            "every run gives its own `{}`; flags and scenarios only fill blanks",
+            idle.join("`, `")
+        ));
+    }
+    Ok(runs)
+}
+
+/// A misspelled flag or a broken file is bad input, not a reason on every row.
+fn check_names(defaults: &Scenario, library: &Library, context: &Context) -> Result<()> {
+    defaults
+        .model
+        .iter()
+        .try_for_each(|name| library.model(name).map(drop))?;
+    defaults
+        .gpu
+        .iter()
+        .try_for_each(|name| library.gpu(name, &[]).map(drop))?;
+    defaults
+        .engine
+        .iter()
+        .try_for_each(|name| library.engine(name).map(drop))?;
+    for warning in library.predictor(defaults)?.tables().warnings() {
+        context.warn(warning);
+    }
+    Ok(())
+}
+
+/// The runs that can be learned from, with a warning for the others.
+pub fn usable<'a>(
+    runs: &'a [Run],
+    defaults: &Scenario,
+    library: &Library,
+    context: &Context,
+) -> Result<Vec<Case<'a>>> {
+    let (cases, aside) = usable_cases(runs, defaults, library);
+    if let ([], [(run, reason), ..]) = (cases.as_slice(), aside.as_slice()) {
+        return Err(Error::input(format!(
+            "no run can be used; {}: {reason}",
+            run.label
+        )));
+    }
+    warn_by_cause("left aside: ", aside, context);
+    Ok(cases)
+}
+
+/// One line for each of the first few causes.
+pub fn warn_by_cause<'a>(
+    lead: &str,
+    troubles: impl IntoIterator<Item = (&'a Run, impl Display)>,
+    context: &Context,
+) {
+    const MOST_SHOWN: usize = 10;
+    let mut causes: Vec<(String, &Run, usize)> = Vec::new();
+    let mut unshown = 0;
+    for (run, cause) in troubles {
+        let cause = cause.to_string();
+        match causes.iter().position(|(known, ..)| *known == cause) {
+            Some(known) => causes[known].2 += 1,
+            None if causes.len() < MOST_SHOWN => causes.push((cause, run, 0)),
+            None => unshown += 1,
+        }
+    }
+    for (cause, run, more) in causes {
+        let more = if more > 0 {
+            format!(" and {more} more")
+        } else {
+            String::new()
+        };
+        context.warn(format!("{}{more}: {lead}{cause}", run.label));
+    }
+    if unshown > 0 {
+        context.warn(format!(
+            "{unshown} more for other causes; `validate --format csv` gives each"
+        ));
+    }
+}
+
+/// Refuses to write over a file of runs.
+pub fn check_not_an_input(flag: &str, output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let output = output.canonicalize().ok();
+    let same = inputs
+        .iter()
+        .find(|input| output.is_some() && input.canonicalize().ok() == output);
+    same.map_or(Ok(()), |input| {
+        Err(Error::in_file(input, "is also an input, and would be lost").at(flag))
+    })
+}
