@@ -80,9 +80,15 @@ impl Mode<'_> {
             }
     }
 
+    /// A larger prefill may outgrow its graph, so a bound does not pad it.
+    #[inline]
+    fn is_padded<T: Tally>(&self) -> bool {
+        self.graphed && !(T::IS_BOUND && self.prefills)
+    }
+
     #[inline]
     fn padded_tokens<T: Tally>(&self, batch: &Batch) -> f64 {
-        if !self.graphed || T::IS_BOUND {
+        if !self.is_padded::<T>() {
             self.tokens(batch)
         } else if self.execution.graphs_by_tokens {
             self.execution.graph_size(self.tokens(batch))
@@ -154,7 +160,7 @@ impl Pass {
             tokens += mode.tokens(batch) * count;
             most_tokens = most_tokens.max(padded);
         }
-        let gathered = if mode.graphed && self.pads_ranks_alike && !T::IS_BOUND {
+        let gathered = if mode.is_padded::<T>() && self.pads_ranks_alike {
             most_tokens * self.ranks
         } else {
             tokens
@@ -178,20 +184,14 @@ impl Pass {
 
     #[inline]
     fn expert_kernels<T: Tally>(&self, tokens: f64, most_tokens: f64, mode: Mode) -> T {
-        let in_phase = |phase: usize| {
-            let routed = if phase == 0 {
-                (tokens * mode.tuning.routing_spread).max(1.0)
-            } else {
-                tokens
-            };
-            read_tokens::<T>(&self.experts[phase], routed)
-                + read_tokens(&self.dispatch[phase], most_tokens)
-        };
-        if T::IS_BOUND && !mode.prefills {
-            in_phase(0).shorter(in_phase(1))
+        let routed = if mode.prefills {
+            tokens
         } else {
-            in_phase(usize::from(mode.prefills))
-        }
+            (tokens * mode.tuning.routing_spread).max(1.0)
+        };
+        let phase = usize::from(mode.prefills);
+        read_tokens::<T>(&self.experts[phase], routed)
+            + read_tokens(&self.dispatch[phase], most_tokens)
     }
 
     #[inline]

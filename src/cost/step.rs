@@ -116,10 +116,10 @@ impl CompiledCost {
         time = time
             + T::modelled(Operator::Host, host)
             + T::modelled(Operator::Communication, self.handoff_per_token * tokens);
-        time * match (prefills, T::IS_BOUND) {
-            (true, _) => tuning.prefill_scale,
-            (false, false) => tuning.decode_scale,
-            (false, true) => tuning.decode_scale.min(tuning.prefill_scale),
+        time * if prefills {
+            tuning.prefill_scale
+        } else {
+            tuning.decode_scale
         }
     }
 

@@ -29,15 +29,6 @@ pub trait Tally: Copy + Default + Add<Output = Self> + Mul<f64, Output = Self> {
             self
         }
     }
-
-    #[inline]
-    fn shorter(self, other: Self) -> Self {
-        if other.total() < self.total() {
-            other
-        } else {
-            self
-        }
-    }
 }
 
 /// The time itself, or with `BOUND` the least that any larger step takes.

@@ -241,7 +241,7 @@ proptest! {
     fn no_larger_step_beats_the_bound(small in batches(), more in batches(), growth in 0.0..1.0f64) {
         let grow = |small: f64, more: f64| small + (more * growth.powi(4)).floor();
         let length = |batch: Batch| batch.chunk_tokens / batch.chunks.max(1.0);
-        let chunks = grow(small.chunks, more.chunks);
+        let chunks = if small.chunks > 0.0 { grow(small.chunks, more.chunks) } else { 0.0 };
         let large = Batch {
             decoding: grow(small.decoding, more.decoding),
             context: grow(small.context, more.context),

@@ -42,7 +42,7 @@ impl Prepared {
         }
     }
 
-    fn breakdown(&self, steps: &[TypicalStep]) -> Breakdown {
+    pub fn breakdown(&self, steps: &[TypicalStep]) -> Breakdown {
         let each = steps
             .iter()
             .map(|typical| self.cost.breakdown(&typical.step) * typical.per_request);
@@ -80,12 +80,14 @@ impl Predictor {
             .tuning(&deployment.engine.name)
     }
 
+    pub fn compile(&self, worker: Worker) -> Result<Arc<CompiledCost>> {
+        let tuning = self.tuning(worker.deployment);
+        self.compiler.compile(worker, tuning).map(Arc::new)
+    }
+
     pub fn prepare(&self, worker: Worker, traffic: &Traffic) -> Result<Prepared> {
         Ok(Prepared {
-            cost: Arc::new(
-                self.compiler
-                    .compile(worker, self.tuning(worker.deployment))?,
-            ),
+            cost: self.compile(worker)?,
             policy: worker.policy(traffic),
             memory: worker.memory(traffic),
         })

@@ -46,11 +46,11 @@ impl Scenario {
         "prefill_workers",
     ];
 
-    pub(super) fn pool_values(&self) -> [&[u32]; 5] {
+    pub(crate) fn pool_values(&self) -> [&[u32]; 5] {
         [&self.tp, &self.dp, &self.pp, &self.ep, &self.workers]
     }
 
-    pub(super) fn prefill_values(&self) -> [&[u32]; 5] {
+    pub(crate) fn prefill_values(&self) -> [&[u32]; 5] {
         [
             &self.prefill_tp,
             &self.prefill_dp,

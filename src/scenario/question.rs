@@ -95,7 +95,7 @@ impl Question {
         Ok((deployment, self.pinned_load()?))
     }
 
-    fn pinned_load(&self) -> Result<Load> {
+    pub fn pinned_load(&self) -> Result<Load> {
         let key = if self.scenario.concurrency.is_empty() {
             "request_rate"
         } else {

@@ -1,30 +1,28 @@
 //! Enumerate, bound, rank and explain rejections; sweeps and fleets on top.
+//!
+//! A `Space` holds every legal worker, compiled once. A `Search` bounds each of them under a
+//! `Goal`, and visits the families of candidates from the most promising down. For each candidate
+//! a `Judge` finds the worker counts and the load.
 
 mod answer;
+mod candidate;
+mod fewest;
+mod goal;
+mod infeasible;
+mod judge;
+mod ladder;
+mod limit;
+mod plan;
+mod rank;
+mod reach;
+mod recommend;
+mod simulated;
+mod space;
+mod sweep;
+mod throughput;
+mod users;
 
 pub use answer::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
-
-use crate::error::Result;
-use crate::scenario::{Library, Question, Scenario};
-
-pub fn recommend(_question: &Question) -> Result<Recommendation> {
-    unimplemented!()
-}
-
-/// Calls `on_cell` as each cell is done.
-pub fn sweep(
-    _scenario: &Scenario,
-    _library: &Library,
-    _on_cell: &(dyn Fn() + Sync),
-) -> Result<Sweep<Ranked>> {
-    unimplemented!()
-}
-
-/// Without axes, the sweep has one cell.
-pub fn plan(
-    _scenario: &Scenario,
-    _library: &Library,
-    _on_cell: &(dyn Fn() + Sync),
-) -> Result<Sweep<Fleet>> {
-    unimplemented!()
-}
+pub use plan::plan;
+pub use recommend::recommend;
+pub use sweep::sweep;

@@ -29,6 +29,7 @@ pub trait StepCost: Sync {
     /// From the first pipeline stage's start to the last one's end, with no waiting between.
     fn time(&self, step: &[Ranks]) -> Seconds;
 
-    /// No step that is at least as large as this one in every field takes less.
+    /// No step that is at least as large as this one in every field takes less, among
+    /// steps that all hold a prefill or all do not.
     fn least_time(&self, step: &[Ranks]) -> Seconds;
 }

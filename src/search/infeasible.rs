@@ -1,0 +1,281 @@
+//! Why nothing is feasible, and the smallest change that works. Each change is found by searching.
+
+use super::Infeasible;
+use super::goal::{Demand, Goal, amount};
+use super::judge::Target;
+use super::ladder::{LATENCIES, Probe, RATES, highest, lowest};
+use super::limit::{in_ms, in_words, statistic};
+use super::rank::{Only, Search};
+use super::space::Space;
+use super::throughput::rate;
+use crate::error::Result;
+use crate::limits;
+use crate::report::text::{grouped, percent};
+use crate::scenario::{Question, Targets};
+use crate::serving::Load;
+use crate::units::Seconds;
+
+/// Asks whether changed goals can be met in a space.
+#[derive(Clone, Copy)]
+struct Oracle<'a> {
+    question: &'a Question,
+    space: &'a Space,
+}
+
+pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeasible> {
+    if let Some(violation) = &space.too_long {
+        let remedy = format!(
+            "Keep prompt and answer together within {} tokens.",
+            grouped(question.model.max_context)
+        );
+        return Ok(Infeasible {
+            limit: format!("Nothing is feasible: {}.", violation.detail),
+            remedy: Some(remedy),
+        });
+    }
+    let oracle = Oracle { question, space };
+    let within = budget_in_words(question, goal.budget);
+    let runs_at_all = oracle.allows(&without_targets(goal));
+    let looser = runs_at_all.then(|| oracle.loosened(goal)).flatten();
+    let lighter = oracle.most_load(goal);
+    let limit = match (&looser, lighter, goal.demand.clone()) {
+        (_, Some(most), Demand::Exactly(load)) => {
+            let how = if runs_at_all {
+                "within the targets"
+            } else {
+                "at all"
+            };
+            format!(
+                "No deployment{within} carries {} {how}; the most within the targets is {}.",
+                in_words(load),
+                in_words(most)
+            )
+        }
+        (Some(looser), ..) => missed_targets(&goal.targets, looser, &within),
+        _ => match &space.refusals.nearest_misfit {
+            Some((_, misfit)) if space.candidates(goal.budget) == 0 => {
+                format!("Nothing fits{within}. At best, {}.", misfit.detail)
+            }
+            _ if space.candidates(goal.budget) == 0 => {
+                format!("No deployment of this kind fits{within}.")
+            }
+            _ => format!("No deployment{within} carries the load."),
+        },
+    };
+    let mut remedies = Vec::new();
+    if (!runs_at_all || lighter.is_some()) && goal.budget < limits::GPUS {
+        let space = &Space::new(question, limits::GPUS)?;
+        remedies.extend(Oracle { question, space }.more_gpus(goal, runs_at_all));
+    }
+    remedies.extend(looser.map(|looser| raise(&goal.targets, &looser)));
+    remedies.extend(lighter.map(|load| match load {
+        Load::Concurrency(users) => format!("lower `concurrency` to {users}"),
+        Load::Rate(rate) => format!("lower `request_rate` to {}", rate.0),
+    }));
+    let remedy = (!remedies.is_empty()).then(|| {
+        format!(
+            "The smallest change that works: {}.",
+            remedies.join(", or ")
+        )
+    });
+    Ok(Infeasible { limit, remedy })
+}
+
+fn without_targets(goal: &Goal) -> Goal {
+    let targets = Target::ALL
+        .into_iter()
+        .fold(goal.targets, |targets, target| target.set(targets, None));
+    Goal {
+        targets,
+        ..goal.clone()
+    }
+}
+
+/// With a leading space, or nothing where there is no budget.
+fn budget_in_words(question: &Question, budget: u32) -> String {
+    let names = Vec::from_iter(question.gpus.iter().map(|gpu| gpu.name.to_uppercase()));
+    match question.scenario.gpus {
+        Some(_) => format!(" on {} {}", grouped(budget), names.join(" or ")),
+        None => String::new(),
+    }
+}
+
+fn changed<'t>(
+    asked: &'t Targets,
+    looser: &'t Targets,
+) -> impl Iterator<Item = (Target, Seconds, Seconds)> + 't {
+    let each = Target::ALL
+        .into_iter()
+        .filter_map(|target| Some((target, target.of(asked)?, target.of(looser)?)));
+    each.filter(|(_, asked, looser)| asked != looser)
+}
+
+fn missed_targets(asked: &Targets, looser: &Targets, within: &str) -> String {
+    let misses = changed(asked, looser)
+        .map(|(target, limit, _)| format!("the {} target of {}", target.name(), in_ms(limit)));
+    let reached = changed(asked, looser)
+        .map(|(target, _, best)| format!("a {} of {}", statistic(target, asked), in_ms(best)));
+    let surely = asked.confidence.map_or_else(String::new, |confidence| {
+        format!(" with {} confidence", percent(confidence))
+    });
+    format!(
+        "No deployment{within} meets {}{surely}; the best that can be reached is {}.",
+        Vec::from_iter(misses).join(" and "),
+        Vec::from_iter(reached).join(" with ")
+    )
+}
+
+fn raise(asked: &Targets, looser: &Targets) -> String {
+    let each = changed(asked, looser).map(|(target, _, best)| {
+        format!(
+            "`{}` to {}",
+            target.key(),
+            in_ms(best).replace([',', ' '], "")
+        )
+    });
+    format!("raise {}", Vec::from_iter(each).join(" and "))
+}
+
+impl Oracle<'_> {
+    fn allows(&self, goal: &Goal) -> bool {
+        let any = Goal {
+            any: true,
+            ..goal.clone()
+        };
+        !Search::new(self.question, self.space, any)
+            .best(1, Only::ALL)
+            .is_empty()
+    }
+
+    /// A screened search may pass over a deployment that only just works, so a change is moved
+    /// along `changes` until the search itself finds something.
+    fn confirmed(&self, changes: impl Iterator<Item = Goal>) -> Option<Goal> {
+        const TRIES: usize = 8;
+        changes.take(TRIES).find(|goal| {
+            !goal.screens(self.question)
+                || !Search::new(self.question, self.space, goal.clone())
+                    .best(1, Only::ALL)
+                    .is_empty()
+        })
+    }
+
+    /// The targets with the one loosened that needs it least, or with several where one is not enough.
+    fn loosened(&self, goal: &Goal) -> Option<Targets> {
+        let asked = || {
+            Target::ALL
+                .into_iter()
+                .filter_map(|target| Some((target, target.of(&goal.targets)?)))
+        };
+        let alone = asked().filter_map(|(target, limit)| {
+            let targets = self.tightest(goal, target, limit)?;
+            Some((target.of(&targets)? / limit, targets))
+        });
+        let least = alone
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, targets)| targets);
+        let in_turn = || {
+            asked().try_fold(without_targets(goal).targets, |targets, (target, limit)| {
+                let kept = Goal {
+                    targets: target.set(targets, Some(limit)),
+                    ..goal.clone()
+                };
+                if self.allows(&kept) {
+                    Some(kept.targets)
+                } else {
+                    self.tightest(&kept, target, limit)
+                }
+            })
+        };
+        least
+            .or_else(in_turn)
+            .filter(|looser| *looser != goal.targets)
+    }
+
+    /// The goal's targets with this one at the least value above `limit` that can be met.
+    fn tightest(&self, goal: &Goal, target: Target, limit: Seconds) -> Option<Targets> {
+        let at = |rung| Goal {
+            targets: target.set(goal.targets, Some(Seconds::from_ms(LATENCIES.value(rung)))),
+            ..goal.clone()
+        };
+        self.allows(&at(LATENCIES.top)).then_some(())?;
+        let foot = LATENCIES.rung(limit.ms()) + 1;
+        let probe = Probe {
+            start: foot + 32,
+            stride: 64,
+            precision: 1,
+        };
+        let (rung, ()) = lowest(foot..=LATENCIES.top, probe, |rung| {
+            self.allows(&at(rung)).then_some(())
+        })?;
+        self.confirmed((0..).map(|miss| at(rung + (1 << miss) - 1)))
+            .map(|goal| goal.targets)
+    }
+
+    /// The most that can be carried in place of a pinned load.
+    fn most_load(&self, goal: &Goal) -> Option<Load> {
+        let (top, load): (u32, fn(u32) -> Load) = match goal.demand {
+            Demand::Exactly(Load::Concurrency(users)) => (users - 1, Load::Concurrency),
+            Demand::Exactly(pinned) => (RATES.rung(amount(pinned)).checked_sub(1)?, rate),
+            _ => return None,
+        };
+        let at = |rung| Goal {
+            demand: Demand::Exactly(load(rung)),
+            ..goal.clone()
+        };
+        self.allows(&at(1)).then_some(())?;
+        let probe = Probe {
+            start: top,
+            stride: 1 + top / 32,
+            precision: 1,
+        };
+        let (rung, ()) = highest(1..=top, probe, |rung| self.allows(&at(rung)).then_some(()))?;
+        match self
+            .confirmed(
+                (0..)
+                    .map_while(|miss| rung.checked_sub(1 << miss))
+                    .map(|below| at(below + 1)),
+            )?
+            .demand
+        {
+            Demand::Exactly(load) => Some(load),
+            _ => None,
+        }
+    }
+
+    fn fewest_gpus(&self, goal: &Goal) -> Option<Goal> {
+        let at = |budget| Goal {
+            budget,
+            ..goal.clone()
+        };
+        let probe = Probe {
+            start: 2 * goal.budget,
+            stride: goal.budget,
+            precision: 1,
+        };
+        let (budget, ()) = lowest(goal.budget + 1..=limits::GPUS, probe, |budget| {
+            self.allows(&at(budget)).then_some(())
+        })?;
+        self.confirmed((0..).map(|miss| at(budget + (1 << miss) - 1)))
+    }
+
+    /// Where no number of GPUs meets the targets and none runs the model now, they are loosened too.
+    fn more_gpus(&self, goal: &Goal, runs_at_all: bool) -> Option<String> {
+        let more = |goal: &Goal| format!("use {} GPUs", goal.budget);
+        if let Some(enough) = self.fewest_gpus(goal) {
+            return Some(more(&enough));
+        }
+        let budget = self
+            .fewest_gpus(&without_targets(goal))
+            .filter(|_| !runs_at_all)?
+            .budget;
+        let enough = Goal {
+            budget,
+            ..goal.clone()
+        };
+        Some(format!(
+            "{} and {}",
+            more(&enough),
+            raise(&goal.targets, &self.loosened(&enough)?)
+        ))
+    }
+}

@@ -1,0 +1,123 @@
+//! The cheapest fleets that carry a demand.
+
+use rayon::prelude::*;
+
+use super::goal::{Demand, Found, Goal, amount};
+use super::judge::Judge;
+use super::rank::{Only, Search};
+use super::simulated::FULL;
+use super::space::Space;
+use super::sweep::{Verdict, over_grid, rows_wanted};
+use super::{Fleet, Sweep, infeasible, recommend};
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::report::text::significant;
+use crate::scenario::{Library, Question, Scenario};
+use crate::serving::Load;
+use crate::units::PerSecond;
+
+/// Without axes, the sweep has one cell.
+pub fn plan(
+    scenario: &Scenario,
+    library: &Library,
+    on_cell: &(dyn Fn() + Sync),
+) -> Result<Sweep<Fleet>> {
+    over_grid(scenario, library, on_cell, |question| {
+        fleets(question, rows_wanted(scenario, question))
+    })
+}
+
+fn fleets(question: &Question, top: usize) -> Result<Verdict<Fleet>> {
+    let scenario = &question.scenario;
+    let demand = question.pinned_load()?;
+    let load = with_headroom(demand, scenario.headroom.unwrap_or(0.0))?;
+    let budget = scenario.gpus.unwrap_or(limits::GPUS);
+    let goal = Goal {
+        spares: scenario.spare.unwrap_or(0),
+        ..Goal::new(
+            question,
+            Demand::Exactly(load),
+            budget,
+            !scenario.price.is_empty(),
+        )?
+    };
+    let space = Space::new(question, budget)?;
+    let search = Search::new(question, &space, goal);
+    let best = search.best(top, Only::ALL);
+    if best.is_empty() {
+        return Ok(Err(infeasible::explain(
+            question,
+            &space,
+            &search.judge.goal,
+        )?));
+    }
+    best.par_iter()
+        .map(|found| fleet(&search.judge, found, demand))
+        .collect::<Result<_>>()
+        .map(Ok)
+}
+
+fn with_headroom(demand: Load, headroom: f64) -> Result<Load> {
+    // Twelve digits hide the noise of the product, which would round 100 x 1.1 up to 111.
+    let raised = significant(amount(demand) * (1.0 + headroom), 12);
+    match demand {
+        _ if headroom == 0.0 => Ok(demand),
+        Load::Rate(_) => Ok(Load::Rate(PerSecond(raised))),
+        Load::Concurrency(_) if raised <= f64::from(limits::CONCURRENCY) => {
+            Ok(Load::Concurrency(raised.ceil() as u32))
+        }
+        Load::Concurrency(_) => Err(Error::input(format!(
+            "with its headroom, `concurrency` is above the limit of {}",
+            limits::CONCURRENCY
+        ))),
+    }
+}
+
+fn fleet(judge: &Judge, found: &Found, demand: Load) -> Result<Fleet> {
+    let estimate = recommend::estimate(judge.question, found)?;
+    let (needed, spares) = (found.counts.replicas(), judge.goal.spares);
+    let replica_gpus = estimate.deployment.gpus() / needed;
+    let gpus = replica_gpus * (needed + spares);
+    let most = judge
+        .most_load(&found.candidate, found.counts, found.load, FULL)
+        .map(|most| most.load);
+    let capacity = most
+        .filter(|&most| amount(most) > amount(found.load))
+        .unwrap_or(found.load);
+    Ok(Fleet {
+        nodes: nodes(
+            found,
+            needed + spares,
+            estimate.deployment.gpu.gpus_per_node,
+        ),
+        replicas: needed + spares,
+        utilisation: amount(demand) / amount(capacity),
+        estimate,
+        spares,
+        replica_gpus,
+        gpus,
+        demand,
+        capacity,
+    })
+}
+
+/// A worker that fits in a node is not split over two, and smaller ones fill the gaps.
+fn nodes(found: &Found, replicas: u32, per_node: u32) -> u32 {
+    let (candidate, counts) = (&found.candidate, found.counts);
+    let pools = [
+        (candidate.worker_gpus(), counts.workers),
+        (candidate.prefill_worker_gpus(), counts.prefill_workers),
+    ];
+    let (mut gpus, mut least) = (0, 0);
+    for (size, workers) in pools.into_iter().filter(|&(size, _)| size > 0) {
+        let workers = workers / counts.replicas() * replicas;
+        gpus += workers
+            * if size > per_node {
+                size.next_multiple_of(per_node)
+            } else {
+                size
+            };
+        least = least.max(workers.div_ceil((per_node / size).max(1)));
+    }
+    least.max(gpus.div_ceil(per_node))
+}

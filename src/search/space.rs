@@ -1,0 +1,426 @@
+//! Every worker that a question leaves open, checked and compiled once.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::candidate::Family;
+use crate::deployment::{Deployment, Layout, Pins, Role, Serving, Violation, Worker};
+use crate::error::{Error, Result};
+use crate::predict::{Predictor, Prepared};
+use crate::scenario::{Question, Scenario};
+use crate::serving::{FrontEnd, Policy, Transfer};
+use crate::units::Bytes;
+
+const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];
+const DRAFT_TOKENS: &[u32] = &[0, 1, 2, 3, 4, 5];
+
+pub struct Space {
+    pub variants: Vec<Variant>,
+    pub refusals: Refusals,
+    /// Set when requests are longer than the model's context, which leaves no variant.
+    pub too_long: Option<Violation>,
+}
+
+/// The choices that a prefill worker and its decode worker must share.
+pub struct Variant {
+    pub template: Deployment,
+    pub front_end: FrontEnd,
+    /// In USD for a GPU-hour.
+    pub price: Option<f64>,
+    pub sides: Vec<Side>,
+    site: (usize, usize),
+}
+
+/// One worker, with the choices that are its own.
+pub struct Side {
+    pub role: Role,
+    pub layout: Layout,
+    pub attention_kernel: Option<String>,
+    pub moe_kernel: Option<String>,
+    pub max_batch_tokens: Option<u32>,
+    pub prepared: Prepared,
+    /// The requests that one rank's cache holds at their full length.
+    pub room: u32,
+}
+
+/// The workers that are illegal or do not fit.
+#[derive(Default)]
+pub struct Refusals {
+    pub by_rule: BTreeMap<&'static str, u64>,
+    /// For each role, the first rule broken, and whether any worker broke none.
+    roles: [(Option<Violation>, bool); 3],
+    /// Of the workers that do not fit, the one with the most cache.
+    pub nearest_misfit: Option<(Bytes, Violation)>,
+}
+
+impl Refusals {
+    fn illegal(&mut self, role: Role, violation: Violation) {
+        *self.by_rule.entry(violation.rule).or_default() += 1;
+        self.roles[role as usize].0.get_or_insert(violation);
+    }
+
+    fn misfit(&mut self, cache: Bytes, violation: Violation) {
+        if self
+            .nearest_misfit
+            .as_ref()
+            .is_none_or(|(nearest, _)| cache > *nearest)
+        {
+            self.nearest_misfit = Some((cache, violation));
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        for (rule, count) in other.by_rule {
+            *self.by_rule.entry(rule).or_default() += count;
+        }
+        for ((first, any_legal), (other_first, other_legal)) in
+            self.roles.iter_mut().zip(other.roles)
+        {
+            *first = first.take().or(other_first);
+            *any_legal |= other_legal;
+        }
+        if let Some((cache, violation)) = other.nearest_misfit {
+            self.misfit(cache, violation);
+        }
+    }
+
+    /// The rule that every worker of the role breaks.
+    fn bars(&self, role: Role) -> Option<&Violation> {
+        let (first, any_legal) = &self.roles[role as usize];
+        first.as_ref().filter(|_| !any_legal)
+    }
+}
+
+impl Space {
+    /// Pins that leave no legal deployment are bad input.
+    pub fn new(question: &Question, budget: u32) -> Result<Self> {
+        let scenario = &question.scenario;
+        let servings = or(&scenario.serving, Serving::ALL);
+        check_pins_fit(scenario, servings, budget)?;
+        let templates = templates(question);
+        let too_long = templates
+            .first()
+            .and_then(|(_, template)| template.check_context(&question.traffic).err());
+        let mut space = Self {
+            variants: Vec::new(),
+            refusals: Refusals::default(),
+            too_long,
+        };
+        if space.too_long.is_some() {
+            return Ok(space);
+        }
+        let built = templates.into_par_iter().map(|(site, template)| {
+            let mut variant = Variant {
+                front_end: question.predictor.front_end(&template),
+                price: question.price(&template.gpu).map(|price| price.0),
+                sides: Vec::new(),
+                template,
+                site,
+            };
+            let mut refusals = Refusals::default();
+            for &role in servings.iter().flat_map(|&serving| roles(serving)) {
+                variant.add_sides(question, role, budget, &mut refusals)?;
+            }
+            Ok((variant, refusals))
+        });
+        for result in built.collect::<Vec<Result<_>>>() {
+            let (variant, refusals) = result?;
+            space.variants.push(variant);
+            space.refusals.absorb(refusals);
+        }
+        let barred = |&serving: &Serving| {
+            roles(serving)
+                .iter()
+                .find_map(|&role| space.refusals.bars(role))
+        };
+        match servings.iter().find_map(barred) {
+            Some(violation)
+                if space.refusals.roles.iter().all(|role| !role.1)
+                    || servings.iter().all(|serving| barred(serving).is_some()) =>
+            {
+                Err(Error::input(&violation.detail))
+            }
+            _ => Ok(space),
+        }
+    }
+
+    /// Single workers, and pairs of a prefill and a decode worker, that are legal and fit.
+    pub fn candidates(&self, budget: u32) -> u64 {
+        let count = |variant: &Variant| -> usize {
+            let of = |role| {
+                variant
+                    .sides
+                    .iter()
+                    .filter(move |side| side.role == role)
+                    .map(|side| side.layout.gpus())
+            };
+            let prefills: Vec<u32> = of(Role::Prefill).collect();
+            let partners = |gpus: u32| prefills.partition_point(|prefill| prefill + gpus <= budget);
+            of(Role::Aggregated).count() + of(Role::Decode).map(partners).sum::<usize>()
+        };
+        self.variants
+            .iter()
+            .map(|variant| count(variant) as u64)
+            .sum()
+    }
+}
+
+fn or<'a, T>(listed: &'a [T], searched: &'a [T]) -> &'a [T] {
+    if listed.is_empty() { searched } else { listed }
+}
+
+fn roles(serving: Serving) -> &'static [Role] {
+    match serving {
+        Serving::Aggregated => &[Role::Aggregated],
+        Serving::Disaggregated => &[Role::Decode, Role::Prefill],
+    }
+}
+
+fn check_pins_fit(scenario: &Scenario, servings: &[Serving], budget: u32) -> Result<()> {
+    let least = |[tp, dp, pp, _, workers]: [&[u32]; 5]| -> f64 {
+        let each = [tp, dp, pp, workers].map(|values| values.iter().copied().min().unwrap_or(1));
+        each.into_iter().map(f64::from).product()
+    };
+    let (decode, prefill) = (
+        least(scenario.pool_values()),
+        least(scenario.prefill_values()),
+    );
+    let needed = if servings.contains(&Serving::Aggregated) {
+        decode
+    } else {
+        decode + prefill
+    };
+    if needed > f64::from(budget) && decode * prefill > 1.0 {
+        return Err(Error::input(format!(
+            "the pinned layout needs {needed} GPUs (tp x dp x pp for each worker), but `gpus` is {budget}"
+        )));
+    }
+    Ok(())
+}
+
+fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
+    let (scenario, model) = (&question.scenario, &question.model);
+    let speculates = question.traffic.accept_rate.is_some() && !model.draft.is_empty();
+    let drafts = or(
+        &scenario.draft_tokens,
+        if speculates { DRAFT_TOKENS } else { &[0] },
+    );
+    let mut all = Vec::new();
+    for (gpu_place, gpu) in question.gpus.iter().enumerate() {
+        for (engine_place, engine) in question.engines.iter().enumerate() {
+            let plain =
+                question.with_settings(Deployment::new(model.clone(), gpu.clone(), engine.clone()));
+            // With no type on offer, the checkpoint's own is tried, to name the rule that it breaks.
+            for &weights in or(
+                &scenario.weights,
+                or(&plain.weights_on_offer(), &[plain.weights]),
+            ) {
+                let typed = Deployment {
+                    weights,
+                    ..plain.clone()
+                };
+                for &kv in or(&scenario.kv, or(&typed.kv_on_offer(), &[typed.kv])) {
+                    let template = |&draft_tokens| {
+                        (
+                            (gpu_place, engine_place),
+                            Deployment {
+                                kv,
+                                draft_tokens,
+                                ..typed.clone()
+                            },
+                        )
+                    };
+                    all.extend(drafts.iter().map(template));
+                }
+            }
+        }
+    }
+    all
+}
+
+impl Variant {
+    pub fn family(&self, side: &Side) -> Family {
+        let serving = if side.role == Role::Aggregated {
+            Serving::Aggregated
+        } else {
+            Serving::Disaggregated
+        };
+        Family {
+            site: self.site,
+            serving,
+            layout: side.layout,
+            weights: self.template.weights,
+        }
+    }
+
+    pub fn transfer(&self, predictor: &Predictor, prefill: &Side, decode: &Side) -> Transfer {
+        let worker = |side: &Side| Worker {
+            deployment: &self.template,
+            layout: side.layout,
+            role: side.role,
+        };
+        predictor.transfer(worker(prefill), worker(decode))
+    }
+
+    /// Fewest GPUs first.
+    fn add_sides(
+        &mut self,
+        question: &Question,
+        role: Role,
+        budget: u32,
+        refusals: &mut Refusals,
+    ) -> Result<()> {
+        let scenario = &question.scenario;
+        let [tp, dp, pp, ep, _] = if role == Role::Prefill {
+            scenario.prefill_values()
+        } else {
+            scenario.pool_values()
+        };
+        let most_tokens = or(&scenario.max_batch_tokens, TOKEN_BUDGETS)
+            .iter()
+            .copied()
+            .max();
+        let roomy = Deployment {
+            max_batch_tokens: most_tokens,
+            ..self.template.clone()
+        };
+        let own_budget = budget - u32::from(role != Role::Aggregated);
+        let layouts = roomy.layouts(role, own_budget, &Pins { tp, dp, pp, ep });
+        layouts
+            .refused
+            .into_iter()
+            .for_each(|violation| refusals.illegal(role, violation));
+        let built = layouts
+            .legal
+            .par_iter()
+            .map(|&layout| sides(question, &self.template, role, layout));
+        for result in built.collect::<Vec<_>>() {
+            let (sides, refused) = result?;
+            self.sides.extend(sides);
+            refusals.absorb(refused);
+        }
+        Ok(())
+    }
+}
+
+/// One layout under each token budget and kernel. Memory depends on the first alone, and the step
+/// cost on the second.
+fn sides(
+    question: &Question,
+    template: &Deployment,
+    role: Role,
+    layout: Layout,
+) -> Result<(Vec<Side>, Refusals)> {
+    let Question {
+        scenario,
+        traffic,
+        predictor,
+        ..
+    } = question;
+    let (mut sides, mut refusals) = (Vec::new(), Refusals::default());
+    let mut trial = template.clone();
+    let budgets = match role {
+        Role::Decode => vec![None],
+        _ => or(&scenario.max_batch_tokens, TOKEN_BUDGETS)
+            .iter()
+            .copied()
+            .map(Some)
+            .collect(),
+    };
+    let mut sized = Vec::new();
+    for max_batch_tokens in budgets {
+        trial.max_batch_tokens = max_batch_tokens;
+        let worker = Worker {
+            deployment: &trial,
+            layout,
+            role,
+        };
+        if let Err(violation) = worker.check_legal() {
+            refusals.illegal(role, violation);
+            continue;
+        }
+        let memory = worker.memory(traffic);
+        match worker.check_fit(&memory, traffic) {
+            Ok(()) => sized.push((max_batch_tokens, worker.policy_in(&memory, traffic), memory)),
+            Err(violation) => {
+                refusals.roles[role as usize].1 = true;
+                *refusals.by_rule.entry(violation.rule).or_default() += 1;
+                refusals.misfit(memory.cache, violation);
+            }
+        }
+    }
+    let Some((legal_budget, ..)) = sized.first() else {
+        return Ok((sides, refusals));
+    };
+    trial.max_batch_tokens = *legal_budget;
+    for (attention_kernel, moe_kernel) in kernels(
+        question,
+        Worker {
+            deployment: &trial,
+            layout,
+            role,
+        },
+    )? {
+        (trial.attention_kernel, trial.moe_kernel) = (attention_kernel, moe_kernel);
+        let worker = Worker {
+            deployment: &trial,
+            layout,
+            role,
+        };
+        if let Err(violation) = worker.check_legal() {
+            refusals.illegal(role, violation);
+            continue;
+        }
+        refusals.roles[role as usize].1 = true;
+        let cost = predictor.compile(worker)?;
+        sides.extend(sized.iter().map(|(max_batch_tokens, policy, memory)| Side {
+            role,
+            layout,
+            attention_kernel: trial.attention_kernel.clone(),
+            moe_kernel: trial.moe_kernel.clone(),
+            max_batch_tokens: *max_batch_tokens,
+            room: room(question, role, policy),
+            prepared: Prepared {
+                cost: cost.clone(),
+                policy: policy.clone(),
+                memory: memory.clone(),
+            },
+        }));
+    }
+    Ok((sides, refusals))
+}
+
+/// Attention and MoE kernels: those listed, or else the default and each measured one.
+fn kernels(question: &Question, worker: Worker) -> Result<Vec<(Option<String>, Option<String>)>> {
+    if worker.role == Role::Prefill {
+        return Ok(vec![(None, None)]);
+    }
+    let measured = question.predictor.kernel_choices(worker)?;
+    let pick = |listed: &[String], measured| match listed {
+        [] => measured,
+        listed => listed.iter().cloned().map(Some).collect::<Vec<_>>(),
+    };
+    let moe = pick(&question.scenario.moe_kernel, measured.moe);
+    let attention = pick(&question.scenario.attention_kernel, measured.attention);
+    Ok(attention
+        .iter()
+        .flat_map(|attention| moe.iter().map(|moe| (attention.clone(), moe.clone())))
+        .collect())
+}
+
+fn room(question: &Question, role: Role, policy: &Policy) -> u32 {
+    // Requests beyond a pinned `max_running` wait outside the cache. A decode worker shares no prefix.
+    let max_running = if question.scenario.max_running.is_some() {
+        u32::MAX
+    } else {
+        policy.max_running
+    };
+    let prefix_cache = policy.prefix_cache && role != Role::Decode;
+    Policy {
+        max_running,
+        prefix_cache,
+        ..policy.clone()
+    }
+    .most_that_fit(&question.traffic)
+}

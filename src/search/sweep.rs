@@ -1,0 +1,119 @@
+//! One search for each cell of a grid of scenarios.
+
+use rayon::prelude::*;
+
+use super::{Cell, Infeasible, Ranked, Sweep, recommend};
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::scenario::{Axis, Library, Question, Scenario};
+
+/// The rows of one cell, or why it has none.
+pub type Verdict<Row> = std::result::Result<Vec<Row>, Infeasible>;
+
+/// Calls `on_cell` as each cell is done.
+pub fn sweep(
+    scenario: &Scenario,
+    library: &Library,
+    on_cell: &(dyn Fn() + Sync),
+) -> Result<Sweep<Ranked>> {
+    over_grid(scenario, library, on_cell, |question| {
+        recommend::rows(question, rows_wanted(scenario, question))
+    })
+}
+
+/// A grid shows each cell's winner, and a single question a list.
+pub fn rows_wanted(scenario: &Scenario, question: &Question) -> usize {
+    let default = if scenario.vary.is_empty() {
+        recommend::DEFAULT_ROWS
+    } else {
+        1
+    };
+    question.scenario.top.unwrap_or(default) as usize
+}
+
+/// A cell whose own values break a rule is infeasible; a fault of every cell is bad input.
+pub fn over_grid<Row: Send>(
+    scenario: &Scenario,
+    library: &Library,
+    on_cell: &(dyn Fn() + Sync),
+    answer: impl Fn(&Question) -> Result<Verdict<Row>> + Sync,
+) -> Result<Sweep<Row>> {
+    let axes = &scenario.vary;
+    let count = cell_count(axes)?;
+    let base = Scenario {
+        vary: Vec::new(),
+        ..scenario.clone()
+    };
+    let answers: Vec<Result<Result<Verdict<Row>>>> = (0..count)
+        .into_par_iter()
+        .with_max_len(1)
+        .map(|index| {
+            let mut cell = base.clone();
+            for (axis, value) in axes.iter().zip(values(axes, index)) {
+                cell.set(axis.key, value)?;
+            }
+            let verdict = Question::resolve(&cell, library).and_then(|question| answer(&question));
+            on_cell();
+            Ok(verdict)
+        })
+        .collect();
+    let answers = answers.into_iter().collect::<Result<Vec<_>>>()?;
+    if let Some(Err(error)) = answers
+        .first()
+        .filter(|_| answers.iter().all(Result::is_err))
+    {
+        return Err(error.clone());
+    }
+    let cell = |(index, answer): (usize, Result<Verdict<Row>>)| {
+        let (rows, why) = match answer {
+            Ok(Ok(rows)) => (rows, None),
+            Ok(Err(why)) => (Vec::new(), Some(why)),
+            Err(Error::BadInput(limit)) => (
+                Vec::new(),
+                Some(Infeasible {
+                    limit,
+                    remedy: None,
+                }),
+            ),
+            Err(failure) => return Err(failure),
+        };
+        Ok(Cell {
+            values: values(axes, index).cloned().collect(),
+            rows,
+            why,
+        })
+    };
+    Ok(Sweep {
+        axes: axes.clone(),
+        cells: answers
+            .into_iter()
+            .enumerate()
+            .map(cell)
+            .collect::<Result<_>>()?,
+    })
+}
+
+fn cell_count(axes: &[Axis]) -> Result<usize> {
+    let count = axes
+        .iter()
+        .try_fold(1_usize, |count, axis| count.checked_mul(axis.values.len()));
+    count
+        .filter(|&count| count <= limits::SWEEP_CELLS)
+        .ok_or_else(|| {
+            Error::input(format!(
+                "a sweep may have at most {} cells",
+                limits::SWEEP_CELLS
+            ))
+        })
+}
+
+/// The last axis varies fastest.
+fn values(axes: &[Axis], index: usize) -> impl Iterator<Item = &String> {
+    axes.iter().enumerate().map(move |(place, axis)| {
+        let period: usize = axes[place + 1..]
+            .iter()
+            .map(|later| later.values.len())
+            .product();
+        &axis.values[index / period % axis.values.len()]
+    })
+}
