@@ -61,7 +61,7 @@ impl Worker<'_> {
 
     /// Recurrent states that each running request takes.
     pub fn state_slots(&self, traffic: &Traffic) -> u32 {
-        if traffic.shares_prefixes() {
+        if self.prefix_cache(traffic) {
             self.deployment.engine.memory.state_slots_with_prefix_cache
         } else {
             1
@@ -69,12 +69,17 @@ impl Worker<'_> {
     }
 
     /// The slots, and the scratch states that let a rejected draft be undone.
-    pub(super) fn state_per_request(&self, size: &CacheSize, traffic: &Traffic) -> Bytes {
+    pub fn state_per_request(&self, size: &CacheSize, traffic: &Traffic) -> Bytes {
         let scratch = match self.deployment.draft_tokens {
             0 => 0,
             drafts => drafts + self.deployment.engine.memory.spare_draft_states,
         };
         size.state * f64::from(self.state_slots(traffic) + scratch)
+    }
+
+    /// Windowed layers hold a whole chunk until its step is over, while the next is being planned.
+    pub fn window_tokens_in_flight(&self) -> f64 {
+        2.0 * f64::from(self.rank_token_budget())
     }
 
     /// A window starts and ends inside a page.

@@ -3,7 +3,7 @@
 use super::cache::CacheSize;
 use super::weights::Shard;
 use super::{Role, Violation, Worker};
-use crate::engine::{PoolRule, Reserve, Trial};
+use crate::engine::{AttentionKind, PoolRule, Reserve, Trial};
 use crate::serving::Traffic;
 use crate::units::Bytes;
 
@@ -128,8 +128,7 @@ impl Worker<'_> {
             return (memory.cache, Bytes::ZERO);
         }
         let size = self.cache_size();
-        // Windowed layers hold a whole chunk until its step is over.
-        let pool = memory.cache - size.per_window_token * f64::from(self.rank_token_budget());
+        let pool = memory.cache - size.per_window_token * self.window_tokens_in_flight();
         match self.pinned_running() {
             Some(running) if self.deployment.engine.memory.preallocates_state => {
                 let state = self.state_per_request(&size, traffic);
@@ -144,7 +143,9 @@ impl Worker<'_> {
 
     /// The tokens of its own that a running request holds, over its life.
     fn mean_held_tokens(&self, traffic: &Traffic) -> f64 {
-        let prompt = traffic.mean_input() - f64::from(traffic.shared_prefix_tokens);
+        let shared =
+            f64::from(self.prefix_cache(traffic)) * f64::from(traffic.shared_prefix_tokens);
+        let prompt = traffic.mean_input() - shared;
         let answer = match self.role {
             Role::Prefill => 0.0,
             Role::Aggregated | Role::Decode => traffic.mean_output() / 2.0,
@@ -225,13 +226,11 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    /// The most tokens in a step, as the budget is typed.
     fn step_tokens(&self, running: u32) -> f64 {
-        let worker = self.worker;
-        match worker.role {
-            Role::Decode => f64::from(running) * f64::from(worker.tokens_per_decode()),
-            Role::Aggregated | Role::Prefill => f64::from(self.token_budget),
-        }
+        f64::from(match self.worker.role {
+            Role::Decode => self.worker.step_tokens(running),
+            Role::Aggregated | Role::Prefill => self.token_budget,
+        })
     }
 
     fn static_share(&self, reserve: &Reserve, running: u32) -> f64 {
@@ -253,11 +252,18 @@ impl<'a> Ledger<'a> {
             + reserve.mib_per_token * tokens.max(f64::from(reserve.least_tokens))
             + reserve.mib_per_gpu * f64::from(layout.gpus())
             + (reserve.mib_per_graph + per_rank * f64::from(layout.dp)) * f64::from(graphs);
+        let text_only = deployment.model.vision_parameters == 0;
+        if role == Role::Aggregated && layout.dp == 1 && layout.pp == 1 && text_only {
+            mib += match deployment.attention_kind() {
+                AttentionKind::Latent | AttentionKind::Sparse => reserve.latent_prefill_graphs_mib,
+                _ => reserve.prefill_graphs_mib,
+            };
+        }
         if deployment.gpu.memory.gib() > reserve.least_applies_above_gib {
             mib = mib.max(reserve.least_mib);
         }
         let mut share = 1.0 - Bytes::from_mib(mib) / deployment.gpu.memory;
-        if deployment.model.vision_parameters > 0 {
+        if !text_only {
             share *= reserve.vision_share * tower_share(deployment.model.vision_parameters);
         }
         (share * STEPS).round().max(1.0) / STEPS

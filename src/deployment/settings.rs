@@ -28,7 +28,7 @@ impl Deployment {
         kinds.max().unwrap_or(AttentionKind::Grouped)
     }
 
-    pub(super) fn moe(&self) -> Option<&Moe> {
+    pub fn moe(&self) -> Option<&Moe> {
         self.model.blocks().find_map(|(block, _)| match block {
             Block::Moe(moe) => Some(moe),
             _ => None,
@@ -60,7 +60,7 @@ impl Worker<'_> {
             max_running: memory.running,
             cache_tokens: (pool / memory.per_token).floor().max(one_request),
             request_overhead_tokens,
-            prefix_cache: traffic.shares_prefixes(),
+            prefix_cache: self.prefix_cache(traffic),
             draft_tokens: deployment.draft_tokens,
             recv_interval: self.recv_interval(),
             stream_interval: deployment.stream_interval,
@@ -108,6 +108,25 @@ impl Worker<'_> {
         } else {
             1
         }
+    }
+
+    /// The most tokens in a step, as a budget is typed, under this running limit for one rank.
+    ///
+    /// A decode worker holds its budget to what it decodes wherever buffers are sized by it.
+    pub fn step_tokens(&self, running: u32) -> u32 {
+        let never_prefills = self.deployment.engine.scheduler.order == Order::PrefillFirst;
+        match self.role {
+            Role::Decode if never_prefills || self.all_to_all() => {
+                running.saturating_mul(self.tokens_per_decode())
+            }
+            _ => self.max_batch_tokens(),
+        }
+    }
+
+    pub fn prefix_cache(&self, traffic: &Traffic) -> bool {
+        let scheduler = &self.deployment.engine.scheduler;
+        traffic.shares_prefixes()
+            && (self.role != Role::Decode || scheduler.decode_workers_cache_prefixes)
     }
 
     pub fn recv_interval(&self) -> u32 {
@@ -162,6 +181,8 @@ impl Worker<'_> {
             quant: deployment.checkpoint().quant(Part::Experts),
             experts,
             wide: layout.stage_gpus() > USUAL_NODE.min(deployment.gpu.domain),
+            one_domain: layout.stage_gpus() <= deployment.gpu.domain,
+            disaggregated: self.role != Role::Aggregated,
             all_to_all: false,
         };
         situation.all_to_all = layout.dp > 1
@@ -171,17 +192,21 @@ impl Worker<'_> {
     }
 
     /// For one rank.
-    pub(super) fn pinned_running(&self) -> Option<u32> {
+    pub fn pinned_running(&self) -> Option<u32> {
         let typed = self.unless_prefill(self.deployment.max_running)?;
         Some((typed / self.ranks_in_a_limit()).max(1))
     }
 
-    /// In mixed steps every running request draws on the token budget.
+    /// Running requests draw on the token budget in mixed steps, and on dispatch buffers.
     pub(super) fn most_running(&self) -> u32 {
-        match self.deployment.engine.scheduler.order {
-            Order::Mixed => (self.rank_token_budget() / self.tokens_per_decode()).max(1),
+        let engine = &self.deployment.engine;
+        let budget = match engine.scheduler.order {
+            Order::Mixed => self.rank_token_budget(),
             Order::PrefillFirst => crate::limits::CONCURRENCY,
-        }
+        };
+        let dispatch = engine.parallelism.most_dispatch_tokens;
+        let dispatch = dispatch.filter(|_| self.all_to_all()).unwrap_or(budget);
+        (budget.min(dispatch) / self.tokens_per_decode()).max(1)
     }
 
     /// The tokens that one decoding request puts into a step.

@@ -41,6 +41,9 @@ pub struct Situation {
     pub experts: ExpertSplit,
     /// A pipeline stage has more GPUs than a usual node, or than one link domain.
     pub wide: bool,
+    /// A pipeline stage lies within one link domain.
+    pub one_domain: bool,
+    pub disaggregated: bool,
     pub all_to_all: bool,
 }
 
@@ -56,6 +59,8 @@ pub struct When {
     quant: Option<Vec<Quant>>,
     experts: Option<Vec<ExpertSplit>>,
     wide: Option<bool>,
+    one_domain: Option<bool>,
+    disaggregated: Option<bool>,
     all_to_all: Option<bool>,
 }
 
@@ -75,6 +80,8 @@ impl When {
             && among(&self.experts, situation.experts)
             && equals(self.kv, situation.kv)
             && equals(self.wide, situation.wide)
+            && equals(self.one_domain, situation.one_domain)
+            && equals(self.disaggregated, situation.disaggregated)
             && equals(self.all_to_all, situation.all_to_all)
     }
 }

@@ -3,6 +3,7 @@
 mod condition;
 mod execution;
 mod profile;
+mod recipe;
 
 use std::sync::LazyLock;
 
@@ -12,6 +13,7 @@ use serde::Deserialize;
 pub use condition::{AttentionKind, ExpertSplit, Situation, When};
 pub use execution::Execution;
 pub use profile::{Kernels, MemoryRules, Parallelism, PoolRule, Reserve, Scheduler, Trial, Types};
+pub use recipe::{Line, Process, Recipe};
 
 use crate::error::{Error, Result};
 
@@ -32,6 +34,7 @@ pub struct Engine {
     pub types: Types,
     pub attention: Kernels,
     pub moe: Kernels,
+    pub launch: Recipe,
 }
 
 static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/engines");

@@ -16,6 +16,7 @@ pub struct Scheduler {
     /// The token budget and running limit are typed for the worker, and divided among its DP ranks.
     pub limits_span_ranks: bool,
     pub has_recv_interval: bool,
+    pub decode_workers_cache_prefixes: bool,
     /// The largest cache page that its default kernels use.
     pub page_tokens: u32,
     /// The first that holds applies, or else the last.
@@ -53,6 +54,8 @@ pub struct Parallelism {
     pub pipelines_prefill_workers: bool,
     /// When whole experts under attention DP are reached by dispatch and combine.
     pub all_to_all: Vec<When>,
+    /// The most tokens that a rank can dispatch in a decode step.
+    pub most_dispatch_tokens: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -99,6 +102,9 @@ pub struct Reserve {
     pub dp_mib_per_graph: f64,
     pub large_graphs: u32,
     pub dp_mib_per_large_graph: f64,
+    /// For prefill graphs, which only a plain aggregated worker of a text model captures.
+    pub prefill_graphs_mib: f64,
+    pub latent_prefill_graphs_mib: f64,
     pub least_mib: f64,
     pub least_applies_above_gib: f64,
     /// Scales the fraction of a model with a vision tower.

@@ -1,15 +1,69 @@
 //! Commands and files that start exactly what was predicted.
 
-use crate::error::Result;
+mod bench;
+mod facts;
+mod manifest;
+mod script;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use self::facts::{Place, Plan};
+use crate::error::{Error, Result};
 use crate::predict::Estimate;
 use crate::report::SavedFile;
+use crate::report::text::clean;
 
-/// The plain command of one worker.
-pub fn command(_estimate: &Estimate) -> String {
-    unimplemented!()
+/// Where clients reach the deployment.
+const FRONT_PORT: u32 = 8000;
+
+/// The plain command of one worker: the one that decodes, on its first node.
+pub fn command(estimate: &Estimate) -> String {
+    let facts = Plan::decoding(estimate).facts(Place::Terminal);
+    let recipe = &estimate.deployment.engine.launch;
+    facts.lines(&recipe.worker.command).join(" ")
 }
 
 /// The contents of one row's launch folder.
-pub fn files(_estimate: &Estimate) -> Result<Vec<SavedFile>> {
-    unimplemented!()
+pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
+    let plans = Plan::all(estimate);
+    let mut files = vec![
+        saved("serve.sh", script::serve(estimate, &plans)),
+        saved("kubernetes.yaml", manifest::write(estimate, &plans)?),
+    ];
+    for plan in &plans {
+        if let Some(options) = plan.options_file()? {
+            files.push(saved(&format!("{}.yaml", plan.name()), options));
+        }
+    }
+    files.extend(bench::files(estimate)?);
+    Ok(files)
+}
+
+fn saved(name: &str, text: String) -> SavedFile {
+    SavedFile {
+        path: name.into(),
+        text,
+        executable: name.ends_with(".sh"),
+    }
+}
+
+/// The comment that opens a script or manifest.
+fn heading(estimate: &Estimate) -> String {
+    let deployment = &estimate.deployment;
+    let engine = &deployment.engine;
+    format!(
+        "# {} ({} weights) on {} x {}, as planned by inferplan.\n\
+         # Written for {} {} from its documented flags. It has not been run on a GPU.\n",
+        clean(&deployment.model.name),
+        deployment.weights,
+        deployment.gpus(),
+        clean(&deployment.gpu.name),
+        engine.title,
+        engine.version,
+    )
+}
+
+fn unwritable(cause: impl std::fmt::Display) -> Error {
+    Error::Failed(format!("a launch file cannot be written: {cause}"))
 }

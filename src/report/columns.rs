@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Row;
 use super::text::significant;
-use crate::deployment::{Deployment, Worker};
+use crate::deployment::Deployment;
 use crate::evidence::Evidence;
 use crate::launch;
 use crate::model::Block;
@@ -27,6 +27,14 @@ pub(super) fn fill<Source>(row: &mut Row, columns: Columns<Source>, source: Opti
 pub fn results(estimate: &Estimate) -> Row {
     let mut row = Row::new();
     fill(&mut row, RESULTS, Some(estimate));
+    row
+}
+
+/// The keys that pin an estimate's deployment and traffic.
+pub fn planned_keys(estimate: &Estimate) -> Row {
+    let mut row = Row::new();
+    fill(&mut row, DEPLOYMENT, Some(&estimate.deployment));
+    fill(&mut row, TRAFFIC, Some(estimate));
     row
 }
 
@@ -63,8 +71,8 @@ pub(super) const DEPLOYMENT: Columns<Deployment> = &[
     ("weights", |d| d.weights.name().into()),
     ("kv", |d| d.kv.name().into()),
     ("state_dtype", |d| has_state(d).then(|| d.state_dtype.name()).into()),
-    ("attention_kernel", |d| agreed(d, |worker| Some(worker.attention_kernel()))),
-    ("moe_kernel", |d| agreed(d, |worker| worker.moe_kernel())),
+    ("attention_kernel", |d| d.worker().attention_kernel().into()),
+    ("moe_kernel", |d| d.worker().moe_kernel().into()),
     ("max_batch_tokens", |d| token_budget(d).into()),
     ("max_running", |d| d.max_running.into()),
     ("memory_fraction", |d| d.memory_fraction.into()),
@@ -196,14 +204,6 @@ impl Bill {
 pub(super) fn has_state(deployment: &Deployment) -> bool {
     let mut blocks = deployment.model.blocks();
     blocks.any(|(block, _)| matches!(block, Block::Gdn(_)))
-}
-
-/// A kernel, unless the two roles default to different ones: naming either would pin both.
-fn agreed(deployment: &Deployment, kernel: fn(Worker) -> Option<String>) -> Value {
-    let decode = kernel(deployment.worker());
-    let prefill = deployment.prefill_worker().map(kernel);
-    let same = prefill.is_none_or(|prefill| prefill == decode);
-    decode.filter(|_| same).into()
 }
 
 /// That of the worker that prefills.

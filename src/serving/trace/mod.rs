@@ -96,6 +96,30 @@ impl Trace {
         PerSecond(last as f64 / self.rows[last].time.0)
     }
 
+    /// In order of time, as JSON Lines in Mooncake's format, at this mean rate or with no times.
+    pub fn json_lines(&self, rate: Option<PerSecond>) -> impl Iterator<Item = String> {
+        let stretch = rate.map(|rate| self.rate() / rate);
+        let mut unused_hashes = u64::from(limits::TOKENS)..;
+        self.rows.iter().map(move |row| {
+            let mut line = serde_json::Map::new();
+            if let Some(stretch) = stretch {
+                let ms = (row.time * stretch).ms();
+                line.insert("timestamp".into(), (ms.round() as u64).into());
+            }
+            line.insert("input_length".into(), row.input.into());
+            line.insert("output_length".into(), row.output.into());
+            let blocks = |tokens: u32| f64::from(tokens) / BLOCK_TOKENS;
+            let known = row.hashes_in(&self.hashes).iter().copied();
+            let shared = known.chain(0..blocks(row.shared_prefix).round() as u64);
+            if shared.clone().next().is_some() {
+                let all = shared.chain(&mut unused_hashes);
+                let hashes = all.take(blocks(row.input).ceil() as usize);
+                line.insert("hash_ids".into(), hashes.collect());
+            }
+            format!("{}\n", serde_json::Value::Object(line))
+        })
+    }
+
     pub(super) fn hashes_of(&self, row: usize) -> &[u64] {
         self.rows[row].hashes_in(&self.hashes)
     }

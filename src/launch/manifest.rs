@@ -1,0 +1,247 @@
+//! `kubernetes.yaml`: a Deployment or LeaderWorkerSet for each pool, their Services and a router.
+
+use serde_json::{Value, json};
+
+use super::facts::{Place, Plan};
+use super::template::quote;
+use super::{FRONT_PORT, heading, unwritable};
+use crate::deployment::Role;
+use crate::error::Result;
+use crate::predict::Estimate;
+
+const APP: &str = "app.kubernetes.io/name";
+const COMPONENT: &str = "app.kubernetes.io/component";
+const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
+
+struct Manifest<'a> {
+    estimate: &'a Estimate,
+    name: String,
+}
+
+pub fn write(estimate: &Estimate, plans: &[Plan]) -> Result<String> {
+    let manifest = Manifest {
+        estimate,
+        name: resource_name(&estimate.deployment.model.name),
+    };
+    let mut resources = Vec::new();
+    for plan in plans {
+        resources.push(manifest.pool(plan)?);
+        resources.push(manifest.pool_service(plan));
+    }
+    if plans.len() > 1 {
+        resources.push(manifest.deployment("router", 1, manifest.router_pod(&plans[0])));
+        resources.push(service(&manifest.name, manifest.labels("router")));
+    }
+    let documents = serde_saphyr::to_string_multiple(&resources).map_err(unwritable)?;
+    Ok(heading(estimate) + &documents)
+}
+
+/// A DNS label from the end of a model's name, short enough for the suffixes that pods get.
+fn resource_name(model: &str) -> String {
+    const LONGEST: usize = 30;
+    let last = model.trim_end_matches('/').rsplit('/').next();
+    let words = last
+        .unwrap_or_default()
+        .split(|letter: char| !letter.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
+    if !name.starts_with(|letter: char| letter.is_ascii_alphabetic()) {
+        name.insert_str(0, "model-");
+    }
+    name.truncate(LONGEST);
+    name.trim_end_matches('-').to_owned()
+}
+
+/// Kubernetes expands `$(NAME)` and `$$` in a container's command before the shell sees it.
+fn shield(script: &str) -> String {
+    let mut shielded = String::with_capacity(script.len());
+    for (at, letter) in script.char_indices() {
+        shielded.push(letter);
+        if letter == '$' && script[at + 1..].starts_with(['(', '$']) {
+            shielded.push('$');
+        }
+    }
+    shielded
+}
+
+fn service(name: &str, selector: Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": { "name": name },
+        "spec": {
+            "selector": selector,
+            "ports": [{ "name": "http", "port": FRONT_PORT, "targetPort": FRONT_PORT }],
+        },
+    })
+}
+
+fn readiness() -> Value {
+    json!({
+        "httpGet": { "path": "/health", "port": FRONT_PORT },
+        "periodSeconds": 15,
+        "timeoutSeconds": 10,
+    })
+}
+
+impl Manifest<'_> {
+    fn labels(&self, component: &str) -> Value {
+        json!({ APP: self.name, COMPONENT: component })
+    }
+
+    fn image(&self) -> String {
+        let deployment = &self.estimate.deployment;
+        let version = deployment.engine_version.as_ref();
+        let version = version.unwrap_or(&deployment.engine.version);
+        format!("{}{version}", deployment.engine.launch.image)
+    }
+
+    fn container(&self, name: &str, script: &str) -> Value {
+        json!({
+            "name": name,
+            "image": self.image(),
+            "command": ["bash", "-c"],
+            "args": [shield(&format!("set -eu\nPORT={FRONT_PORT}\n{script}"))],
+            "ports": [{ "name": "http", "containerPort": FRONT_PORT }],
+        })
+    }
+
+    fn deployment(&self, component: &str, replicas: u32, pod: Value) -> Value {
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": { "name": format!("{}-{component}", self.name) },
+            "spec": {
+                "replicas": replicas,
+                // A rolling update may find no free GPUs for a surplus pod.
+                "strategy": { "rollingUpdate": { "maxSurge": 0, "maxUnavailable": 1 } },
+                "selector": { "matchLabels": self.labels(component) },
+                "template": pod,
+            },
+        })
+    }
+
+    fn pool(&self, plan: &Plan) -> Result<Value> {
+        let follower = self.worker_pod(plan)?;
+        let mut leader = follower.clone();
+        leader["spec"]["containers"][0]["readinessProbe"] = readiness();
+        if plan.worker.nodes() == 1 {
+            return Ok(self.deployment(plan.name(), plan.workers, leader));
+        }
+        Ok(json!({
+            "apiVersion": "leaderworkerset.x-k8s.io/v1",
+            "kind": "LeaderWorkerSet",
+            // It makes a Service of its own name, so the pool's Service needs another.
+            "metadata": { "name": format!("{}-{}", self.name, plan.name()) },
+            "spec": {
+                "replicas": plan.workers,
+                "leaderWorkerTemplate": {
+                    "size": plan.worker.nodes(),
+                    "restartPolicy": "RecreateGroupOnPodRestart",
+                    "leaderTemplate": leader,
+                    "workerTemplate": follower,
+                },
+            },
+        }))
+    }
+
+    /// In front of aggregated workers; otherwise headless, so that the router can list them.
+    fn pool_service(&self, plan: &Plan) -> Value {
+        let mut selector = self.labels(plan.name());
+        if plan.worker.nodes() > 1 {
+            selector[WORKER_INDEX] = "0".into();
+        }
+        if plan.worker.role == Role::Aggregated {
+            return service(&self.name, selector);
+        }
+        let mut headless = service(&format!("{}-{}-ready", self.name, plan.name()), selector);
+        headless["spec"]["clusterIP"] = "None".into();
+        headless
+    }
+
+    fn worker_pod(&self, plan: &Plan) -> Result<Value> {
+        let recipe = &self.estimate.deployment.engine.launch;
+        let multi_node = plan.worker.nodes() > 1;
+        let over_ssh = multi_node && recipe.starts_peers_over_ssh;
+        let mut script = String::new();
+        if plan.worker.role != Role::Aggregated {
+            script += &format!("TRANSFER_PORT={}\n", FRONT_PORT + 1);
+        }
+        if multi_node {
+            script += "LEADER=$LWS_LEADER_ADDRESS\nNODE_RANK=$LWS_WORKER_INDEX\n";
+        }
+        if over_ssh {
+            script += "PEERS=(\"$LEADER\")\n\
+                for ((i = 1; i < LWS_GROUP_SIZE; i++)); do PEERS+=(\"${LEADER/./-$i.}\"); done\n";
+        }
+        if let Some(options) = plan.options_file()? {
+            script += &format!(
+                "cd /tmp\nprintf %s {} > {}.yaml\n",
+                quote(&options),
+                plan.name()
+            );
+        }
+        script += &plan.facts(Place::Pod).statements(&recipe.worker, None, "");
+
+        let mut mounts = vec![json!({ "name": "shm", "mountPath": "/dev/shm" })];
+        let mut volumes = vec![json!({ "name": "shm", "emptyDir": { "medium": "Memory" } })];
+        if over_ssh {
+            const OWNER_READS: u32 = 0o400;
+            let secret = json!({ "secretName": "mpi-ssh", "defaultMode": OWNER_READS });
+            volumes.push(json!({ "name": "ssh", "secret": secret }));
+            // File by file, since sshd refuses the open permissions of a Secret's folder.
+            mounts.extend(["id_ed25519", "authorized_keys", "config"].map(|file| {
+                json!({ "name": "ssh", "mountPath": format!("/root/.ssh/{file}"), "subPath": file })
+            }));
+        }
+        let token = json!({ "name": "hf-token", "key": "token", "optional": true });
+        let mut container = self.container(plan.name(), &script);
+        container["env"] = json!([
+            { "name": "HF_TOKEN", "valueFrom": { "secretKeyRef": token } },
+            { "name": "ADDRESS", "valueFrom": { "fieldRef": { "fieldPath": "status.podIP" } } },
+        ]);
+        container["resources"] = json!({ "limits": { "nvidia.com/gpu": plan.node_gpus() } });
+        container["volumeMounts"] = mounts.into();
+        Ok(self.pod(plan.name(), container, &volumes))
+    }
+
+    /// Routers take a fixed list of workers, so this one restarts when the ready workers change.
+    fn router_pod(&self, plan: &Plan) -> Value {
+        let name = &self.name;
+        let listing = format!(
+            "ready() {{ getent ahostsv4 \"{name}-$1-ready\" \
+             | awk '{{ print $1 \":{FRONT_PORT}\" }}' | sort -u; }}\n"
+        );
+        let recipe = &self.estimate.deployment.engine.launch;
+        let script = format!(
+            "{listing}\
+             until mapfile -t PREFILL < <(ready prefill) && mapfile -t WORKERS < <(ready decode) \\\n  \
+             && [[ -v PREFILL && -v WORKERS ]]; do sleep 5; done\n\
+             printf '%s\\n' \"${{PREFILL[@]}}\" \"${{WORKERS[@]}}\" > /tmp/workers\n{}",
+            plan.facts(Place::Pod).statements(&recipe.router, None, "")
+        );
+        let unchanged = format!(
+            "{listing}[[ ! -e /tmp/workers ]] || {{ ready prefill; ready decode; }} | cmp -s /tmp/workers\n"
+        );
+        let mut container = self.container("router", &script);
+        container["readinessProbe"] = readiness();
+        container["livenessProbe"] = json!({
+            "exec": { "command": ["bash", "-c", unchanged] },
+            "periodSeconds": 15,
+            "timeoutSeconds": 10,
+        });
+        self.pod("router", container, &[])
+    }
+
+    fn pod(&self, component: &str, container: Value, volumes: &[Value]) -> Value {
+        json!({
+            "metadata": { "labels": self.labels(component) },
+            "spec": {
+                // Their variables, such as VLLM_PORT, would be read as engine settings.
+                "enableServiceLinks": false,
+                "containers": [container],
+                "volumes": volumes,
+            },
+        })
+    }
+}

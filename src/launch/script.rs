@@ -1,0 +1,93 @@
+//! `serve.sh`: places the workers on nodes, and starts them and their router.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use super::facts::{Place, Plan};
+use super::template::Facts;
+use super::{FRONT_PORT, heading};
+use crate::deployment::Role;
+use crate::predict::Estimate;
+
+const EXTRA_FLAGS: Option<&str> = Some("\"${EXTRA[@]}\"");
+
+pub fn serve(estimate: &Estimate, plans: &[Plan]) -> String {
+    let recipe = &estimate.deployment.engine.launch;
+    let mut script = Facts::default();
+    script.shell("heading", heading(estimate));
+    script.shell("front_port", FRONT_PORT);
+    let first = plans[0].facts(Place::Script);
+    let routed = plans.len() > 1 || plans[0].workers > 1;
+    if !routed && plans[0].worker.nodes() == 1 {
+        let worker = first.statements(&recipe.worker, EXTRA_FLAGS, "");
+        script.shell("worker", worker.trim_end());
+        return script.fill(include_str!("shell/one-worker.sh"));
+    }
+
+    let function = |name: &str, body: String| format!("{name}() {{\n{body}}}\n");
+    let mut functions = Vec::new();
+    for plan in plans {
+        let facts = plan.facts(Place::Script);
+        let body = facts.statements(&recipe.worker, EXTRA_FLAGS, "  ");
+        functions.push(function(plan.name(), body));
+    }
+    let gpus_per_node = estimate.deployment.gpu.gpus_per_node;
+    let (mut starts, nodes) = place(plans, gpus_per_node.into());
+    if routed {
+        functions.push(function(
+            "router",
+            first.statements(&recipe.router, None, "  "),
+        ));
+        starts += "if ((NODE == 0)); then\n  PORT=$FRONT_PORT router &\n  STARTED+=($!)\nfi\n";
+    }
+    let usage = match nodes {
+        1 => "./serve.sh".to_owned(),
+        _ => format!(
+            "HOSTS=\"{nodes} ADDRESSES, SPACE-SEPARATED\" ./serve.sh N, on each node N from 0 to {}",
+            nodes - 1
+        ),
+    };
+    let worker_port = if routed {
+        "$((20000 + 100 * gpu))"
+    } else {
+        "$FRONT_PORT"
+    };
+    script.text("quoted_usage", &format!("usage: {usage}"));
+    script.shell("usage", usage);
+    script.shell("nodes", nodes);
+    script.shell("gpus_per_node", gpus_per_node);
+    script.shell("worker_port", worker_port);
+    script.shell("functions", functions.join("\n"));
+    script.shell("starts", starts);
+    script.fill(include_str!("shell/many-nodes.sh"))
+}
+
+/// The lines that start each pool, and the nodes that they take. Larger workers go first.
+fn place(plans: &[Plan], gpus_per_node: u64) -> (String, u64) {
+    let mut plans: Vec<_> = plans.iter().collect();
+    plans.sort_by_key(|plan| Reverse(plan.worker.layout.gpus()));
+    let (mut lines, mut next_gpu) = (String::new(), 0_u64);
+    for plan in plans {
+        let (nodes, node_gpus) = (plan.worker.nodes(), plan.node_gpus());
+        // A worker that fits in a node never straddles two.
+        let stride = match nodes {
+            1 => (node_gpus.into()..gpus_per_node)
+                .find(|&share| gpus_per_node.is_multiple_of(share))
+                .unwrap_or(gpus_per_node),
+            _ => u64::from(nodes) * gpus_per_node,
+        };
+        let first_gpu = next_gpu.next_multiple_of(stride.min(gpus_per_node));
+        next_gpu = first_gpu + stride * u64::from(plan.workers);
+        let (role, workers) = (plan.name(), plan.workers);
+        let list = match plan.worker.role {
+            Role::Prefill => "PREFILL",
+            Role::Aggregated | Role::Decode => "WORKERS",
+        };
+        let _ = writeln!(
+            lines,
+            "start_pool {role} {workers} {first_gpu} {stride} {nodes} {node_gpus}\n\
+             {list}=(\"${{POOL[@]}}\")"
+        );
+    }
+    (lines, next_gpu.div_ceil(gpus_per_node))
+}
