@@ -2,4 +2,5 @@
 
 pub use crate::model::Model;
 pub use crate::scenario::{Library, Question};
+pub use crate::search::recommend;
 pub use crate::serving::{Batch, Ranks, StepCost};

@@ -1,6 +1,7 @@
 //! Benchmarks of the parts that speed depends on: `cargo bench`, or `cargo bench -- search` for one.
 
 mod models;
+mod search;
 mod step_cost;
 
 use criterion::{criterion_group, criterion_main};
@@ -19,5 +20,5 @@ fn question(keys: &str) -> Question {
     Question::resolve(&scenario, &Library::default()).expect("a valid scenario")
 }
 
-criterion_group!(kernels, models::bench, step_cost::bench,);
+criterion_group!(kernels, models::bench, step_cost::bench, search::bench,);
 criterion_main!(kernels);

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use super::candidate::{Candidate, Counts};
-use crate::error::{Error, Result};
+use crate::limits;
 use crate::predict::Conditions;
-use crate::scenario::{Question, RankBy, Targets};
+use crate::scenario::{Question, RankBy, Scenario, Targets};
 use crate::serving::{Load, Method};
 use crate::units::{PerSecond, Seconds};
 
@@ -32,33 +32,26 @@ pub enum Demand {
 }
 
 impl Goal {
-    pub fn new(question: &Question, demand: Demand, budget: u32, by_cost: bool) -> Result<Self> {
-        let unpriced = question
-            .gpus
-            .iter()
-            .find(|gpu| question.price(gpu).is_none());
-        if let Some(gpu) = unpriced.filter(|_| by_cost) {
-            return Err(Error::input(format!(
-                "ranking by cost needs a price for every GPU; add `--price {}=USD_PER_HOUR`",
-                gpu.name
-            )));
-        }
-        Ok(Self {
+    pub fn new(question: &Question, demand: Demand, by_cost: bool) -> Self {
+        let Scenario {
+            targets,
+            gpus,
+            spare,
+            ..
+        } = question.scenario;
+        Self {
             demand,
-            targets: question.scenario.targets,
-            budget,
+            targets,
+            budget: gpus.unwrap_or(limits::GPUS),
             by_cost,
-            spares: 0,
+            spares: spare.unwrap_or(0),
             any: false,
-        })
+        }
     }
 
     /// What `recommend` asks. A list of rates is a goal for each, the highest first.
-    pub fn of_recommendation(question: &Question) -> Result<Vec<Self>> {
+    pub fn of_recommendation(question: &Question) -> Vec<Self> {
         let scenario = &question.scenario;
-        let budget = scenario.gpus.ok_or_else(|| {
-            Error::input("`gpus` is missing: give the number of GPUs to search within")
-        })?;
         let mut loads = question.loads.clone();
         loads.sort_by(|a, b| amount(*b).total_cmp(&amount(*a)));
         loads.dedup();
@@ -73,7 +66,7 @@ impl Goal {
         let by_cost = scenario.rank_by == Some(RankBy::Cost);
         demands
             .into_iter()
-            .map(|demand| Self::new(question, demand, budget, by_cost))
+            .map(|demand| Self::new(question, demand, by_cost))
             .collect()
     }
 

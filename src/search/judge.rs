@@ -2,7 +2,7 @@
 
 use super::candidate::{Candidate, Counts};
 use super::goal::{Found, Goal, Shortlist};
-use crate::accuracy::{self, Uncertainty};
+use crate::accuracy::{self, Spreads};
 use crate::scenario::{Question, Targets};
 use crate::serving::{self, Effort, Load, Means, Method, Outcome, Solver, Spread, Tail};
 use crate::units::{PerSecond, Seconds};
@@ -211,15 +211,14 @@ impl<'a> Judge<'a> {
             .map(|(side, _)| side.prepared.breakdown(&outcome.prefill_steps));
         let breakdown =
             candidate.side.prepared.breakdown(&outcome.decode_steps) + prefill.unwrap_or_default();
-        let uncertainty = Uncertainty::of(
+        let spreads = Spreads::of(
             &candidate.deployment(trial.counts),
             self.goal.conditions(self.question, load),
-            outcome,
             breakdown.latency(),
             self.question.predictor.calibration.as_deref(),
         );
-        uncertainty
-            .meet_probability
+        spreads
+            .meet_probability(&self.goal.targets, outcome)
             .is_none_or(|chance| chance >= confidence)
     }
 

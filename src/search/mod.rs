@@ -19,6 +19,8 @@ mod recommend;
 mod simulated;
 mod space;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod throughput;
 mod users;
 

@@ -10,6 +10,7 @@ use super::space::Space;
 use super::sweep::{Verdict, over_grid, rows_wanted};
 use super::{Fleet, Sweep, infeasible, recommend};
 use crate::error::{Error, Result};
+use crate::hardware::Gpu;
 use crate::limits;
 use crate::report::text::significant;
 use crate::scenario::{Library, Question, Scenario};
@@ -23,25 +24,33 @@ pub fn plan(
     on_cell: &(dyn Fn() + Sync),
 ) -> Result<Sweep<Fleet>> {
     over_grid(scenario, library, on_cell, |question| {
-        fleets(question, rows_wanted(scenario, question))
+        fleets(
+            &with_gpus(question, library)?,
+            rows_wanted(scenario, question),
+        )
     })
+}
+
+/// Where no GPU is named: those that have a price, or without prices all that are built in.
+fn with_gpus(question: &Question, library: &Library) -> Result<Question> {
+    let mut scenario = question.scenario.clone();
+    if scenario.gpu.is_empty() {
+        let wanted = |gpu: &&Gpu| scenario.price.is_empty() || question.price(gpu).is_some();
+        scenario.gpu = Gpu::measured()?
+            .iter()
+            .filter(wanted)
+            .map(|gpu| gpu.name.clone())
+            .collect();
+    }
+    Question::resolve(&scenario, library)
 }
 
 fn fleets(question: &Question, top: usize) -> Result<Verdict<Fleet>> {
     let scenario = &question.scenario;
     let demand = question.pinned_load()?;
     let load = with_headroom(demand, scenario.headroom.unwrap_or(0.0))?;
-    let budget = scenario.gpus.unwrap_or(limits::GPUS);
-    let goal = Goal {
-        spares: scenario.spare.unwrap_or(0),
-        ..Goal::new(
-            question,
-            Demand::Exactly(load),
-            budget,
-            !scenario.price.is_empty(),
-        )?
-    };
-    let space = Space::new(question, budget)?;
+    let goal = Goal::new(question, Demand::Exactly(load), !scenario.price.is_empty());
+    let space = Space::new(question, goal.budget)?;
     let search = Search::new(question, &space, goal);
     let best = search.best(top, Only::ALL);
     if best.is_empty() {

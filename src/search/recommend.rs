@@ -114,7 +114,7 @@ pub fn estimate(question: &Question, found: &Found) -> Result<Estimate> {
 
 /// The first rows of `recommend`, without its alternatives.
 pub fn rows(question: &Question, top: usize) -> Result<Verdict<Ranked>> {
-    let goals = Goal::of_recommendation(question)?;
+    let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
     let searches = Searches::new(question, &space, goals);
     match &searches.best(top, Only::ALL)[..] {
@@ -128,7 +128,7 @@ pub fn rows(question: &Question, top: usize) -> Result<Verdict<Ranked>> {
 }
 
 pub fn recommend(question: &Question) -> Result<Recommendation> {
-    let goals = Goal::of_recommendation(question)?;
+    let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
     let searches = Searches::new(question, &space, goals);
     let judge = &searches.last().judge;

@@ -50,7 +50,7 @@ pub fn over_grid<Row: Send>(
         .map(|index| {
             let mut cell = base.clone();
             for (axis, value) in axes.iter().zip(values(axes, index)) {
-                cell.set(axis.key, value)?;
+                cell.set_varied(axis, value)?;
             }
             let verdict = Question::resolve(&cell, library).and_then(|question| answer(&question));
             on_cell();

@@ -1,1 +1,182 @@
-//! End-to-end tests: search.
+//! `recommend`, `sweep` and `plan`.
+
+use serde_json::Value;
+
+use crate::support::{refusal, rows, run};
+
+const DENSE: &str =
+    "--model Qwen/Qwen3-8B --gpu h100 --engine sglang --input-tokens 2000 --output-tokens 200";
+
+fn number(row: &Value, key: &str) -> f64 {
+    row[key]
+        .as_f64()
+        .unwrap_or_else(|| panic!("no {key} in {row}"))
+}
+
+/// The JSON of a question that nothing answers.
+fn infeasible(arguments: &str) -> Value {
+    let run = run(&format!("{arguments} --format json"));
+    assert_eq!(run.status, 3, "{}", run.stderr);
+    let json: Value = serde_json::from_str(&run.stdout).unwrap();
+    assert_eq!(json["rows"], Value::Array(Vec::new()));
+    json
+}
+
+/// The first number after `lead` in the remedy.
+fn remedy_after(json: &Value, lead: &str) -> f64 {
+    let remedy = json["remedy"].as_str().unwrap();
+    let (_, rest) = remedy
+        .split_once(lead)
+        .unwrap_or_else(|| panic!("{remedy}"));
+    let digits = rest
+        .split(|c: char| !c.is_ascii_digit() && c != '.')
+        .next()
+        .unwrap();
+    digits.trim_end_matches('.').parse().unwrap()
+}
+
+#[test]
+fn estimating_a_row_gives_the_same_numbers() {
+    let keys = "model gpu engine serving tp dp pp ep workers prefill_workers prefill_tp prefill_dp prefill_pp prefill_ep \
+        weights kv attention_kernel moe_kernel max_batch_tokens draft_tokens accept_rate input_tokens output_tokens concurrency ttft tpot";
+    let listed = rows(
+        "recommend --model Qwen/Qwen3.5-35B-A3B --gpu h200 --gpus 4 --engine sglang --weights fp8 --accept-rate 0.7 \
+         --draft-tokens 0,2 --input-tokens 4000 --output-tokens 500 --ttft 1s --tpot 15ms --top 20",
+    );
+    let first = |serving: &str| listed.iter().find(|row| row["serving"] == serving).unwrap();
+    for row in [first("aggregated"), first("disaggregated")] {
+        let given = keys.split_whitespace().filter(|key| !row[key].is_null());
+        let flags: String = given
+            .map(|key| format!(" --{} {}", key.replace('_', "-"), row[key]))
+            .collect();
+        for (key, value) in rows(&format!("estimate{flags}"))[0].as_object().unwrap() {
+            assert_eq!(&row[key], value, "{key}");
+        }
+    }
+}
+
+#[test]
+fn each_layout_is_listed_once_and_the_best_first() {
+    let listed = rows(&format!("recommend {DENSE} --gpus 4 --tpot 20 --top 50"));
+    assert!(listed.is_sorted_by(|a, b| number(a, "output_tok_s") >= number(b, "output_tok_s")));
+    let family = |row: &Value| {
+        ["serving", "tp", "dp", "pp", "ep", "weights"].map(|key| row[key].to_string())
+    };
+    assert_eq!(
+        listed
+            .iter()
+            .map(family)
+            .collect::<std::collections::HashSet<_>>()
+            .len(),
+        listed.len()
+    );
+}
+
+#[test]
+fn a_pinned_load_takes_the_fewest_gpus() {
+    let question = format!("recommend {DENSE} --concurrency 200 --tpot 15 --ttft 500");
+    let best = &rows(&format!("{question} --gpus 16"))[0];
+    let used = number(best, "gpus_used");
+    assert_eq!(best["concurrency"], 200);
+    let short = infeasible(&format!("{question} --gpus {}", used - 1.0));
+    assert_eq!(remedy_after(&short, "use "), used);
+    assert!(remedy_after(&short, "`concurrency` to ") < 200.0);
+}
+
+#[test]
+fn ranking_by_cost_can_prefer_the_slower_gpu() {
+    let question = "recommend --model Qwen/Qwen3-8B --gpu h100,b200 --gpus 2 --engine sglang --input-tokens 2000 \
+        --output-tokens 200 --tpot 30 --price h100=1,b200=9";
+    assert_eq!(rows(question)[0]["gpu"], "b200");
+    let cheapest = rows(&format!("{question} --rank-by cost"));
+    assert_eq!(cheapest[0]["gpu"], "h100");
+    assert!(cheapest.is_sorted_by_key(|row| number(row, "usd_per_million_output_tokens")));
+}
+
+#[test]
+fn weights_that_do_not_fit_say_how_many_gpus_would_do() {
+    let question = "recommend --model deepseek-ai/DeepSeek-V3 --gpu h200 --engine sglang --input-tokens 4000 --output-tokens 1000";
+    let json = infeasible(&format!("{question} --gpus 2"));
+    assert!(
+        json["why"]
+            .as_str()
+            .unwrap()
+            .contains("the weights do not fit")
+    );
+    let enough = remedy_after(&json, "use ");
+    assert!(!rows(&format!("{question} --gpus {enough} --top 1")).is_empty());
+    infeasible(&format!("{question} --gpus {}", enough - 1.0));
+}
+
+#[test]
+fn a_target_out_of_reach_says_what_can_be_reached() {
+    let question = format!("recommend {DENSE} --gpus 2");
+    let reachable = remedy_after(&infeasible(&format!("{question} --tpot 1ms")), "`tpot` to ");
+    assert!(!rows(&format!("{question} --tpot {reachable}")).is_empty());
+    infeasible(&format!("{question} --tpot {}", reachable * 0.98));
+
+    let both = infeasible(&format!("{question} --tpot 1ms --ttft 1ms"));
+    let (ttft, tpot) = (
+        remedy_after(&both, "`ttft` to "),
+        remedy_after(&both, "`tpot` to "),
+    );
+    assert!(!rows(&format!("{question} --tpot {tpot} --ttft {ttft}")).is_empty());
+}
+
+#[test]
+fn a_context_too_long_for_the_model_is_infeasible() {
+    let json = infeasible(
+        "recommend --model Qwen/Qwen3-8B --gpu h100 --gpus 8 --input-tokens 500000 --output-tokens 10",
+    );
+    assert!(json["why"].as_str().unwrap().contains("context"));
+}
+
+#[test]
+fn an_illegal_pinned_layout_is_bad_input() {
+    for (pins, rule) in [
+        ("--tp 3", "must divide"),
+        ("--tp 2 --ep 2", "dense"),
+        ("--tp 4 --workers 4", "needs 16 GPUs"),
+        ("--attention-kernel fa4x", "fa3"),
+    ] {
+        let message = refusal(&format!("recommend {DENSE} --gpus 8 {pins}"));
+        assert!(message.contains(rule), "{message}");
+    }
+}
+
+#[test]
+fn a_cell_is_what_recommend_gives() {
+    let cells = rows(&format!(
+        "sweep {DENSE} --gpus 4 --vary tp=1,3 --vary tpot=1ms,20ms"
+    ));
+    let why = Vec::from_iter(cells.iter().map(|cell| cell["why"].as_str()));
+    assert!(
+        why[0].unwrap().contains("TPOT")
+            && why[1].is_none()
+            && why[3].unwrap().contains("must divide")
+    );
+    for (key, value) in rows(&format!("recommend {DENSE} --gpus 4 --tp 1 --tpot 20ms"))[0]
+        .as_object()
+        .unwrap()
+    {
+        assert_eq!(&cells[1][key], value, "{key}");
+    }
+}
+
+#[test]
+fn a_plan_grows_with_demand_and_pays_for_its_spares() {
+    let question = "plan --model Qwen/Qwen3-8B --engine vllm --input-tokens 2000 --output-tokens 200 --tpot 20 --ttft 500 \
+        --price h100=2.5,b200=5.5 --serving aggregated --method steady";
+    let growth = rows(&format!(
+        "{question} --spare 1 --vary request_rate=50,500,5000"
+    ));
+    assert!(growth.is_sorted_by(|a, b| number(a, "usd_per_hour") < number(b, "usd_per_hour")));
+    for row in growth {
+        let price = if row["gpu"] == "h100" { 2.5 } else { 5.5 };
+        assert_eq!(number(&row, "replicas"), number(&row, "workers") + 1.0);
+        assert_eq!(
+            number(&row, "usd_per_hour"),
+            price * number(&row, "replicas") * number(&row, "replica_gpus")
+        );
+    }
+}

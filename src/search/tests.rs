@@ -1,0 +1,269 @@
+//! Properties of the search, on real tables and small spaces.
+
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::goal::amount;
+use super::judge::Target;
+use super::{Fleet, Ranked, plan, recommend};
+use crate::predict::Estimate;
+use crate::scenario::{Library, Question, Scenario};
+use crate::serving::Load;
+
+static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);
+
+/// From `key=value key=value`. A later value replaces an earlier one.
+fn scenario(keys: &str) -> Scenario {
+    let mut scenario = Scenario::default();
+    for (key, value) in keys
+        .split_whitespace()
+        .filter_map(|pair| pair.split_once('='))
+    {
+        scenario.set(key, value).unwrap();
+    }
+    scenario
+}
+
+fn question(keys: &str) -> Question {
+    Question::resolve(&scenario(keys), &LIBRARY).unwrap()
+}
+
+fn rows(keys: &str) -> Vec<Estimate> {
+    let rows = recommend::rows(&question(keys), 5)
+        .unwrap()
+        .unwrap_or_default();
+    rows.into_iter()
+        .map(|Ranked { estimate, .. }| estimate)
+        .collect()
+}
+
+fn throughput(keys: &str) -> f64 {
+    rows(keys)
+        .first()
+        .map_or(0.0, |best| best.outcome.output_tokens_per_s.0)
+}
+
+/// What tells one row from another.
+fn identities<'a>(rows: impl IntoIterator<Item = &'a Estimate>) -> Vec<String> {
+    let identity = |Estimate {
+                        deployment: d,
+                        load,
+                        outcome,
+                        ..
+                    }: &Estimate| {
+        let settings = (
+            d.weights,
+            d.kv,
+            &d.attention_kernel,
+            &d.moe_kernel,
+            d.max_batch_tokens,
+            d.draft_tokens,
+        );
+        format!(
+            "{} {:?} {:?} {settings:?} {load:?} {:?}",
+            d.engine.name, d.pool, d.prefill, outcome.output_tokens_per_s
+        )
+    };
+    rows.into_iter().map(identity).collect()
+}
+
+fn meets_targets(row: &Estimate) -> bool {
+    !row.outcome.overloaded
+        && !Target::ALL
+            .iter()
+            .any(|target| target.is_missed(&row.targets, &row.outcome))
+}
+
+/// Spaces small enough to search without bounds in an unoptimised build.
+fn small_spaces() -> impl Strategy<Value = String> {
+    let space = select(vec![
+        "model=qwen3-8b gpu=h100 gpus=3 weights=fp8 kv=bf16 max_batch_tokens=2048,16384 max_running=40",
+        "model=qwen3.5-27b gpu=h100 gpus=8 weights=bf16 kv=fp8 tp=2,4 pp=1 prefill_tp=2 serving=aggregated,disaggregated max_batch_tokens=8192 max_running=20",
+        "model=qwen3-30b-a3b gpu=b200 gpus=3 weights=fp8 kv=fp8 pp=1 max_batch_tokens=4096 max_running=24",
+        "model=qwen3.5-35b-a3b gpu=h200 gpus=2 weights=fp8 kv=bf16 accept_rate=0.7 draft_tokens=0,2 max_batch_tokens=8192 max_running=32",
+        "model=qwen3-32b gpu=h100 gpus=2 weights=fp8 serving=aggregated",
+    ]);
+    let traffic = select(vec![
+        "input_tokens=4000 output_tokens=1000",
+        "input_tokens=12000 output_tokens=100",
+        "input_tokens=3000 output_tokens=300 length_floor=0.5 shared_prefix_tokens=1000",
+    ]);
+    let targets = select(vec![
+        "",
+        "tpot=9",
+        "tpot=14 ttft=900",
+        "ttft=400",
+        "e2e=6s",
+        "tpot=25 ttft=2s confidence=0.9",
+    ]);
+    let engine = select(vec!["sglang", "vllm", "trtllm"]);
+    (space, traffic, targets, engine).prop_map(|(space, traffic, targets, engine)| {
+        format!("{space} {traffic} {targets} engine={engine}")
+    })
+}
+
+fn rankings() -> impl Strategy<Value = &'static str> {
+    select(vec![
+        "",
+        "",
+        "",
+        "concurrency=21",
+        "concurrency=6,17,30",
+        "rank_by=cost price=h100=2,h200=3,b200=5",
+    ])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn bounds_change_no_row(space in small_spaces(), ranking in rankings()) {
+        let keys = format!("{space} {ranking}");
+        prop_assert_eq!(identities(&rows(&keys)), identities(&rows(&format!("{keys} exhaustive=true"))));
+    }
+
+    #[test]
+    fn every_row_is_sound(space in small_spaces(), ranking in rankings()) {
+        let keys = format!("{space} {ranking}");
+        let Scenario { gpus, targets, .. } = scenario(&keys);
+        for row in rows(&keys) {
+            prop_assert!(meets_targets(&row));
+            prop_assert!(row.uncertainty.meet_probability >= targets.confidence);
+            prop_assert!(Some(row.deployment.gpus()) <= gpus);
+            prop_assert_eq!(row.deployment.check(&row.traffic), Ok(()));
+            let own = row.traffic.mean_input() + row.traffic.mean_output() - f64::from(row.traffic.shared_prefix_tokens);
+            prop_assert!(f64::from(row.outcome.running) * own <= row.cache_tokens);
+        }
+    }
+
+    #[test]
+    fn a_looser_target_or_larger_budget_never_gives_less(space in small_spaces(), tpot in 6..30, gpus in 4..40) {
+        let at = |tpot, gpus| throughput(&format!("{space} tpot={tpot} gpus={gpus}"));
+        let base = at(tpot, gpus);
+        prop_assert!(at(tpot + 1, gpus) >= base);
+        prop_assert!(at(tpot, gpus + 1) >= base);
+    }
+}
+
+const SMALL: &str =
+    "model=qwen3-8b gpu=h100 engine=vllm weights=fp8 input_tokens=1000 output_tokens=50";
+
+#[test]
+fn the_thread_count_changes_nothing() {
+    let question = question(&format!("{SMALL} gpus=8 engine= tpot=12 ttft=300"));
+    let with = |threads| {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap();
+        let found = pool.install(|| recommend(&question)).unwrap();
+        let rows = found.rows.iter().map(|row| &row.estimate);
+        (
+            identities(rows.chain(&found.other_serving).chain(&found.confident)),
+            found.rejections,
+            found.limit,
+        )
+    };
+    assert_eq!(with(1), with(5));
+}
+
+#[test]
+fn the_alternatives_are_what_narrower_searches_give() {
+    let keys = format!("{SMALL} gpus=4 weights= tpot=12 ttft=300 top=1");
+    let found = recommend(&question(&keys)).unwrap();
+    let best_with = |pin: String| identities(&rows(&format!("{keys} {pin}"))[..1]);
+    assert_eq!(found.best_by_weights.len(), 2);
+    for best in &found.best_by_weights {
+        assert_eq!(
+            identities([best]),
+            best_with(format!("weights={}", best.deployment.weights))
+        );
+    }
+    let (winner, other) = (&found.rows[0].estimate, found.other_serving.unwrap());
+    assert_ne!(other.deployment.serving(), winner.deployment.serving());
+    assert_eq!(
+        identities([&other]),
+        best_with(format!("serving={}", other.deployment.serving()))
+    );
+    let confident = found.confident.unwrap();
+    assert!(confident.uncertainty.meet_probability >= Some(0.9));
+    assert!(amount(confident.load) < amount(winner.load));
+    assert_eq!(
+        found.rejections.iter().map(|(_, count)| count).sum::<u64>() + 1,
+        found.candidates
+    );
+}
+
+const TAILS: &str = "gpus=1 kv=fp8 max_batch_tokens=2048,8192 tpot=15 ttft=250 percentile=99";
+
+#[test]
+fn the_screen_comes_close_to_simulating_everything() {
+    let screened = &rows(&format!("{SMALL} {TAILS}"))[0];
+    assert!(meets_targets(screened) && matches!(screened.load, Load::Rate(_)));
+    let all = throughput(&format!("{SMALL} {TAILS} exhaustive=true"));
+    assert!(screened.outcome.output_tokens_per_s.0 >= 0.98 * all);
+}
+
+fn fleets(keys: &str) -> Vec<Fleet> {
+    plan(&scenario(keys), &LIBRARY, &|| ())
+        .unwrap()
+        .cells
+        .remove(0)
+        .rows
+}
+
+#[test]
+fn a_fleet_works_and_one_replica_fewer_does_not() {
+    for demand in [
+        "request_rate=400 top=1 tp=1 pp=1 kv=fp8 serving=aggregated",
+        "request_rate=4000 method=steady spare=2",
+        "concurrency=3000 headroom=10%",
+    ] {
+        let keys = format!("{SMALL} tpot=15 ttft=250 {demand}");
+        let fleets = fleets(&keys);
+        assert!(!fleets.is_empty() && fleets.is_sorted_by_key(|fleet| fleet.gpus));
+        for Fleet {
+            estimate,
+            replicas,
+            spares,
+            replica_gpus,
+            gpus,
+            capacity,
+            ..
+        } in fleets
+        {
+            assert!(meets_targets(&estimate) && amount(capacity) >= amount(estimate.load));
+            assert_eq!(
+                (gpus, estimate.deployment.gpus()),
+                (replicas * replica_gpus, (replicas - spares) * replica_gpus)
+            );
+            let mut fewer = estimate.deployment.clone();
+            for pool in fewer.prefill.iter_mut().chain([&mut fewer.pool]) {
+                pool.workers -= pool.workers / (replicas - spares);
+            }
+            assert!(
+                fewer.pool.workers == 0
+                    || !meets_targets(&question(&keys).estimate(&fewer, estimate.load).unwrap())
+            );
+        }
+    }
+}
+
+#[test]
+fn headroom_adds_to_the_demand() {
+    let fleet = &fleets(&format!(
+        "{SMALL} tpot=15 concurrency=100 headroom=10% top=1"
+    ))[0];
+    assert_eq!(
+        (fleet.demand, fleet.estimate.load),
+        (Load::Concurrency(100), Load::Concurrency(110))
+    );
+    assert_eq!(fleet.utilisation, 100.0 / amount(fleet.capacity));
+}
