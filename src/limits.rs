@@ -8,6 +8,10 @@ pub const TOML_BYTES: usize = 2 << 20;
 pub const SCENARIO_BYTES: u64 = 2 << 20;
 /// For the JSON or CSV whose row `estimate` reads back.
 pub const RESULT_BYTES: u64 = 16 << 20;
+/// A pack of kernel tables, once decompressed.
+pub const PACK_BYTES: usize = 64 << 20;
+/// Kernel tables in one pack or import: one for each GPU, engine, version, operator and type.
+pub const TABLES: usize = 50_000;
 pub const ROWS: usize = 5_000_000;
 /// In one file of measured runs.
 pub const RUNS: usize = 100_000;

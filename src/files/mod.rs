@@ -10,7 +10,7 @@ mod tests;
 mod write;
 
 pub use number::{parse_number, parse_whole};
-pub use read::{parse_toml, read_bytes, read_text};
+pub use read::{decode_text, parse_toml, read_bytes, read_text};
 pub use sheet::{Column, Record, Sheet, normal_name};
 pub use write::{Staged, hold_writes, write_atomically};
 

@@ -32,8 +32,12 @@ pub fn read_bytes(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
 
 /// A file's text, whatever its byte-order mark says. A file above `most_bytes` is refused.
 pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
-    let bytes = read_bytes(path, most_bytes)?;
-    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    decode_text(path, &read_bytes(path, most_bytes)?)
+}
+
+/// The text of bytes already read from `path`.
+pub fn decode_text(path: &Path, bytes: &[u8]) -> Result<String> {
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
         return Err(Error::in_file(
             path,

@@ -5,7 +5,7 @@ mod sheet;
 mod tests;
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use include_dir::{Dir, include_dir};
 
@@ -37,6 +37,8 @@ pub struct Gpu {
     /// NVLink or PCIe.
     pub link: Link,
     pub network: Link,
+    /// The GPU as it was before `with_field` changed it.
+    original: Option<Arc<Gpu>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,7 +126,7 @@ impl Gpu {
     }
 
     /// Kernels differ more between generations than between speeds.
-    fn distance(&self, other: &Self) -> f64 {
+    pub fn distance(&self, other: &Self) -> f64 {
         let apart = |ratio: f64| ratio.ln().abs();
         let differs = |mine: bool, theirs: bool| f64::from(mine != theirs);
         let generation = match self.sm {
@@ -150,10 +152,26 @@ impl Gpu {
         "gpu_network_gb_s",
     ];
 
+    /// The GPU that its own kernel tables were measured on, whatever has been swept since.
+    pub fn as_built(&self) -> &Self {
+        self.original.as_deref().unwrap_or(self)
+    }
+
+    /// The same data sheet, as if it had no tables and were like another GPU.
+    pub fn unmeasured_like(&self, like: &str) -> Self {
+        Self {
+            name: format!("unmeasured {}", self.name),
+            aliases: Vec::new(),
+            like: Some(like.to_owned()),
+            ..self.clone()
+        }
+    }
+
     /// This GPU with one figure changed.
     pub fn with_field(&self, field: &str, value: f64) -> Result<Self> {
         let value = figure(field, value)?;
         let mut gpu = self.clone();
+        gpu.original.get_or_insert_with(|| Arc::new(self.clone()));
         let native = |peak: Option<FlopsPerSecond>| match peak {
             Some(_) => Ok(Some(teraflops(value))),
             None => Err(Error::input(format!(

@@ -51,6 +51,7 @@ impl DataSheet {
             source: self.name.clone(),
             aliases: self.aliases.clone(),
             like: None,
+            original: None,
             sm: self.sm.unwrap_or_default(),
             memory: Bytes::from_gib(figure("memory_gib", self.memory_gib)?),
             bandwidth: gigabytes(figure("bandwidth_gb_s", self.bandwidth_gb_s)?),

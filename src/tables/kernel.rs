@@ -1,11 +1,12 @@
 //! What can be looked up. Every shape is one GPU's share, unless it says otherwise.
 
-use crate::precision::{KvType, Quant, StateType};
+use crate::precision::{KvType, Quant, StateType, words};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Phase {
-    Prefill,
-    Decode,
+words! {
+    Phase, "phase" {
+        Prefill = "prefill" | "context",
+        Decode = "decode" | "generation",
+    }
 }
 
 /// Where on a kernel's curve or surface to look.
@@ -99,11 +100,12 @@ pub struct Experts {
     pub dispatched: Option<Phase>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Routing {
-    Balanced,
-    /// Expert loads follow a power law of exponent 1.01.
-    Skewed,
+words! {
+    Routing, "routing" {
+        Balanced = "balanced" | "uniform",
+        /// Expert loads follow a power law of exponent 1.01.
+        Skewed = "skewed",
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

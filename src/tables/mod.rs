@@ -1,17 +1,44 @@
 //! Read, clean, pack and interpolate kernel tables. Knows no model.
 
+pub mod check;
+mod choose;
+mod import;
 mod kernel;
+mod lookup;
+mod neighbours;
+mod operator;
+mod pack;
+mod roofline;
+mod rules;
+mod surface;
+mod table;
 
 use std::path::PathBuf;
 
+pub use import::Import;
 pub use kernel::{Collective, Experts, Kernel, Phase, Routing, Size};
+pub use operator::Operator;
+pub use pack::Pack;
+pub use table::{Label, Table, Tally};
 
-use crate::error::Result;
-use crate::evidence::Latency;
+use self::choose::Question;
+use self::neighbours::Hidden;
+use self::operator::Stage;
+use self::rules::Rules;
+use crate::error::{Error, Result};
+use crate::evidence::{Evidence, Latency};
 use crate::hardware::Gpu;
 
+static BUILT_IN: &[u8] = include_bytes!("../../data/tables/kernels.pack");
+
 /// The built-in tables under the user's. Decodes each when first touched; shared across threads.
-pub struct Tables;
+pub struct Tables {
+    /// The tables of each pack are in order of operator.
+    built_in: Pack,
+    users: Pack,
+    warnings: Vec<String>,
+    rules: &'static Rules,
+}
 
 /// Whose measurements to read.
 #[derive(Clone, Copy, Debug)]
@@ -29,28 +56,189 @@ pub struct Timings {
     pub notes: Vec<String>,
 }
 
+impl Pack {
+    /// The tables that could serve an operator.
+    fn serving(&self, operator: Operator) -> &[Table] {
+        let first = if operator == Operator::DispatchedExperts {
+            Operator::Experts
+        } else {
+            operator
+        };
+        let start = self
+            .tables
+            .partition_point(|table| table.label.kind.operator < first);
+        let end = self
+            .tables
+            .partition_point(|table| table.label.kind.operator <= operator);
+        &self.tables[start..end]
+    }
+}
+
 impl Tables {
-    pub fn open(_user_paths: &[PathBuf]) -> Result<Self> {
-        unimplemented!()
+    pub fn open(user_paths: &[PathBuf]) -> Result<Self> {
+        if user_paths.is_empty() {
+            return Self::under(Import {
+                pack: Pack::default(),
+                warnings: Vec::new(),
+            });
+        }
+        Self::under(Import::read(user_paths, false)?.into_usable(user_paths)?)
+    }
+
+    fn under(users: Import) -> Result<Self> {
+        Ok(Self {
+            built_in: Pack::embedded(BUILT_IN)
+                .map_err(|cause| Error::Failed(format!("built-in tables: {cause}")))?,
+            users: users.pack,
+            warnings: users.warnings,
+            rules: Rules::get()?,
+        })
     }
 
     /// About the user's tables, such as a suspect unit.
     pub fn warnings(&self) -> &[String] {
-        unimplemented!()
+        &self.warnings
+    }
+
+    pub fn built_in(&self) -> &Pack {
+        &self.built_in
+    }
+
+    pub fn users(&self) -> &Pack {
+        &self.users
     }
 
     /// Always answers, at worst from the roofline. Only a broken table is an error.
-    pub fn lookup(&self, _site: Site, _kernel: &Kernel, _sizes: &[Size]) -> Result<Timings> {
-        unimplemented!()
+    pub fn lookup(&self, site: Site, kernel: &Kernel, sizes: &[Size]) -> Result<Timings> {
+        let mut sum = Timings {
+            latencies: vec![Latency::default(); sizes.len()],
+            notes: Vec::new(),
+        };
+        for stage in kernel.stages() {
+            let timings = self.lookup_stage(site, stage, sizes, None)?;
+            sum.latencies
+                .iter_mut()
+                .zip(timings.latencies)
+                .for_each(|(sum, latency)| *sum += latency);
+            for note in timings.notes {
+                if !sum.notes.contains(&note) {
+                    sum.notes.push(note);
+                }
+            }
+        }
+        Ok(sum)
     }
 
     /// Whether this engine's own tables hold this kind of kernel, at any shape.
-    pub fn covers(&self, _site: Site, _kernel: &Kernel) -> Result<bool> {
-        unimplemented!()
+    pub fn covers(&self, site: Site, kernel: &Kernel) -> Result<bool> {
+        Ok(kernel.stages().into_iter().all(|stage| {
+            self.own_tables(site, stage).any(|table| {
+                table
+                    .label
+                    .kind
+                    .phase
+                    .is_none_or(|phase| Some(phase) == stage.kind.phase)
+            })
+        }))
     }
 
     /// The flag values of the backends measured for this shape and type; its own is ignored.
-    pub fn measured_backends(&self, _site: Site, _kernel: &Kernel) -> Result<Vec<String>> {
-        unimplemented!()
+    pub fn measured_backends(&self, site: Site, kernel: &Kernel) -> Result<Vec<String>> {
+        let mut backends = Vec::new();
+        for stage in kernel.stages() {
+            for table in self
+                .own_tables(site, stage)
+                .filter(|table| table.label.kind == stage.kind)
+            {
+                if table.label.backend.is_some() && table.body()?.find(stage.shape).is_some() {
+                    backends.extend(table.label.backend.clone());
+                }
+            }
+        }
+        backends.sort();
+        backends.dedup();
+        Ok(backends)
+    }
+
+    fn question<'a>(&self, site: Site<'a>, stage: Stage<'a>, of_users: bool) -> Question<'a> {
+        Question {
+            site,
+            stage,
+            rules: self.rules,
+            of_users,
+            hidden: None,
+        }
+    }
+
+    /// The sound tables of this operator that were measured with this GPU and engine.
+    fn own_tables<'a>(
+        &'a self,
+        site: Site<'a>,
+        stage: Stage<'a>,
+    ) -> impl Iterator<Item = &'a Table> {
+        [(&self.users, true), (&self.built_in, false)]
+            .into_iter()
+            .flat_map(move |(pack, of_users)| {
+                let (question, operator) =
+                    (self.question(site, stage, of_users), stage.kind.operator);
+                let is_own = move |table: &&Table| {
+                    table.label.kind.operator == operator
+                        && question.is_own(table)
+                        && question.barred_by(table).is_none()
+                };
+                pack.serving(operator).iter().filter(is_own)
+            })
+    }
+
+    fn lookup_stage(
+        &self,
+        site: Site,
+        stage: Stage,
+        sizes: &[Size],
+        hidden: Hidden,
+    ) -> Result<Timings> {
+        let operator = stage.kind.operator;
+        let question = Question {
+            hidden,
+            ..self.question(site, stage, false)
+        };
+        let built_in = question.choose(self.built_in.serving(operator))?;
+        let mut timings = question.read(built_in.as_ref(), sizes)?;
+        if self.users.tables.is_empty() {
+            return Ok(timings);
+        }
+        // Where the engine picks the kernel, the built-in table shows which one it picks.
+        let picked = built_in.as_ref().filter(|choice| {
+            question.is_own(choice.table) && choice.neighbours.evidence == Evidence::Measured
+        });
+        let backend = stage
+            .backend
+            .or(picked.and_then(|choice| choice.table.label.backend.as_deref()));
+        let users_question = Question {
+            stage: Stage { backend, ..stage },
+            of_users: true,
+            ..question
+        };
+        let users = users_question.choose(self.users.serving(operator))?;
+        if let Some(users) = users.filter(|users| {
+            built_in
+                .as_ref()
+                .is_none_or(|built_in| users.gap <= built_in.gap)
+        }) {
+            let built_in =
+                std::mem::replace(&mut timings, users_question.read(Some(&users), sizes)?);
+            timings.fill_from(built_in);
+        } else if !self
+            .users
+            .tables
+            .iter()
+            .any(|table| users_question.is_own(table))
+        {
+            timings.notes.push(format!(
+                "None of the given tables is for {} on {}.",
+                site.engine, site.gpu.name
+            ));
+        }
+        Ok(timings)
     }
 }

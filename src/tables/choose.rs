@@ -1,0 +1,250 @@
+//! Picks the table that is nearest to what is asked for.
+
+use super::Site;
+use super::neighbours::{Hidden, Neighbours};
+use super::operator::{Kind, Operator, Stage};
+use super::roofline::peak;
+use super::rules::{Action, Rule, Rules};
+use super::table::Table;
+use crate::error::Result;
+use crate::hardware::Gpu;
+use crate::precision::Quant;
+
+/// What each difference counts for, on the scale of [`Neighbours::distance`].
+mod apart {
+    /// For operators that every engine takes from the same few libraries.
+    pub const ENGINE_SAME_LIBRARY: f64 = 0.3;
+    pub const ENGINE: f64 = 1.5;
+    pub const LIKE_GPU: f64 = 0.5;
+    pub const GPU: f64 = 1.6;
+    pub const GPU_SAME_LINKS: f64 = 0.2;
+    pub const BACKEND: f64 = 1.4;
+    pub const ALTERNATIVE_BACKEND: f64 = 0.3;
+    pub const SCALE_LAYOUT: f64 = 0.6;
+    pub const WEIGHT_WIDTH: f64 = 1.7;
+    pub const ARITHMETIC: f64 = 2.2;
+    pub const KV_TYPE: f64 = 2.0;
+    pub const STATE_TYPE: f64 = 0.2;
+    pub const ROUTING: f64 = 2.5;
+    pub const NOT_DISPATCHED: f64 = 0.8;
+    /// Only breaks ties.
+    pub const PREFERENCE: f64 = 0.001;
+}
+
+pub struct Choice<'a> {
+    pub table: &'a Table,
+    pub measured_on: &'a Gpu,
+    pub neighbours: Neighbours,
+    /// How far the table and its shapes are from what was asked for.
+    pub gap: f64,
+    /// Why tables that were nearer did not serve.
+    pub passed_over: Vec<&'static Rule>,
+}
+
+/// One stage at one site, among the built-in tables or the user's.
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub site: Site<'a>,
+    pub stage: Stage<'a>,
+    pub rules: &'static Rules,
+    pub of_users: bool,
+    pub hidden: Hidden<'a>,
+}
+
+impl<'a> Question<'a> {
+    pub fn choose(&self, tables: &'a [Table]) -> Result<Option<Choice<'a>>> {
+        let candidate = |table: &'a Table| {
+            let kind = self.kind_gap(table.label.kind)?;
+            let (measured_on, gpu) = self.gpu_gap(table)?;
+            let gap = kind + gpu + self.engine_gap(table);
+            Some((gap + self.preference(table), gap, table, measured_on))
+        };
+        let mut candidates: Vec<_> = tables.iter().filter_map(candidate).collect();
+        candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut best: Option<(f64, Choice)> = None;
+        let mut passed_over = Vec::new();
+        for (rank, gap, table, measured_on) in candidates {
+            if best.as_ref().is_some_and(|(best, _)| *best <= rank) {
+                break;
+            }
+            if let Some(rule) = self.barred_by(table) {
+                passed_over.extend(
+                    (rule.action == Action::Replace
+                        && self.is_own(table)
+                        && self.is_current(table))
+                    .then_some(rule),
+                );
+                continue;
+            }
+            let Some(neighbours) =
+                Neighbours::find(table, measured_on, &self.stage, self.site.gpu, self.hidden)?
+            else {
+                continue;
+            };
+            let more = neighbours.distance + self.alternative_gap(table);
+            if best.as_ref().is_none_or(|(best, _)| rank + more < *best) {
+                best = Some((
+                    rank + more,
+                    Choice {
+                        table,
+                        measured_on,
+                        neighbours,
+                        gap: gap + more,
+                        passed_over: Vec::new(),
+                    },
+                ));
+            }
+        }
+        Ok(best.map(|(_, choice)| Choice {
+            passed_over,
+            ..choice
+        }))
+    }
+
+    /// Whether it was measured on this GPU or the one that it is like, with this engine.
+    pub fn is_own(&self, table: &Table) -> bool {
+        let gpu = self.site.gpu;
+        self.is_engines(table)
+            && (self.is_gpus(table) || gpu.like.as_ref() == Some(&table.label.gpu))
+    }
+
+    pub fn is_engines(&self, table: &Table) -> bool {
+        table.label.kind.operator.is_nccl() || table.label.engine == self.site.engine
+    }
+
+    pub fn is_gpus(&self, table: &Table) -> bool {
+        let gpu = self.site.gpu;
+        match (&gpu.like, table.sheet) {
+            (None, Some(sheet)) => sheet.name == gpu.name,
+            (None, None) => false,
+            (Some(_), _) => self.of_users && gpu.answers_to(&table.label.gpu),
+        }
+    }
+
+    /// A table whose kernel no flag value names serves any.
+    pub fn is_backends(&self, table: &Table) -> bool {
+        match (self.stage.backend, &table.label.backend) {
+            (Some(asked), Some(measured)) => asked.eq_ignore_ascii_case(measured),
+            _ => true,
+        }
+    }
+
+    pub fn barred_by(&self, table: &Table) -> Option<&'static Rule> {
+        let bars = |rule: &&Rule| match rule.action {
+            Action::Replace => !self.of_users,
+            Action::OnRequest => !self.of_users && !self.is_version_asked(table),
+            _ => false,
+        };
+        self.rules.for_table(table).iter().copied().find(bars)
+    }
+
+    /// A `v` in front and a build tag behind do not count.
+    fn is_version_asked(&self, table: &Table) -> bool {
+        fn plain(version: &str) -> Option<&str> {
+            version
+                .trim()
+                .trim_start_matches(['v', 'V'])
+                .split(['-', '+'])
+                .next()
+        }
+        table.label.engine == self.site.engine
+            && self.site.engine_version.and_then(plain) == plain(&table.label.version)
+    }
+
+    fn is_current(&self, table: &Table) -> bool {
+        self.is_version_asked(table) || self.rules.is_default_version(&table.label)
+    }
+
+    fn preference(&self, table: &Table) -> f64 {
+        let version = f64::from(!self.is_version_asked(table)) + f64::from(!self.is_current(table));
+        apart::PREFERENCE * (version + 3.0 * self.rules.engine_rank(&table.label.engine))
+    }
+
+    fn kind_gap(&self, measured: Kind) -> Option<f64> {
+        let asked = self.stage.kind;
+        let operator = match (asked.operator, measured.operator) {
+            (asked, measured) if asked == measured => 0.0,
+            (Operator::DispatchedExperts, Operator::Experts) => apart::NOT_DISPATCHED,
+            _ => return None,
+        };
+        if measured.phase.is_some() && measured.phase != asked.phase {
+            return None;
+        }
+        let cache = match asked.operator {
+            _ if asked.cache == measured.cache => 0.0,
+            Operator::GdnDeltaRule => apart::STATE_TYPE,
+            _ => apart::KV_TYPE,
+        };
+        let quant = asked
+            .quant
+            .zip(measured.quant)
+            .map_or(0.0, |(asked, measured)| self.quant_gap(asked, measured));
+        Some(
+            operator
+                + cache
+                + quant
+                + apart::ROUTING * f64::from(asked.routing != measured.routing),
+        )
+    }
+
+    fn quant_gap(&self, asked: Quant, measured: Quant) -> f64 {
+        let gpu = self.site.gpu.as_built();
+        let widths = (asked.bytes() / measured.bytes()).ln().abs();
+        if asked == measured {
+            0.0
+        } else if peak(gpu, asked) != peak(gpu, measured) {
+            apart::ARITHMETIC + 0.1 * widths
+        } else if widths > 0.2 {
+            apart::WEIGHT_WIDTH
+        } else {
+            apart::SCALE_LAYOUT
+        }
+    }
+
+    /// None for a device that has no data sheet to scale from.
+    fn gpu_gap(&self, table: &'a Table) -> Option<(&'a Gpu, f64)> {
+        let gpu = self.site.gpu.as_built();
+        if self.is_gpus(table) {
+            return Some((gpu, 0.0));
+        }
+        let sheet = table.sheet?;
+        let borrowed = if gpu.like.is_some() {
+            apart::LIKE_GPU
+        } else {
+            0.0
+        };
+        let gap = if gpu.like.as_ref() == Some(&sheet.name) {
+            0.0
+        } else if self.stage.kind.operator.communicates() {
+            let links = (gpu.link.bandwidth / sheet.link.bandwidth).ln().abs();
+            apart::GPU_SAME_LINKS + links + 0.1 * gpu.distance(sheet)
+        } else {
+            apart::GPU + gpu.distance(sheet)
+        };
+        Some((sheet, borrowed + gap))
+    }
+
+    fn engine_gap(&self, table: &Table) -> f64 {
+        use Operator::{AbsorbOutput, AbsorbQuery, GdnConvolution, GdnDeltaRule, Gemm};
+        if self.is_engines(table) {
+            return apart::BACKEND * f64::from(!self.is_backends(table));
+        }
+        match self.stage.kind.operator {
+            Gemm | AbsorbQuery | AbsorbOutput | GdnConvolution | GdnDeltaRule => {
+                apart::ENGINE_SAME_LIBRARY
+            }
+            _ => apart::ENGINE,
+        }
+    }
+
+    fn alternative_gap(&self, table: &Table) -> f64 {
+        let is_asked =
+            self.stage.backend.is_some() && self.is_engines(table) && self.is_backends(table);
+        let is_alternative = self
+            .rules
+            .for_table(table)
+            .iter()
+            .any(|rule| rule.action == Action::Alternative);
+        apart::ALTERNATIVE_BACKEND * f64::from(is_alternative && !is_asked)
+    }
+}

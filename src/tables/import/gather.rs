@@ -1,0 +1,259 @@
+//! Sorts rows into series, under the rules.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::clean::Sample;
+use super::layout::{Layout, Unread, layouts};
+use super::row::{Field, Row};
+use crate::error::{Error, Result};
+use crate::hardware::Gpu;
+use crate::tables::operator::{Cache, Shape};
+use crate::tables::rules::{Action, Rules};
+use crate::tables::table::Label;
+use crate::{files, limits};
+
+const CACHED_PREFIX: &str = "Prefill is looked up without a cached prefix.";
+/// For a device that has no data sheet.
+const USUAL_GPUS_PER_NODE: u32 = 8;
+const LONGEST_LABEL: usize = 200;
+
+/// The rows of every file so far.
+#[derive(Default)]
+pub struct Gathered {
+    /// Places in `samples`.
+    pub tables: BTreeMap<Label, Source>,
+    pub samples: Vec<Vec<Sample>>,
+    pub left_out: BTreeMap<String, usize>,
+}
+
+pub struct Source {
+    /// The first file that held the table.
+    pub path: String,
+    pub series: BTreeMap<Shape, usize>,
+}
+
+/// Where the rows that share all their labels go.
+enum Route {
+    Series(Vec<Target>),
+    LeftOut(String),
+}
+
+struct Target {
+    layout: Layout,
+    series: usize,
+    is_second_choice: bool,
+}
+
+/// Reads the rows of one file.
+pub struct Gatherer<'a> {
+    into: &'a mut Gathered,
+    rules: &'static Rules,
+    path: &'a Path,
+    label_fields: Vec<Field>,
+    labels: String,
+    routes: FxHashMap<String, Route>,
+    devices: FxHashMap<String, Option<&'static Gpu>>,
+    pub rows: usize,
+}
+
+impl Gathered {
+    pub fn leave_out(&mut self, reason: &str, rows: usize) {
+        match self.left_out.get_mut(reason) {
+            Some(count) => *count += rows,
+            None => drop(self.left_out.insert(reason.to_owned(), rows)),
+        }
+    }
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn new(into: &'a mut Gathered, path: &'a Path) -> Result<Self> {
+        Ok(Self {
+            into,
+            rules: Rules::get()?,
+            path,
+            label_fields: Vec::new(),
+            labels: String::new(),
+            routes: FxHashMap::default(),
+            devices: FxHashMap::default(),
+            rows: 0,
+        })
+    }
+
+    pub fn add(&mut self, row: &dyn Row) -> Result<()> {
+        if self.rows == 0 {
+            self.label_fields = Field::ALL
+                .iter()
+                .copied()
+                .filter(|&field| field.names_series() && row.has(field))
+                .collect();
+        }
+        self.rows += 1;
+        self.labels.clear();
+        for &field in &self.label_fields {
+            self.labels.extend([row.text(field), "\0"]);
+        }
+        let route = match self.routes.get(&self.labels) {
+            Some(route) => route,
+            None => {
+                let route = self.route(row)?;
+                // Only a cache, which a file of all-different rows must not fill memory with.
+                if self.routes.len() >= limits::TABLES {
+                    self.routes.clear();
+                }
+                self.routes.entry(self.labels.clone()).or_insert(route)
+            }
+        };
+        match route {
+            Route::LeftOut(reason) => self.into.leave_out(reason, 1),
+            Route::Series(targets) => {
+                for Target {
+                    layout,
+                    series,
+                    is_second_choice,
+                } in targets
+                {
+                    match layout.read(row)? {
+                        Some((length, count, time)) => self.into.samples[*series].push(Sample {
+                            length,
+                            count,
+                            seconds: time.0 as f32,
+                            is_extra: layout.is_extra,
+                            is_second_choice: *is_second_choice,
+                        }),
+                        None => self.into.leave_out(CACHED_PREFIX, 1),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn route(&mut self, row: &dyn Row) -> Result<Route> {
+        let sheet = self.sheet(row);
+        let layouts = match layouts(
+            row,
+            self.rules,
+            sheet.map_or(USUAL_GPUS_PER_NODE, |gpu| gpu.gpus_per_node),
+        ) {
+            Ok(layouts) => layouts,
+            Err(Unread::Unused(reason)) => return Ok(Route::LeftOut(reason)),
+            Err(Unread::Malformed(error)) => return Err(error),
+        };
+        let mut targets = Vec::new();
+        for layout in layouts {
+            let mut label = self.label(row, &layout, sheet)?;
+            let applies = |rule: &&crate::tables::rules::Rule| {
+                rule.action.is_for_rows() && rule.applies(&|name| self.fact(row, &label, name))
+            };
+            let rules: Vec<_> = self.rules.all.iter().filter(applies).collect();
+            let rule = |action| rules.iter().find(|rule| rule.action == action);
+            if let Some(rule) = rule(Action::Drop) {
+                return Ok(Route::LeftOut(rule.reason.clone()));
+            }
+            if rule(Action::Bf16State).is_some() && !row.has(Field::StateDtype) {
+                label.kind.cache = Some(Cache::Bf16);
+            }
+            let is_second_choice = rule(Action::SecondChoice).is_some();
+            targets.push(Target {
+                layout,
+                series: self.series(label, layout.shape)?,
+                is_second_choice,
+            });
+        }
+        Ok(Route::Series(targets))
+    }
+
+    fn series(&mut self, label: Label, shape: Shape) -> Result<usize> {
+        let Gathered {
+            tables, samples, ..
+        } = &mut *self.into;
+        if tables.len() >= limits::TABLES {
+            return Err(Error::in_file(
+                self.path,
+                format!("makes more tables than the limit of {}", limits::TABLES),
+            ));
+        }
+        let source = tables.entry(label).or_insert_with(|| Source {
+            path: self.path.display().to_string(),
+            series: BTreeMap::new(),
+        });
+        Ok(*source.series.entry(shape).or_insert_with(|| {
+            samples.push(Vec::new());
+            samples.len() - 1
+        }))
+    }
+
+    /// The oldest upstream tables name their GPU only by their folder.
+    fn sheet(&mut self, row: &dyn Row) -> Option<&'static Gpu> {
+        let device = row.text(Field::Device);
+        *self.devices.entry(device.to_owned()).or_insert_with(|| {
+            let named = |name: &str| {
+                Gpu::measured()
+                    .ok()?
+                    .iter()
+                    .find(|gpu| gpu.answers_to(name))
+            };
+            if row.has(Field::Device) {
+                named(device)
+            } else {
+                self.path
+                    .iter()
+                    .rev()
+                    .find_map(|part| named(part.to_str()?))
+            }
+        })
+    }
+
+    fn label(&self, row: &dyn Row, layout: &Layout, sheet: Option<&Gpu>) -> Result<Label> {
+        if let Some(&field) = self
+            .label_fields
+            .iter()
+            .find(|&&field| row.text(field).len() > LONGEST_LABEL)
+        {
+            return Err(row.error(field, &format!("is longer than {LONGEST_LABEL} characters")));
+        }
+        let operator = layout.kind.operator;
+        let mut label = Label {
+            kind: layout.kind,
+            gpu: sheet
+                .map_or_else(|| row.word(Field::Device), |gpu| Ok(&gpu.name))?
+                .to_owned(),
+            engine: if operator.is_nccl() {
+                "nccl".to_owned()
+            } else {
+                self.rules.engine_name(row.word(Field::Framework)?)
+            },
+            version: row.text(Field::Version).to_lowercase(),
+            backend: None,
+        };
+        if operator.has_backends() {
+            let backend = self
+                .rules
+                .backends
+                .iter()
+                .find(|backend| backend.when.hold(&|name| self.fact(row, &label, name)));
+            label.backend = backend.map(|backend| backend.flag.clone());
+        }
+        Ok(label)
+    }
+
+    fn fact<'b>(&self, row: &'b dyn Row, label: &'b Label, name: &str) -> Cow<'b, str> {
+        if let Some(value) = label.fact(name) {
+            return value.into();
+        }
+        if name == "path" {
+            return self.path.to_string_lossy().replace('\\', "/").into();
+        }
+        let field = self.label_fields.iter().find(|field| field.name() == name);
+        let text = field.map_or("", |&field| row.text(field));
+        let is_number = text.starts_with(|first: char| first.is_ascii_digit() || first == '+');
+        match is_number.then(|| files::parse_number(text)) {
+            Some(Ok(number)) => number.to_string().into(),
+            _ => text.into(),
+        }
+    }
+}

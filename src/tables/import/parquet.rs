@@ -1,0 +1,251 @@
+//! Rows from a Parquet file.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::path::Path;
+
+use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
+use parquet::data_type::{AsBytes, DataType};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
+use rustc_hash::FxHashMap;
+
+use super::row::{Field, Row};
+use crate::error::{Error, Result};
+use crate::{files, limits};
+
+pub const MAGIC: &[u8] = b"PAR1";
+/// Rows decoded at a time.
+const BATCH: usize = 8192;
+
+/// One batch of a column. Each distinct value is spelled once.
+#[derive(Default)]
+struct Cells {
+    values: Vec<Value>,
+    places: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Value {
+    text: String,
+    number: Option<f64>,
+}
+
+struct ParquetRow<'a> {
+    path: &'a Path,
+    /// By [`Field`].
+    columns: &'a [Option<Cells>],
+    place: usize,
+    rows_before: usize,
+}
+
+fn broken(path: &Path, cause: impl Display) -> Error {
+    Error::in_file(
+        path,
+        format!(
+            "is not a sound Parquet table: {}",
+            files::excerpt(&cause.to_string())
+        ),
+    )
+}
+
+pub fn for_each(path: &Path, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
+    let file = File::open(path).map_err(|cause| broken(path, cause))?;
+    let reader = guarded(path, || SerializedFileReader::new(file))?;
+    let metadata = reader.metadata();
+    let mut fields: Vec<(Field, usize)> = Vec::new();
+    for (index, column) in metadata
+        .file_metadata()
+        .schema_descr()
+        .columns()
+        .iter()
+        .enumerate()
+    {
+        let Ok(field) = files::normal_name(&column.path().string()).parse() else {
+            continue;
+        };
+        if fields.iter().any(|known| known.0 == field) {
+            return Err(Error::in_file(path, format!("has two `{field}` columns")));
+        }
+        fields.push((field, index));
+    }
+    if fields.is_empty() {
+        return Err(Error::in_file(
+            path,
+            "has none of the columns of a kernel table, such as `op_name` and `latency`",
+        ));
+    }
+    let declared = metadata
+        .row_groups()
+        .iter()
+        .map(|group| group.num_rows() as f64)
+        .sum::<f64>();
+    let mut rows_before = 0;
+    for group in 0..metadata.num_row_groups() {
+        let mut readers = guarded(path, || {
+            open_columns(&*reader.get_row_group(group)?, &fields)
+        })?;
+        loop {
+            if declared.max(rows_before as f64) > limits::ROWS as f64 {
+                return Err(Error::in_file(
+                    path,
+                    format!("has more rows than the limit of {}", limits::ROWS),
+                ));
+            }
+            let mut columns: Vec<Option<Cells>> = Field::ALL.iter().map(|_| None).collect();
+            for (field, reader) in &mut readers {
+                columns[*field as usize] = Some(guarded(path, || read_batch(reader, *field))?);
+            }
+            let lengths = || columns.iter().flatten().map(|cells| cells.places.len());
+            let rows = lengths().max().unwrap_or(0);
+            if lengths().any(|length| length != rows) {
+                return Err(broken(path, "its columns differ in length"));
+            }
+            if rows == 0 {
+                break;
+            }
+            (0..rows).try_for_each(|place| {
+                visit(&ParquetRow {
+                    path,
+                    columns: &columns,
+                    place,
+                    rows_before,
+                })
+            })?;
+            rows_before += rows;
+        }
+    }
+    Ok(())
+}
+
+/// The Parquet library panics on some damaged files.
+fn guarded<T>(path: &Path, read: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)) {
+        Ok(result) => result.map_err(|cause| broken(path, cause)),
+        Err(_) => Err(broken(path, "its pages cannot be decoded")),
+    }
+}
+
+fn open_columns(
+    group: &dyn RowGroupReader,
+    fields: &[(Field, usize)],
+) -> parquet::errors::Result<Vec<(Field, ColumnReader)>> {
+    fields
+        .iter()
+        .map(|&(field, index)| Ok((field, group.get_column_reader(index)?)))
+        .collect()
+}
+
+fn read_batch(reader: &mut ColumnReader, field: Field) -> parquet::errors::Result<Cells> {
+    // Times are all distinct, and are never read as text.
+    let number = |number: f64| Value {
+        text: if field.is_time() {
+            String::new()
+        } else {
+            number.to_string()
+        },
+        number: Some(number),
+    };
+    match reader {
+        ColumnReader::Int32ColumnReader(reader) => {
+            read_typed(reader, |&value| number(value.into()))
+        }
+        ColumnReader::Int64ColumnReader(reader) => {
+            read_typed(reader, |&value| number(value as f64))
+        }
+        ColumnReader::FloatColumnReader(reader) => {
+            read_typed(reader, |&value| number(value.into()))
+        }
+        ColumnReader::DoubleColumnReader(reader) => read_typed(reader, |&value| number(value)),
+        ColumnReader::ByteArrayColumnReader(reader) => read_typed(reader, |value| Value {
+            text: String::from_utf8_lossy(value.data()).trim().to_owned(),
+            number: None,
+        }),
+        _ => Err(ParquetError::General(format!(
+            "`{field}` holds neither numbers nor text"
+        ))),
+    }
+}
+
+fn read_typed<T: DataType>(
+    reader: &mut ColumnReaderImpl<T>,
+    spell: impl Fn(&T::T) -> Value,
+) -> parquet::errors::Result<Cells> {
+    let (mut defined, mut raw) = (Vec::new(), Vec::new());
+    let (rows, _, _) = reader.read_records(BATCH, Some(&mut defined), None, &mut raw)?;
+    let mut cells = Cells {
+        values: vec![Value::default()],
+        places: Vec::with_capacity(rows),
+    };
+    let mut seen = FxHashMap::default();
+    let mut raw = raw.iter();
+    for row in 0..rows {
+        let value = if defined.get(row) == Some(&0) {
+            None
+        } else {
+            raw.next()
+        };
+        cells.places.push(value.map_or(0, |value| {
+            *seen.entry(value.as_bytes()).or_insert_with(|| {
+                cells.values.push(spell(value));
+                cells.values.len() - 1
+            })
+        }));
+    }
+    Ok(cells)
+}
+
+impl ParquetRow<'_> {
+    fn value(&self, field: Field) -> Option<&Value> {
+        let cells = self.columns[field as usize].as_ref()?;
+        Some(&cells.values[cells.places[self.place]])
+    }
+}
+
+impl Row for ParquetRow<'_> {
+    fn has(&self, field: Field) -> bool {
+        self.columns[field as usize].is_some()
+    }
+
+    fn text(&self, field: Field) -> &str {
+        self.value(field).map_or("", |value| &value.text)
+    }
+
+    fn whole(&self, field: Field) -> Result<Option<u32>> {
+        match self.number(field)? {
+            Some(number) if f64::from(number as u32) != number => Err(self.error(
+                field,
+                &format!("{number} is not a whole number from 0 to {}", u32::MAX),
+            )),
+            number => Ok(number.map(|number| number as u32)),
+        }
+    }
+
+    fn number(&self, field: Field) -> Result<Option<f64>> {
+        match self.value(field) {
+            Some(Value {
+                number: Some(number),
+                ..
+            }) if number.is_infinite() => Err(self.error(field, "is not a finite number")),
+            // Data frames write a blank as NaN.
+            Some(Value {
+                number: Some(number),
+                ..
+            }) => Ok(Some(*number).filter(|number| !number.is_nan())),
+            Some(Value { text, .. }) if !text.is_empty() => files::parse_number(text)
+                .map(Some)
+                .map_err(|cause| self.error(field, &cause.to_string())),
+            _ => Ok(None),
+        }
+    }
+
+    fn error(&self, field: Field, cause: &str) -> Error {
+        Error::in_file(
+            self.path,
+            format!(
+                "row {}, column `{field}`: {cause}",
+                self.rows_before + self.place + 1
+            ),
+        )
+    }
+}

@@ -1,0 +1,218 @@
+//! Turns a chosen table into times, with their evidence and notes.
+
+use super::Timings;
+use super::choose::{Choice, Question};
+use super::kernel::Size;
+use super::neighbours::like_size;
+use super::roofline::Roofline;
+use super::rules::Action;
+use super::surface::Surface;
+use crate::error::Result;
+use crate::evidence::{Evidence, Latency};
+use crate::units::Seconds;
+
+/// For work that no table times: a launch, and half of the roofline's rate.
+const UNTABLED_LAUNCH: Seconds = Seconds(3e-6);
+const UNTABLED_EFFICIENCY: f64 = 0.5;
+
+pub fn untabled(roofline: Seconds) -> Latency {
+    Latency::modelled(UNTABLED_LAUNCH + roofline / UNTABLED_EFFICIENCY)
+}
+
+impl Timings {
+    /// Takes from `other` the sizes that lie beyond this one's table but within the other's.
+    pub(super) fn fill_from(&mut self, other: Self) {
+        let is_tabled = |latency: &Latency| {
+            latency[Evidence::Measured] + latency[Evidence::Interpolated] > Seconds::ZERO
+        };
+        let mut filled = false;
+        for (own, theirs) in self.latencies.iter_mut().zip(other.latencies) {
+            if !is_tabled(own) && is_tabled(&theirs) {
+                (*own, filled) = (theirs, true);
+            }
+        }
+        if filled {
+            self.notes.extend(other.notes);
+        }
+    }
+}
+
+impl Question<'_> {
+    pub fn read(&self, choice: Option<&Choice>, sizes: &[Size]) -> Result<Timings> {
+        let (kind, gpu) = (self.stage.kind, self.site.gpu);
+        let roofline = Roofline::new(kind, self.stage.shape, gpu);
+        let sizes: Vec<Size> = sizes
+            .iter()
+            .map(|size| Size {
+                count: size.count.max(1.0),
+                length: if kind.has_length() {
+                    size.length.max(1.0)
+                } else {
+                    1.0
+                },
+            })
+            .collect();
+        let least: Vec<Seconds> = sizes.iter().map(|&size| roofline.at(size)).collect();
+        let Some(choice) = choice else {
+            let note = format!(
+                "No table times {}; it is modelled from the roofline.",
+                kind.operator.in_words()
+            );
+            return Ok(Timings {
+                latencies: least.into_iter().map(untabled).collect(),
+                notes: vec![note],
+            });
+        };
+        let mut notes = Vec::new();
+        let mut best = choice.neighbours.evidence;
+        let borrowed = self.borrowed(choice);
+        if borrowed.is_some() {
+            best = Evidence::Modelled;
+        }
+        match choice.passed_over.first() {
+            Some(rule) => notes.push(format!(
+                "{} {} serves in its place.",
+                rule.reason,
+                self.source(choice)
+            )),
+            None => notes.extend(borrowed),
+        }
+        let mut adds_combine = false;
+        for rule in self.rules.for_table(choice.table) {
+            match rule.action {
+                Action::Replace | Action::Flag => {}
+                Action::OnRequest => best = Evidence::Modelled,
+                Action::AddCombine => adds_combine = true,
+                _ => continue,
+            }
+            notes.push(rule.reason.clone());
+        }
+        let mut latencies = self.blend(choice, &sizes, &least, best)?;
+        if adds_combine {
+            for (latency, size) in latencies.iter_mut().zip(&sizes) {
+                *latency += untabled(roofline.combine(size.count));
+            }
+        }
+        Ok(Timings { latencies, notes })
+    }
+
+    /// Each neighbour's time is carried over at its own efficiency, with its fixed cost unscaled.
+    fn blend(
+        &self,
+        choice: &Choice,
+        sizes: &[Size],
+        least: &[Seconds],
+        best: Evidence,
+    ) -> Result<Vec<Latency>> {
+        let (table, stage) = (choice.table, &self.stage);
+        let rounds = Roofline::new(stage.kind, stage.shape, self.site.gpu).rounds();
+        let fixed_cost = table.fixed_cost.time();
+        let as_built = Some(self.site.gpu.as_built()).filter(|&gpu| gpu != self.site.gpu);
+        let unswept = as_built.map(|gpu| Roofline::new(stage.kind, stage.shape, gpu));
+        let mut blended = vec![(Seconds::ZERO, best); sizes.len()];
+        for &(index, weight) in &choice.neighbours.weights {
+            let series = table.body()?.series(index);
+            let roofline = Roofline::new(table.label.kind, series.shape, choice.measured_on);
+            let surface = Surface {
+                series,
+                roofline,
+                fixed_cost,
+            };
+            let own_fixed_cost = fixed_cost * (rounds / roofline.rounds()).max(1.0);
+            let mut best_efficiency = None;
+            for ((sum, &size), &least) in blended.iter_mut().zip(sizes).zip(least) {
+                let like = like_size(stage, series.shape, size);
+                let (mut time, mut evidence) = surface.at(like);
+                let their_least = roofline.at(like);
+                if their_least != least {
+                    time = time * ((own_fixed_cost + least) / (fixed_cost + their_least));
+                    if unswept.is_some_and(|unswept| unswept.at(size) != least) {
+                        evidence = Evidence::Modelled;
+                    }
+                }
+                if best == Evidence::Modelled && series.shape != stage.shape {
+                    time = time.max(
+                        least / *best_efficiency.get_or_insert_with(|| surface.best_efficiency()),
+                    );
+                }
+                *sum = (sum.0 + time * weight, sum.1.max(evidence));
+            }
+        }
+        let latency =
+            |((time, evidence), &least): ((Seconds, _), _)| Latency::new(time.max(least), evidence);
+        Ok(blended.into_iter().zip(least).map(latency).collect())
+    }
+
+    /// Says what no table has, if the choice is not a measurement of what was asked for.
+    fn borrowed(&self, choice: &Choice) -> Option<String> {
+        let (asked, table) = (self.stage.kind, choice.table);
+        let measured = table.label.kind;
+        let gpu = &self.site.gpu.name;
+        if !self.is_gpus(table) && self.site.gpu.like.is_some() {
+            return Some(format!(
+                "Kernels that have no table for {gpu} are scaled by the roofline from {}'s.",
+                table.label.gpu
+            ));
+        }
+        let lacking = if asked.quant != measured.quant {
+            format!(" in {}", asked.quant?)
+        } else if asked.cache != measured.cache {
+            format!(" with its cache in {}", asked.cache?)
+        } else if asked.routing != measured.routing {
+            format!(" with {} routing", asked.routing?)
+        } else if self.is_engines(table) && !self.is_backends(table) {
+            format!(" for the {} kernel at this shape", self.stage.backend?)
+        } else if choice.neighbours.evidence == Evidence::Modelled
+            || asked.operator != measured.operator
+            || !self.is_own(table)
+        {
+            " at this shape".to_owned()
+        } else {
+            return None;
+        };
+        let (engine, operator) = (self.site.engine, asked.operator.in_words());
+        let source = self.source(choice).replacen("The", "the", 1);
+        Some(format!(
+            "{engine} on {gpu} has no {operator} table{lacking}; it is modelled from {source}."
+        ))
+    }
+
+    /// Names the table by how it differs from the one that was asked for.
+    fn source(&self, choice: &Choice) -> String {
+        let (asked, table) = (self.stage.kind, choice.table);
+        let label = &table.label;
+        let fact = |differs: bool, name| {
+            label
+                .fact(name)
+                .filter(|value| differs && !value.is_empty())
+        };
+        let words: Vec<&str> = [
+            fact(!self.is_gpus(table), "gpu"),
+            fact(!self.is_engines(table), "engine"),
+            fact(
+                self.is_engines(table) && !choice.passed_over.is_empty(),
+                "version",
+            ),
+            fact(
+                !self.is_backends(table) && self.is_engines(table),
+                "backend",
+            ),
+            fact(asked.quant != label.kind.quant, "type"),
+            fact(asked.cache != label.kind.cache, "cache"),
+            label
+                .kind
+                .routing
+                .filter(|_| asked.routing != label.kind.routing)
+                .map(|routing| routing.name()),
+            (asked.operator != label.kind.operator).then_some("plain expert"),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        if words.is_empty() {
+            "The nearest shapes".to_owned()
+        } else {
+            format!("The {} table", words.join(" "))
+        }
+    }
+}

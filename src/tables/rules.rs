@@ -1,0 +1,211 @@
+//! What is known about the upstream tables, from `data/tables/rules.toml`.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::table::{Label, Table};
+use crate::error::Result;
+use crate::files;
+
+const FORMAT: u32 = 1;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rules {
+    #[serde(rename = "format")]
+    _format: u32,
+    engines: Vec<Engine>,
+    pub backends: Vec<Backend>,
+    pub sparse_architectures: BTreeMap<String, u32>,
+    #[serde(rename = "rule")]
+    pub all: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Engine {
+    name: String,
+    version: String,
+    #[serde(default)]
+    aliases: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Backend {
+    pub flag: String,
+    pub when: Conditions,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub action: Action,
+    pub when: Conditions,
+    pub unless: Option<Conditions>,
+    pub reason: String,
+}
+
+crate::precision::words! {
+    Action, "action" {
+        /// The rows are not imported.
+        Drop = "drop",
+        /// The rows are imported only for a shape that has no others.
+        SecondChoice = "second_choice",
+        Bf16State = "bf16_state",
+        /// A lean pack holds the table, though its version is not the preferred one.
+        Keep = "keep",
+        /// Another table serves in its place, unless it is the user's.
+        Replace = "replace",
+        /// The table serves only when its version is asked for, and then as modelled.
+        OnRequest = "on_request",
+        /// The table serves only if its backend is asked for, or nothing else is near.
+        Alternative = "alternative",
+        AddCombine = "add_combine",
+        /// The table serves, and results carry the reason.
+        Flag = "flag",
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Conditions(pub BTreeMap<String, Patterns>);
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Patterns {
+    One(String),
+    Any(Vec<String>),
+}
+
+/// The value of a named fact; empty where there is none.
+pub type Facts<'a, 'b> = &'b dyn Fn(&str) -> Cow<'a, str>;
+
+static RULES: LazyLock<Result<Rules>> = LazyLock::new(|| {
+    let text = include_str!("../../data/tables/rules.toml");
+    files::parse_toml(Path::new("data/tables/rules.toml"), text, FORMAT)
+});
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else {
+        return pattern.eq_ignore_ascii_case(text);
+    };
+    let starts_so = text
+        .get(..start.len())
+        .is_some_and(|own| own.eq_ignore_ascii_case(start));
+    starts_so
+        && (start.len()..=text.len())
+            .filter_map(|cut| text.get(cut..))
+            .any(|tail| fits(rest, tail))
+}
+
+impl Conditions {
+    pub fn hold(&self, facts: Facts) -> bool {
+        self.0.iter().all(|(name, patterns)| {
+            let value = facts(name);
+            match patterns {
+                Patterns::One(pattern) => fits(pattern, &value),
+                Patterns::Any(patterns) => patterns.iter().any(|pattern| fits(pattern, &value)),
+            }
+        })
+    }
+}
+
+impl Action {
+    /// Whether a result that rests on the table must carry the reason.
+    pub fn is_fault(self) -> bool {
+        matches!(
+            self,
+            Self::Replace | Self::OnRequest | Self::AddCombine | Self::Flag
+        )
+    }
+
+    /// Whether it acts on rows as they are read, rather than on whole tables.
+    pub fn is_for_rows(self) -> bool {
+        matches!(self, Self::Drop | Self::SecondChoice | Self::Bf16State)
+    }
+}
+
+impl Rule {
+    pub fn applies(&self, facts: Facts) -> bool {
+        self.when.hold(facts)
+            && !self
+                .unless
+                .as_ref()
+                .is_some_and(|unless| unless.hold(facts))
+    }
+}
+
+impl Label {
+    pub fn fact(&self, name: &str) -> Option<&str> {
+        let kind = self.kind;
+        Some(match name {
+            "gpu" => &self.gpu,
+            "engine" => &self.engine,
+            "version" => &self.version,
+            "operator" => kind.operator.name(),
+            "phase" => kind.phase.map_or("", |phase| phase.name()),
+            "type" => kind.quant.map_or("", |quant| quant.name()),
+            "cache" => kind.cache.map_or("", |cache| cache.name()),
+            "backend" => self.backend.as_deref().unwrap_or(""),
+            _ => return None,
+        })
+    }
+}
+
+impl Rules {
+    pub fn get() -> Result<&'static Self> {
+        RULES.as_ref().map_err(Clone::clone)
+    }
+
+    /// The name that the rest of the program uses for a table's `framework`.
+    pub fn engine_name(&self, framework: &str) -> String {
+        let name = files::normal_name(framework);
+        let known = self
+            .engines
+            .iter()
+            .find(|engine| engine.aliases.contains(&name));
+        known.map_or(name, |engine| engine.name.clone())
+    }
+
+    /// From 0 for the engine that is borrowed from first, up to 1.
+    pub fn engine_rank(&self, name: &str) -> f64 {
+        let place = self.engines.iter().position(|engine| engine.name == name);
+        place.map_or(1.0, |place| place as f64 / self.engines.len() as f64)
+    }
+
+    pub fn is_default_version(&self, label: &Label) -> bool {
+        self.engines
+            .iter()
+            .any(|engine| engine.name == label.engine && engine.version == label.version)
+    }
+
+    /// Sorts the default version first, then the newest.
+    pub fn version_rank(&self, label: &Label) -> impl Ord + use<> {
+        let numbers = label.version.split(|letter: char| !letter.is_ascii_digit());
+        let numbers: Vec<u64> = numbers.filter_map(|number| number.parse().ok()).collect();
+        Reverse((
+            self.is_default_version(label),
+            numbers,
+            label.version.clone(),
+        ))
+    }
+
+    pub fn for_label(&'static self, label: &Label) -> impl Iterator<Item = &'static Rule> {
+        let applies = move |rule: &&Rule| {
+            !rule.action.is_for_rows()
+                && rule.applies(&|name| label.fact(name).unwrap_or("").into())
+        };
+        self.all.iter().filter(applies)
+    }
+
+    pub fn for_table<'a>(&'static self, table: &'a Table) -> &'a [&'static Rule] {
+        table
+            .rules
+            .get_or_init(|| self.for_label(&table.label).collect())
+    }
+}

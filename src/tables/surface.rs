@@ -1,0 +1,112 @@
+//! Reads one series at any size.
+
+use super::kernel::Size;
+use super::roofline::Roofline;
+use super::table::Series;
+use crate::evidence::Evidence;
+use crate::units::Seconds;
+
+/// A measured or derived time, with its size.
+pub type Point = (Size, Seconds);
+
+pub struct Surface<'a> {
+    pub series: Series<'a>,
+    pub roofline: Roofline<'a>,
+    pub fixed_cost: Seconds,
+}
+
+/// Between two sizes that differ on one axis. Time is linear in the count, but prefill attention
+/// is quadratic in the length and a window flattens it, so lengths follow the roofline.
+pub fn interpolate(roofline: Option<&Roofline>, low: Point, high: Point, size: Size) -> Seconds {
+    let share = |[from, to, at]: [f64; 3]| (to > from).then(|| (at - from) / (to - from));
+    let sizes = [low.0, high.0, size];
+    let along = share(sizes.map(|size| size.count))
+        .or_else(|| roofline.and_then(|roofline| share(sizes.map(|size| roofline.at(size).0))))
+        .or_else(|| share(sizes.map(|size| size.length)));
+    low.1 + (high.1 - low.1) * along.unwrap_or(0.0)
+}
+
+impl Surface<'_> {
+    pub fn at(&self, size: Size) -> (Seconds, Evidence) {
+        let rows = &self.series.grid.rows;
+        let above = rows.partition_point(|row| f64::from(row.0) < size.length);
+        let (near, near_evidence) = self.in_row(above.min(rows.len() - 1), size.count);
+        if near.0.length == size.length {
+            (near.1, near_evidence)
+        } else if above == 0 || above == rows.len() {
+            (self.extrapolate(near, size), Evidence::Extrapolated)
+        } else {
+            let (low, low_evidence) = self.in_row(above - 1, size.count);
+            let evidence = low_evidence.max(near_evidence).max(Evidence::Interpolated);
+            (interpolate(Some(&self.roofline), low, near, size), evidence)
+        }
+    }
+
+    /// All but the fixed cost follows the roofline.
+    pub fn extrapolate(&self, (edge, time): Point, size: Size) -> Seconds {
+        let (from, to) = (self.roofline.at(edge), self.roofline.at(size));
+        if to < from {
+            return time * ((self.fixed_cost + to) / (self.fixed_cost + from));
+        }
+        // An edge that is mostly fixed cost says little about the rate, so err on the slow side.
+        let growing = (time - self.fixed_cost).max(time * 0.5);
+        time + growing * (to / from - 1.0)
+    }
+
+    /// The nearest that any point comes to its roofline.
+    pub fn best_efficiency(&self) -> f64 {
+        let efficiency = |(size, time)| self.roofline.at(size) / time;
+        self.series.points().map(efficiency).fold(0.0, f64::max)
+    }
+
+    fn in_row(&self, row: usize, count: f64) -> (Point, Evidence) {
+        let grid = self.series.grid;
+        let (length, places) = &grid.rows[row];
+        let size = Size {
+            count,
+            length: f64::from(*length),
+        };
+        let point = |place: usize| {
+            (
+                Size {
+                    count: f64::from(grid.counts[place]),
+                    ..size
+                },
+                self.series.levels[place].time(),
+            )
+        };
+        let above = places.start
+            + grid.counts[places.clone()].partition_point(|&knot| f64::from(knot) < count);
+        let near = point(above.min(places.end - 1));
+        let (time, evidence) = if near.0.count == count {
+            (near.1, Evidence::Measured)
+        } else if above == places.start {
+            (self.extrapolate(near, size), Evidence::Extrapolated)
+        } else if above == places.end {
+            (
+                self.past_ragged_edge(row, near, size),
+                Evidence::Extrapolated,
+            )
+        } else {
+            (
+                interpolate(None, point(above - 1), near, size),
+                Evidence::Interpolated,
+            )
+        };
+        ((size, time), evidence)
+    }
+
+    /// Few long sequences may not fill the GPU and many short ones are mostly overhead, so each
+    /// edge overstates a large batch of long sequences. The lesser is the closer.
+    fn past_ragged_edge(&self, row: usize, edge: Point, size: Size) -> Seconds {
+        let grid = self.series.grid;
+        let from_fewer = self.extrapolate(edge, size);
+        let reaches = |row: &usize| f64::from(grid.counts[grid.rows[*row].1.end - 1]) >= size.count;
+        match (0..row).rfind(reaches) {
+            Some(shorter) => {
+                from_fewer.min(self.extrapolate(self.in_row(shorter, size.count).0, size))
+            }
+            None => from_fewer,
+        }
+    }
+}
