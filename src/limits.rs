@@ -1,13 +1,10 @@
 //! The most that each input may hold. Each is far above real use; `docs/limits.md` lists them.
 
 pub const FILE_BYTES: u64 = 256 << 20;
-/// For models, GPUs and calibrations, which are parsed as one tree.
+/// For TOML and JSON, which are parsed as one tree.
 pub const DOCUMENT_BYTES: u64 = 8 << 20;
 /// A parsed TOML file can take 300 times its size in memory.
 pub const TOML_BYTES: usize = 2 << 20;
-pub const SCENARIO_BYTES: u64 = 2 << 20;
-/// For the JSON or CSV whose row `estimate` reads back.
-pub const RESULT_BYTES: u64 = 16 << 20;
 /// A pack of kernel tables, once decompressed.
 pub const PACK_BYTES: usize = 64 << 20;
 /// Kernel tables in one pack or import: one for each GPU, engine, version, operator and type.

@@ -38,7 +38,7 @@ struct CommandLine {
     #[command(subcommand)]
     command: Command,
     /// table, json or csv [default: table]
-    #[arg(long, global = true, help_heading = "Options")]
+    #[arg(long, global = true)]
     format: Option<Format>,
 }
 

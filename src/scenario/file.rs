@@ -18,7 +18,7 @@ impl Scenario {
     /// Reads a scenario file. Paths in it are relative to the file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut scenario = Self::parse(path, &files::read_text(path, limits::SCENARIO_BYTES)?)?;
+        let mut scenario = Self::parse(path, &files::read_text(path, limits::DOCUMENT_BYTES)?)?;
         scenario.place_paths(path.parent().unwrap_or(Path::new("")))?;
         Ok(scenario)
     }

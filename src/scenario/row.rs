@@ -26,11 +26,14 @@ impl Scenario {
 
     /// One row, counted from 1, of the JSON or CSV that a command printed or saved.
     pub(crate) fn read_row(path: &Path, place: usize) -> Result<Self> {
-        let text = files::read_text(path, limits::RESULT_BYTES)?;
-        let (row, count) = if text.trim_start().starts_with('{') {
+        let (row, count) = if path
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("json"))
+        {
+            let text = files::read_text(path, limits::DOCUMENT_BYTES)?;
             json_row(&text, place).map_err(|error| error.at(path.display()))?
         } else {
-            csv_row(path, text, place)?
+            csv_row(path, place)?
         };
         let row =
             row.ok_or_else(|| Error::in_file(path, format!("has no row {place}; it has {count}")))?;
@@ -61,8 +64,8 @@ fn json_row(text: &str, place: usize) -> Result<(Option<Row>, usize)> {
     Ok((output.rows.get(place - 1).cloned(), output.rows.len()))
 }
 
-fn csv_row(path: &Path, text: String, place: usize) -> Result<(Option<Row>, usize)> {
-    let sheet = Sheet::parse(path, text, &Vec::from_iter(Scenario::key_names()))?;
+fn csv_row(path: &Path, place: usize) -> Result<(Option<Row>, usize)> {
+    let sheet = Sheet::read(path, &Vec::from_iter(Scenario::key_names()))?;
     let (mut found, mut count) = (None, 0);
     sheet.for_each(|record| {
         count += 1;
