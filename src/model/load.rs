@@ -22,7 +22,10 @@ impl Model {
         } else if hub::is_id(name) {
             from_hub(name)?
         } else {
-            return Err(catalogue::unknown(name));
+            return Err(Error::input(format!(
+                "{}. A model outside the catalogue needs its path or its Hub id, owner/name",
+                catalogue::unknown(name)
+            )));
         };
         model.name = name.to_owned();
         Ok(model)

@@ -119,3 +119,16 @@ fn what_cannot_be_loaded_is_refused_with_the_cause() {
     }
     assert!(answer("models architectures").contains("Qwen3ForCausalLM"));
 }
+
+#[test]
+fn a_config_predicts_the_same_as_its_entry() {
+    let (_keep, path) = folder(&[("config.json", CONFIG)]);
+    let estimate = |model: &str| {
+        let deployment = "--gpu h100 --engine sglang --tp 2 --concurrency 16";
+        let traffic = "--input-tokens 1000 --output-tokens 100";
+        let mut row = rows(&format!("estimate --model {model} {deployment} {traffic}")).remove(0);
+        assert!(row["launch"].take().as_str().unwrap().contains(model));
+        unnamed(row)
+    };
+    assert_eq!(estimate(&path), estimate("Qwen/Qwen3-8B"));
+}
