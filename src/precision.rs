@@ -26,8 +26,9 @@ macro_rules! words {
         impl std::str::FromStr for $name {
             type Err = $crate::error::Error;
             fn from_str(text: &str) -> $crate::error::Result<Self> {
-                match text.trim().to_lowercase().as_str() {
-                    $($word $(| $alias)* => Ok(Self::$variant),)*
+                let is = |word: &str| word.eq_ignore_ascii_case(text.trim());
+                match () {
+                    $(_ if is($word) $(|| is($alias))* => Ok(Self::$variant),)*
                     _ => Err($crate::error::Error::unknown($what, text, Self::ALL.iter().map(|word| word.name()))),
                 }
             }
