@@ -34,7 +34,7 @@ pub struct Arguments {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
-    let (defaults, library) = (arguments.flags.scenario(context)?, Library::default());
+    let (defaults, library) = (arguments.flags.scenario()?, Library::default());
     let inputs = Vec::from_iter(arguments.runs.iter().chain(arguments.flags.file()).cloned());
     runs::check_not_an_input("--out", &arguments.out, &inputs)?;
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;

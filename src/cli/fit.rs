@@ -56,7 +56,7 @@ enum Set {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
-    let (defaults, library) = (arguments.flags.scenario(context)?, Library::default());
+    let (defaults, library) = (arguments.flags.scenario()?, Library::default());
     if let Some(path) = &arguments.left_out {
         let inputs = arguments
             .runs

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 
-use super::Context;
 use crate::error::{Error, Result};
 use crate::scenario::{GROUPS, Key, Kind, Scenario, Shape, Task, VARY, VARY_HELP, keys};
 
@@ -19,7 +18,7 @@ pub type CalibrateFlags = Flags<{ Task::Calibrate as usize }>;
 pub struct Flags<const TASK: usize>(Given);
 
 impl<const TASK: usize> Flags<TASK> {
-    pub fn scenario(&self, _context: &Context) -> Result<Scenario> {
+    pub fn scenario(&self) -> Result<Scenario> {
         self.0.scenario()
     }
 

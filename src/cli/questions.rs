@@ -62,12 +62,7 @@ pub fn run<const TASK: usize>(
     arguments: Arguments<TASK>,
     context: &Context,
 ) -> Result<Status> {
-    respond(
-        ask,
-        arguments.flags.scenario(context)?,
-        arguments.save,
-        context,
-    )
+    respond(ask, arguments.flags.scenario()?, arguments.save, context)
 }
 
 fn respond(

@@ -34,7 +34,7 @@ pub struct Arguments {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
-    let (defaults, library) = (arguments.flags.scenario(context)?, Library::default());
+    let (defaults, library) = (arguments.flags.scenario()?, Library::default());
     let parameters = arguments
         .parameters
         .as_deref()

@@ -10,7 +10,7 @@ mod saved;
 mod terminal;
 pub mod text;
 
-pub use columns::{planned_keys, is_result, result_names, results};
+pub use columns::{is_result, planned_keys, result_names, results};
 pub use export::{SCHEMA, render_rows};
 pub use saved::SavedFile;
 

@@ -4,7 +4,6 @@ use rayon::prelude::*;
 
 use super::{Cell, Infeasible, Ranked, Sweep, recommend};
 use crate::error::{Error, Result};
-use crate::limits;
 use crate::scenario::{Axis, Library, Question, Scenario};
 
 /// The rows of one cell, or why it has none.
@@ -39,7 +38,7 @@ pub fn over_grid<Row: Send>(
     answer: impl Fn(&Question) -> Result<Verdict<Row>> + Sync,
 ) -> Result<Sweep<Row>> {
     let axes = &scenario.vary;
-    let count = cell_count(axes)?;
+    let count = scenario.cell_count();
     let base = Scenario {
         vary: Vec::new(),
         ..scenario.clone()
@@ -91,20 +90,6 @@ pub fn over_grid<Row: Send>(
             .map(cell)
             .collect::<Result<_>>()?,
     })
-}
-
-fn cell_count(axes: &[Axis]) -> Result<usize> {
-    let count = axes
-        .iter()
-        .try_fold(1_usize, |count, axis| count.checked_mul(axis.values.len()));
-    count
-        .filter(|&count| count <= limits::SWEEP_CELLS)
-        .ok_or_else(|| {
-            Error::input(format!(
-                "a sweep may have at most {} cells",
-                limits::SWEEP_CELLS
-            ))
-        })
 }
 
 /// The last axis varies fastest.
