@@ -12,7 +12,7 @@ use crate::files::{self, Column, Record, Sheet};
 use crate::limits;
 use crate::model::catalogue;
 use crate::report::Row;
-use crate::scenario::{Key, Kind, Scenario, Task};
+use crate::scenario::{Key, Kind, REPLACED_BY_TRACE, Scenario, Task};
 
 pub(super) const SHIPPED: &str = include_str!("../../data/runs.csv");
 
@@ -100,12 +100,16 @@ impl Run {
     /// The keys that the run gives, over those of `defaults`.
     pub(super) fn scenario(&self, defaults: &Scenario) -> Result<Scenario> {
         let mut scenario = defaults.clone();
-        if self.gives("input_tokens") {
+        // A benchmark tool counts the lengths of a trace that it replays, but the trace says more.
+        let replays = self.mean_lengths.is_some() && defaults.trace.is_some();
+        if self.gives("input_tokens") && !replays {
             scenario.trace = None;
         }
         let served = self.text(SERVED_MODEL).map(str::to_owned);
         scenario.model = scenario.model.or(served);
-        let given = self.cells.iter().filter(|(_, value)| !value.is_null());
+        let given = self.cells.iter().filter(|(name, value)| {
+            !(value.is_null() || replays && REPLACED_BY_TRACE.contains(&name.as_str()))
+        });
         let given =
             Vec::from_iter(given.filter_map(|(name, value)| Some((key_of_a_run(name)?, value))));
         for (key, _) in &given {

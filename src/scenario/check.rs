@@ -13,7 +13,7 @@ use crate::report::text::grouped;
 use crate::serving::Method;
 use crate::units::UsdPerHour;
 
-pub(super) const REPLACED_BY_TRACE: &[&str] = &[
+pub(crate) const REPLACED_BY_TRACE: &[&str] = &[
     "input_tokens",
     "output_tokens",
     "length_floor",

@@ -15,6 +15,7 @@ mod vocabulary;
 
 use std::path::PathBuf;
 
+pub(crate) use check::REPLACED_BY_TRACE;
 pub use key::{Key, Shape, Task};
 pub use library::Library;
 pub use question::Question;

@@ -136,6 +136,21 @@ fn aiperf_inter_token_latency_is_tpot_in_its_own_unit() {
 }
 
 #[test]
+fn aiperf_gives_its_load_on_its_command_line() {
+    let load = |flags: &str| {
+        let command = json!({"cli_command": format!("aiperf profile {flags}")});
+        let changes = json!({"input_config": command, "request_throughput": {"avg": 4.5}});
+        let run = results(&changed(AIPERF, changes)).remove(0);
+        ["concurrency", "request_rate", "burstiness", "requests"].map(|key| run.number(key))
+    };
+    let ramped = load("--concurrency 8 --concurrency-ramp-duration 2");
+    assert_eq!(ramped, [Some(8.0), None, None, None]);
+    let bursty = load("--request-rate=3 --arrival-pattern gamma --arrival-smoothness 0.5");
+    assert_eq!(bursty, [None, Some(3.0), Some(0.5), Some(40.0)]);
+    assert_eq!(load("--fixed-schedule")[1], Some(4.5));
+}
+
+#[test]
 fn failed_requests_and_another_model_raise_doubts() {
     let run = results(&changed(VLLM, json!({"num_prompts": 90}))).remove(0);
     let case = Case::resolve(&run, &on_h100(&[("model", "qwen3-8b")]), &LIBRARY).unwrap();

@@ -1,0 +1,127 @@
+//! The results of aiperf, and of genai-perf before it.
+
+use serde_json::Value;
+
+use super::{Benchmark, Fields, SERVED_MODEL};
+use crate::accuracy::metric::Metric;
+use crate::accuracy::runs::plain_number;
+use crate::error::{Error, Result};
+
+const CACHEABLE: &str = "cacheable_prefix_tokens";
+/// A gamma shape at which gaps are all but equal.
+const EVEN_ARRIVALS: f64 = 100.0;
+
+/// The load generator's settings. The command line outlasts changes to the file's layout.
+fn load_settings(fields: Fields) -> Value {
+    let sections = [
+        "input_config.perf_analyzer.stimulus",
+        "input_config.input",
+        "input_config.loadgen",
+    ];
+    let sections = sections
+        .iter()
+        .filter_map(|name| fields.get(name)?.as_object());
+    let mut settings = serde_json::Map::from_iter(
+        sections
+            .flatten()
+            .map(|(key, value)| (key.clone(), value.clone())),
+    );
+    let command = fields.text(&["input_config.cli_command", "run_info.cli_command"]);
+    let words = command.and_then(shlex::split).unwrap_or_default();
+    for (index, word) in words.iter().enumerate() {
+        if let Some(flag) = word.strip_prefix("--") {
+            let next = words.get(index + 1).map_or("", String::as_str);
+            let (name, value) = flag.split_once('=').unwrap_or((flag, next));
+            settings
+                .entry(name.replace('-', "_"))
+                .or_insert(value.into());
+        }
+    }
+    settings.into()
+}
+
+impl Benchmark {
+    /// Their inter-token latency is TPOT.
+    pub(super) fn of_aiperf(fields: Fields) -> Result<Self> {
+        let lengths = |side: &str| -> Result<(f64, f64)> {
+            let mean = fields.required(&format!("{side}_sequence_length.avg"))?;
+            let deviation = fields.number(&[&format!("{side}_sequence_length.std")])?;
+            Ok((mean, deviation.unwrap_or(0.0) / mean))
+        };
+        let (input, output) = (lengths("input")?, lengths("output")?);
+        let mut benchmark = Self {
+            input_tokens: input.0,
+            output_tokens: output.0,
+            variation: Some(input.1.min(output.1)),
+            ..Self::default()
+        };
+        benchmark.take_aiperf_load(fields)?;
+        let latencies = [
+            (Metric::TPOT, "inter_token_latency"),
+            (Metric::TTFT, "time_to_first_token"),
+            (Metric::E2E, "request_latency"),
+        ];
+        for (metrics, name) in latencies {
+            let in_ms = match fields.text(&[&format!("{name}.unit")]).unwrap_or("ms") {
+                "ns" => 1e-6,
+                "us" => 1e-3,
+                "ms" => 1.0,
+                "s" | "sec" => 1e3,
+                unit => {
+                    return Err(Error::unknown("unit", unit, ["ns", "us", "ms", "sec"]).at(name));
+                }
+            };
+            for (metric, statistic) in metrics.into_iter().zip(["avg", "p50", "p90", "p99"]) {
+                let value = fields.number(&[&format!("{name}.{statistic}")])?;
+                benchmark
+                    .measured
+                    .set(metric, value.map(|value| value * in_ms));
+            }
+        }
+        benchmark.measured[Metric::Tokens] = fields.number(&["output_token_throughput.avg"])?;
+        if let Some(hits) = fields.number(&["theoretical_prefix_cache_hit.avg"])? {
+            let shared = (benchmark.input_tokens * hits / 100.0).min(benchmark.input_tokens - 1.0);
+            benchmark
+                .labels
+                .insert(CACHEABLE.to_owned(), plain_number(shared.floor()));
+            benchmark.doubt(&format!(
+                "{hits:.0}% of its prompt tokens could be cached; give `shared_prefix_tokens` if \
+                 the prefix cache was on"
+            ));
+        }
+        if fields.get("was_cancelled") == Some(&Value::Bool(true)) {
+            benchmark.doubt("the benchmark was cancelled");
+        }
+        if fields.number(&["error_request_count.avg"])?.is_some() {
+            benchmark.doubt("some requests failed");
+        }
+        let model = fields.0.pointer("/input_config/endpoint/model_names/0");
+        benchmark
+            .labels
+            .extend(model.map(|name| (SERVED_MODEL.to_owned(), name.clone())));
+        Ok(benchmark)
+    }
+
+    fn take_aiperf_load(&mut self, fields: Fields) -> Result<()> {
+        let settings = load_settings(fields);
+        let settings = Fields(&settings);
+        self.concurrency = settings.number(&["concurrency"])?;
+        self.request_rate = settings.number(&["request_rate"])?;
+        if settings
+            .get("fixed_schedule")
+            .is_some_and(|on| *on != false)
+        {
+            self.request_rate = fields.number(&["request_throughput.avg"])?;
+        }
+        self.burstiness = match settings.text(&["arrival_pattern", "request_rate_mode"]) {
+            Some("constant") => Some(EVEN_ARRIVALS),
+            Some("gamma") => settings.number(&["arrival_smoothness"])?,
+            _ => None,
+        };
+        // Users who join one by one make no opening burst: that is the steady state.
+        if settings.number(&["concurrency_ramp_duration"])?.is_none() {
+            self.requests = fields.number(&["request_count.avg"])?;
+        }
+        Ok(())
+    }
+}

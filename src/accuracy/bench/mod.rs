@@ -1,0 +1,178 @@
+//! The result files of `vllm bench serve`, `sglang.bench_serving` and aiperf, read as runs.
+//!
+//! Lengths come from the tokens that were counted, not from the lengths that were asked for,
+//! because each tool spreads those in its own way.
+
+mod aiperf;
+mod clients;
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::metric::{Figures, Metric};
+use super::runs::{self, Run, plain_number};
+use crate::error::{Error, Result};
+use crate::files::excerpt;
+use crate::limits;
+use crate::report::Row;
+
+/// One object, a list of them, or one on each line.
+pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for document in serde_json::Deserializer::from_str(&without_non_numbers(text)).into_iter() {
+        let results = match document.map_err(|cause| Error::in_file(path, cause))? {
+            Value::Array(results) => results,
+            result => vec![result],
+        };
+        for result in results {
+            if runs.len() == limits::RUNS {
+                return Err(runs::too_many(path));
+            }
+            let place = format!("{}: run {}", path.display(), runs.len() + 1);
+            let benchmark = Benchmark::read(Fields(&result)).map_err(|cause| cause.at(place))?;
+            runs.push(benchmark.into_run(runs::place(path, runs.len())));
+        }
+    }
+    Ok(runs)
+}
+
+/// Python writes `Infinity` and `NaN`, which JSON lacks. Each becomes a null of the same length or
+/// nearly, so that errors still name the right place.
+fn without_non_numbers(text: &str) -> String {
+    text.replace("-Infinity", "null     ")
+        .replace("Infinity", "null    ")
+        .replace("NaN", "null")
+}
+
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a Value);
+
+impl<'a> Fields<'a> {
+    /// Dots in `name` lead into objects.
+    fn get(self, name: &str) -> Option<&'a Value> {
+        let found = name
+            .split('.')
+            .try_fold(self.0, |value, key| value.get(key));
+        found.filter(|value| !value.is_null())
+    }
+
+    /// The first of these fields that is there. Zero and infinity stand for "not set".
+    fn number(self, names: &[&str]) -> Result<Option<f64>> {
+        let Some((name, value)) = names.iter().find_map(|name| Some((name, self.get(name)?)))
+        else {
+            return Ok(None);
+        };
+        match value.as_f64().or_else(|| value.as_str()?.parse().ok()) {
+            Some(number) if number >= 0.0 => Ok(Some(number).filter(|n| n.is_normal())),
+            _ => Err(Error::input(format!(
+                "`{name}` is {}, not a number from zero up",
+                excerpt(&value.to_string())
+            ))),
+        }
+    }
+
+    fn required(self, name: &str) -> Result<f64> {
+        let missing = || Error::input(format!("`{name}` is missing or zero"));
+        self.number(&[name])?.ok_or_else(missing)
+    }
+
+    fn text(self, names: &[&str]) -> Option<&'a str> {
+        names.iter().find_map(|name| self.get(name)?.as_str())
+    }
+}
+
+/// What the tools' results have in common.
+#[derive(Default)]
+struct Benchmark {
+    /// Means.
+    input_tokens: f64,
+    output_tokens: f64,
+    /// The standard deviation of the lengths, over their mean.
+    variation: Option<f64>,
+    concurrency: Option<f64>,
+    request_rate: Option<f64>,
+    burstiness: Option<f64>,
+    requests: Option<f64>,
+    measured: Figures,
+    /// Keys of the vocabulary that the file carries as metadata.
+    labels: Row,
+    doubts: Vec<String>,
+}
+
+impl Benchmark {
+    fn read(fields: Fields) -> Result<Self> {
+        if fields.get("request_latency").is_some_and(Value::is_object) {
+            Self::of_aiperf(fields)
+        } else if fields.get("total_output_tokens").is_some() {
+            Self::of_engine_client(fields)
+        } else {
+            Err(Error::input(
+                "is not a result of `vllm bench serve`, `sglang.bench_serving` or aiperf: it has \
+                 neither `total_output_tokens` nor `request_latency`",
+            ))
+        }
+    }
+
+    fn doubt(&mut self, doubt: &str) {
+        self.doubts.push(doubt.to_owned());
+    }
+
+    /// Users or a rate, whichever held the load back.
+    fn load(&self) -> Option<(&'static str, f64)> {
+        const NEARLY_FULL: f64 = 0.85;
+        let latency = self.measured[Metric::E2e].or_else(|| {
+            let decoding = self.measured[Metric::Tpot]? * (self.output_tokens - 1.0);
+            Some(self.measured[Metric::Ttft]? + decoding)
+        });
+        let fills =
+            |users: f64, rate: f64| latency.is_none_or(|ms| rate * ms / 1e3 >= NEARLY_FULL * users);
+        match (self.concurrency, self.request_rate) {
+            (Some(users), Some(rate)) if !fills(users, rate) => Some(("request_rate", rate)),
+            (None, Some(rate)) => Some(("request_rate", rate)),
+            (Some(users), _) => Some(("concurrency", users.min(self.requests.unwrap_or(users)))),
+            (None, None) => None,
+        }
+    }
+
+    fn into_run(self, label: String) -> Run {
+        let mut cells = Row::from_iter([("id".to_owned(), label.as_str().into())]);
+        cells.extend(self.labels.clone());
+        let mut put = |key: &str, value: Option<f64>| {
+            cells.extend(value.map(|value| (key.to_owned(), plain_number(value))));
+        };
+        // The uniform spread with this variation, or the widest that is still a spread of lengths.
+        let half_range = (self.variation.unwrap_or(0.0) * 3f64.sqrt()).min(WIDEST_HALF_RANGE);
+        let floor = ((1.0 - half_range) / (1.0 + half_range) * 100.0).round() / 100.0;
+        put("input_tokens", Some(longest(self.input_tokens, floor)));
+        put("output_tokens", Some(longest(self.output_tokens, floor)));
+        put("length_floor", Some(floor));
+        if let Some((key, amount)) = self.load() {
+            put(key, Some(amount));
+            put(
+                "burstiness",
+                self.burstiness.filter(|_| key == "request_rate"),
+            );
+        }
+        put("requests", self.requests);
+        for metric in Metric::ALL {
+            put(metric.name(), self.measured[*metric]);
+        }
+        Run {
+            label,
+            cells,
+            measured: self.measured,
+            doubts: self.doubts,
+            mean_lengths: Some([self.input_tokens, self.output_tokens]),
+        }
+    }
+}
+
+/// The name that the client asked the server for. It may be an alias, so `model` wins over it.
+pub(super) const SERVED_MODEL: &str = "served_model";
+const WIDEST_HALF_RANGE: f64 = 0.98;
+
+/// The top of the uniform lengths from `floor` that have this mean.
+pub(super) fn longest(mean: f64, floor: f64) -> f64 {
+    (2.0 * mean / (1.0 + floor)).round().max(1.0)
+}
