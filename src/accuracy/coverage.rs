@@ -18,13 +18,13 @@ words! {
     /// Something about a deployment or its traffic that brings errors of its own.
     Feature, "feature" {
         Attention = "grouped-query attention",
-        Mla = "MLA" | "mla",
-        SparseMla = "sparse MLA" | "sparse mla",
+        Mla = "MLA",
+        SparseMla = "sparse MLA",
         Gdn = "gated delta net",
         Experts = "experts",
         ExpertParallel = "expert parallelism",
-        AttentionDp = "attention DP" | "attention dp",
-        WideAttentionDp = "attention DP of 4 or more" | "attention dp of 4 or more",
+        AttentionDp = "attention DP",
+        WideAttentionDp = "attention DP of 4 or more",
         Pipeline = "pipeline parallelism",
         Nodes = "a worker that spans nodes",
         Disaggregation = "disaggregated serving",
