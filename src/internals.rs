@@ -1,6 +1,9 @@
 //! What the crate's own benchmarks need. Not a stable interface.
 
+pub use crate::hardware::Gpu;
 pub use crate::model::Model;
+pub use crate::precision::Quant;
 pub use crate::scenario::{Library, Question};
 pub use crate::search::recommend;
 pub use crate::serving::{Batch, Ranks, StepCost};
+pub use crate::tables::{Kernel, Site, Size, Tables};

@@ -3,6 +3,7 @@
 mod models;
 mod search;
 mod step_cost;
+mod tables;
 
 use criterion::{criterion_group, criterion_main};
 use inferplan::Scenario;
@@ -20,5 +21,11 @@ fn question(keys: &str) -> Question {
     Question::resolve(&scenario, &Library::default()).expect("a valid scenario")
 }
 
-criterion_group!(kernels, models::bench, step_cost::bench, search::bench,);
+criterion_group!(
+    kernels,
+    models::bench,
+    tables::bench,
+    step_cost::bench,
+    search::bench,
+);
 criterion_main!(kernels);

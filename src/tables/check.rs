@@ -20,6 +20,9 @@ use crate::units::Seconds;
 /// Each GPU that is predicted, and the one that it is predicted from.
 pub const GPU_PAIRS: [(&str, &str); 2] = [("h200", "h100"), ("b300", "b200")];
 
+/// Looked up again from one table. A larger table is sampled, as each lookup scans its shapes.
+const MOST_SHAPES: usize = 2_000;
+
 words! {
     Check, "check" {
         /// Each inner point, from its two neighbours on one axis.
@@ -126,7 +129,8 @@ impl Tables {
             .sheet
             .zip(pair)
             .map(|(sheet, pair)| (pair.0, sheet.unmeasured_like(pair.1)));
-        for series in table.body()?.all_series() {
+        let stride = table.body()?.entries.len().div_ceil(MOST_SHAPES);
+        for (index, series) in table.body()?.all_series().enumerate() {
             let roofline = table
                 .sheet
                 .map(|gpu| Roofline::new(kind, series.shape, gpu));
@@ -154,6 +158,9 @@ impl Tables {
                     .entry((Check::Extrapolation, None, operator))
                     .or_default(),
             );
+            if index % stride != 0 {
+                continue;
+            }
             if matches!(operator, Operator::Experts | Operator::Attention) {
                 // For experts, every split of the layer over TP and EP goes with it.
                 let hidden = |shape: Shape| shape[..4] == series.shape[..4];
@@ -237,7 +244,8 @@ fn score_extrapolation(surface: &Surface, points: &[Point], errors: &mut Errors)
             .iter()
             .rfind(|point| 4.0 * point.0.count <= size.count)
         {
-            errors.add(surface.extrapolate(edge, size), measured);
+            let earlier = points[places.clone()].iter().copied();
+            errors.add(surface.continue_counts(earlier, edge, size), measured);
         }
     }
 }

@@ -37,8 +37,8 @@ pub struct Choice<'a> {
     pub neighbours: Neighbours,
     /// How far the table and its shapes are from what was asked for.
     pub gap: f64,
-    /// Why tables that were nearer did not serve.
-    pub passed_over: Vec<&'static Rule>,
+    /// Why the table that was asked for does not serve.
+    pub passed_over: Option<&'static Rule>,
 }
 
 /// One stage at one site, among the built-in tables or the user's.
@@ -62,18 +62,17 @@ impl<'a> Question<'a> {
         let mut candidates: Vec<_> = tables.iter().filter_map(candidate).collect();
         candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut best: Option<(f64, Choice)> = None;
-        let mut passed_over = Vec::new();
+        let mut passed_over = None;
         for (rank, gap, table, measured_on) in candidates {
             if best.as_ref().is_some_and(|(best, _)| *best <= rank) {
                 break;
             }
             if let Some(rule) = self.barred_by(table) {
-                passed_over.extend(
-                    (rule.action == Action::Replace
-                        && self.is_own(table)
-                        && self.is_current(table))
-                    .then_some(rule),
-                );
+                let was_due = table.label.kind == self.stage.kind
+                    && self.is_own(table)
+                    && self.is_backends(table)
+                    && self.is_current(table);
+                passed_over = passed_over.or(was_due.then_some(rule));
                 continue;
             }
             let Some(neighbours) =
@@ -90,7 +89,7 @@ impl<'a> Question<'a> {
                         measured_on,
                         neighbours,
                         gap: gap + more,
-                        passed_over: Vec::new(),
+                        passed_over: None,
                     },
                 ));
             }

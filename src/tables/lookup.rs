@@ -4,6 +4,7 @@ use super::Timings;
 use super::choose::{Choice, Question};
 use super::kernel::Size;
 use super::neighbours::like_size;
+use super::operator::Operator;
 use super::roofline::Roofline;
 use super::rules::Action;
 use super::surface::Surface;
@@ -14,26 +15,63 @@ use crate::units::Seconds;
 /// For work that no table times: a launch, and half of the roofline's rate.
 const UNTABLED_LAUNCH: Seconds = Seconds(3e-6);
 const UNTABLED_EFFICIENCY: f64 = 0.5;
+/// The factor by which a user's table is extrapolated before a borrowed one takes over.
+const FAR_PAST_THE_EDGE: f64 = 4.0;
 
 pub fn untabled(roofline: Seconds) -> Latency {
     Latency::modelled(UNTABLED_LAUNCH + roofline / UNTABLED_EFFICIENCY)
 }
 
 impl Timings {
-    /// Takes from `other` the sizes that lie beyond this one's table but within the other's.
-    pub(super) fn fill_from(&mut self, other: Self) {
-        let is_tabled = |latency: &Latency| {
-            latency[Evidence::Measured] + latency[Evidence::Interpolated] > Seconds::ZERO
-        };
+    /// Takes from `other` each size for which its table reaches further.
+    pub(super) fn fill_from(&mut self, other: Self, reaches_further: impl Fn(usize) -> bool) {
         let mut filled = false;
-        for (own, theirs) in self.latencies.iter_mut().zip(other.latencies) {
-            if !is_tabled(own) && is_tabled(&theirs) {
+        for (place, (own, theirs)) in self.latencies.iter_mut().zip(other.latencies).enumerate() {
+            if reaches_further(place) {
                 (*own, filled) = (theirs, true);
             }
         }
         if filled {
             self.notes.extend(other.notes);
         }
+    }
+}
+
+impl Choice<'_> {
+    /// Whether a size is so far outside this table that `other` knows it better.
+    pub fn yields_to(&self, other: &Self, size: Size) -> bool {
+        let (own, theirs) = (self.overshoot(size), other.overshoot(size));
+        let is_as_good = theirs == 1.0 && other.gap <= self.gap;
+        own > theirs * if is_as_good { 1.0 } else { FAR_PAST_THE_EDGE }
+    }
+
+    /// The factor by which a size lies outside the nearest series; 1 within it.
+    fn overshoot(&self, size: Size) -> f64 {
+        let Ok(body) = self.table.body() else {
+            return f64::INFINITY;
+        };
+        let grid = body.series(self.neighbours.weights[0].0).grid;
+        let outside = |value: f64, least: u32, most: u32| {
+            (f64::from(least) / value)
+                .max(value / f64::from(most))
+                .max(1.0)
+        };
+        let length = if self.table.label.kind.has_length() {
+            size.length
+        } else {
+            1.0
+        };
+        let last = grid.rows.len() - 1;
+        let (_, places) = &grid.rows[grid
+            .rows
+            .partition_point(|row| f64::from(row.0) < length)
+            .min(last)];
+        outside(length, grid.rows[0].0, grid.rows[last].0)
+            * outside(
+                size.count,
+                grid.counts[places.start],
+                grid.counts[places.end - 1],
+            )
     }
 }
 
@@ -64,31 +102,33 @@ impl Question<'_> {
             });
         };
         let mut notes = Vec::new();
-        let mut best = choice.neighbours.evidence;
+
         let borrowed = self.borrowed(choice);
-        if borrowed.is_some() {
-            best = Evidence::Modelled;
-        }
-        match choice.passed_over.first() {
+        let is_borrowed = borrowed.is_some();
+        match choice.passed_over {
             Some(rule) => notes.push(format!(
-                "{} {} serves in its place.",
+                "{} Its times come from {}.",
                 rule.reason,
                 self.source(choice)
             )),
             None => notes.extend(borrowed),
         }
-        let mut adds_combine = false;
-        for rule in self.rules.for_table(choice.table) {
-            match rule.action {
-                Action::Replace | Action::Flag => {}
-                Action::OnRequest => best = Evidence::Modelled,
-                Action::AddCombine => adds_combine = true,
-                _ => continue,
-            }
-            notes.push(rule.reason.clone());
-        }
+        let rules = self.rules.for_table(choice.table);
+        let calls_for = |action| rules.iter().any(|rule| rule.action == action);
+        notes.extend(
+            rules
+                .iter()
+                .filter(|rule| rule.action.is_fault())
+                .map(|rule| rule.reason.clone()),
+        );
+        let is_modelled = is_borrowed || calls_for(Action::OnRequest);
+        let best = if is_modelled {
+            Evidence::Modelled
+        } else {
+            choice.neighbours.evidence
+        };
         let mut latencies = self.blend(choice, &sizes, &least, best)?;
-        if adds_combine {
+        if calls_for(Action::AddCombine) {
             for (latency, size) in latencies.iter_mut().zip(&sizes) {
                 *latency += untabled(roofline.combine(size.count));
             }
@@ -130,7 +170,9 @@ impl Question<'_> {
                         evidence = Evidence::Modelled;
                     }
                 }
-                if best == Evidence::Modelled && series.shape != stage.shape {
+                if best == Evidence::Modelled
+                    && (their_least != least || series.shape != stage.shape)
+                {
                     time = time.max(
                         least / *best_efficiency.get_or_insert_with(|| surface.best_efficiency()),
                     );
@@ -157,7 +199,12 @@ impl Question<'_> {
         let lacking = if asked.quant != measured.quant {
             format!(" in {}", asked.quant?)
         } else if asked.cache != measured.cache {
-            format!(" with its cache in {}", asked.cache?)
+            let held = if asked.operator == Operator::GdnDeltaRule {
+                "state"
+            } else {
+                "cache"
+            };
+            format!(" with the {held} in {}", asked.cache?)
         } else if asked.routing != measured.routing {
             format!(" with {} routing", asked.routing?)
         } else if self.is_engines(table) && !self.is_backends(table) {
@@ -171,7 +218,7 @@ impl Question<'_> {
             return None;
         };
         let (engine, operator) = (self.site.engine, asked.operator.in_words());
-        let source = self.source(choice).replacen("The", "the", 1);
+        let source = self.source(choice);
         Some(format!(
             "{engine} on {gpu} has no {operator} table{lacking}; it is modelled from {source}."
         ))
@@ -190,7 +237,7 @@ impl Question<'_> {
             fact(!self.is_gpus(table), "gpu"),
             fact(!self.is_engines(table), "engine"),
             fact(
-                self.is_engines(table) && !choice.passed_over.is_empty(),
+                self.is_engines(table) && choice.passed_over.is_some(),
                 "version",
             ),
             fact(
@@ -210,9 +257,9 @@ impl Question<'_> {
         .flatten()
         .collect();
         if words.is_empty() {
-            "The nearest shapes".to_owned()
+            "the nearest shapes".to_owned()
         } else {
-            format!("The {} table", words.join(" "))
+            format!("the {} table", words.join(" "))
         }
     }
 }

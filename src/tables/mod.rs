@@ -12,10 +12,12 @@ mod roofline;
 mod rules;
 mod surface;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 
-pub use import::Import;
+pub use import::{Import, Importer};
 pub use kernel::{Collective, Experts, Kernel, Phase, Routing, Size};
 pub use operator::Operator;
 pub use pack::Pack;
@@ -82,7 +84,7 @@ impl Tables {
                 warnings: Vec::new(),
             });
         }
-        Self::under(Import::read(user_paths, false)?.into_usable(user_paths)?)
+        Self::under(Importer::default().read(user_paths)?)
     }
 
     fn under(users: Import) -> Result<Self> {
@@ -214,31 +216,42 @@ impl Tables {
         let backend = stage
             .backend
             .or(picked.and_then(|choice| choice.table.label.backend.as_deref()));
-        let users_question = Question {
+        let question = Question {
             stage: Stage { backend, ..stage },
             of_users: true,
             ..question
         };
-        let users = users_question.choose(self.users.serving(operator))?;
-        if let Some(users) = users.filter(|users| {
-            built_in
-                .as_ref()
-                .is_none_or(|built_in| users.gap <= built_in.gap)
-        }) {
-            let built_in =
-                std::mem::replace(&mut timings, users_question.read(Some(&users), sizes)?);
-            timings.fill_from(built_in);
-        } else if !self
-            .users
-            .tables
-            .iter()
-            .any(|table| users_question.is_own(table))
-        {
-            timings.notes.push(format!(
-                "None of the given tables is for {} on {}.",
-                site.engine, site.gpu.name
+        match (question.choose(self.users.serving(operator))?, built_in) {
+            (Some(users), None) => question.read(Some(&users), sizes),
+            (Some(users), Some(built_in)) if users.gap <= built_in.gap => {
+                let mut laid_over = question.read(Some(&users), sizes)?;
+                laid_over.fill_from(timings, |place| users.yields_to(&built_in, sizes[place]));
+                Ok(laid_over)
+            }
+            _ => {
+                timings.notes.extend(self.why_not_users(question));
+                Ok(timings)
+            }
+        }
+    }
+
+    /// A note for when the user could expect their tables to serve.
+    fn why_not_users(&self, question: Question) -> Option<String> {
+        let (site, kind) = (question.site, question.stage.kind);
+        let is_meant =
+            |table: &Table| question.is_own(table) && table.label.kind.phase == kind.phase;
+        if self.users.serving(kind.operator).iter().any(is_meant) {
+            let operator = kind.operator.in_words();
+            return Some(format!(
+                "The given {operator} tables lack a shape, type or kernel; the built-in ones supply it."
             ));
         }
-        Ok(timings)
+        let is_for_site = self.users.tables.iter().any(|table| question.is_own(table));
+        (!is_for_site).then(|| {
+            format!(
+                "None of the given tables is for {} on {}.",
+                site.engine, site.gpu.name
+            )
+        })
     }
 }

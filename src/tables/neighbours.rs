@@ -137,7 +137,7 @@ impl Neighbours {
         weight: f64,
     ) -> Vec<(usize, f64)> {
         const BETWEEN: f64 = 0.02;
-        const BEYOND: f64 = 0.1;
+        const BEYOND: f64 = 0.4;
         let above = entries.partition_point(|entry| entry.shape[axis] < value);
         let near = above.min(entries.len() - 1);
         let apart = |index: usize| {
@@ -149,7 +149,7 @@ impl Neighbours {
             return vec![(near, weight)];
         }
         if above == 0 || above == entries.len() {
-            self.distance += weight * BEYOND * (1.0 + apart(near));
+            self.distance += weight * (BETWEEN + BEYOND * apart(near));
             self.evidence = Evidence::Extrapolated;
             return vec![(near, weight)];
         }

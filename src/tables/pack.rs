@@ -350,7 +350,7 @@ fn read_grid(input: &mut Reader) -> Option<Grid> {
     Some(grid)
 }
 
-pub(super) fn read_body(bytes: &[u8], operator: Operator) -> Option<Body> {
+fn read_body(bytes: &[u8], operator: Operator) -> Option<Body> {
     let (mut input, mut body) = (Reader(bytes), Body::default());
     for _ in 0..input.number()? {
         body.grids.push(read_grid(&mut input)?);

@@ -43,7 +43,7 @@ impl Surface<'_> {
     }
 
     /// All but the fixed cost follows the roofline.
-    pub fn extrapolate(&self, (edge, time): Point, size: Size) -> Seconds {
+    fn extrapolate(&self, (edge, time): Point, size: Size) -> Seconds {
         let (from, to) = (self.roofline.at(edge), self.roofline.at(size));
         if to < from {
             return time * ((self.fixed_cost + to) / (self.fixed_cost + from));
@@ -51,6 +51,22 @@ impl Surface<'_> {
         // An edge that is mostly fixed cost says little about the rate, so err on the slow side.
         let growing = (time - self.fixed_cost).max(time * 0.5);
         time + growing * (to / from - 1.0)
+    }
+
+    /// Past `edge`, which `earlier` leads up to. A kernel can turn compute-bound well
+    /// before its roofline does, so it grows at least as fast as its last doubling did.
+    pub fn continue_counts(
+        &self,
+        mut earlier: impl DoubleEndedIterator<Item = Point>,
+        edge: Point,
+        size: Size,
+    ) -> Seconds {
+        let by_roofline = self.extrapolate(edge, size);
+        let Some(before) = earlier.rfind(|point| 2.0 * point.0.count <= edge.0.count) else {
+            return by_roofline;
+        };
+        let in_proportion = edge.1 * (size.count / edge.0.count);
+        by_roofline.max(interpolate(None, before, edge, size).min(in_proportion))
     }
 
     /// The nearest that any point comes to its roofline.
@@ -83,8 +99,9 @@ impl Surface<'_> {
         } else if above == places.start {
             (self.extrapolate(near, size), Evidence::Extrapolated)
         } else if above == places.end {
+            let from_fewer = self.continue_counts(places.clone().map(point), near, size);
             (
-                self.past_ragged_edge(row, near, size),
+                self.past_ragged_edge(row, from_fewer, size),
                 Evidence::Extrapolated,
             )
         } else {
@@ -98,9 +115,8 @@ impl Surface<'_> {
 
     /// Few long sequences may not fill the GPU and many short ones are mostly overhead, so each
     /// edge overstates a large batch of long sequences. The lesser is the closer.
-    fn past_ragged_edge(&self, row: usize, edge: Point, size: Size) -> Seconds {
+    fn past_ragged_edge(&self, row: usize, from_fewer: Seconds, size: Size) -> Seconds {
         let grid = self.series.grid;
-        let from_fewer = self.extrapolate(edge, size);
         let reaches = |row: &usize| f64::from(grid.counts[grid.rows[*row].1.end - 1]) >= size.count;
         match (0..row).rfind(reaches) {
             Some(shorter) => {

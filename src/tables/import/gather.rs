@@ -12,7 +12,7 @@ use super::row::{Field, Row};
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::tables::operator::{Cache, Shape};
-use crate::tables::rules::{Action, Rules};
+use crate::tables::rules::{Action, Rule, Rules};
 use crate::tables::table::Label;
 use crate::{files, limits};
 
@@ -146,7 +146,7 @@ impl<'a> Gatherer<'a> {
         let mut targets = Vec::new();
         for layout in layouts {
             let mut label = self.label(row, &layout, sheet)?;
-            let applies = |rule: &&crate::tables::rules::Rule| {
+            let applies = |rule: &&Rule| {
                 rule.action.is_for_rows() && rule.applies(&|name| self.fact(row, &label, name))
             };
             let rules: Vec<_> = self.rules.all.iter().filter(applies).collect();

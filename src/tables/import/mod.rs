@@ -6,15 +6,14 @@ mod layout;
 mod parquet;
 mod row;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
 use self::clean::{Cleaned, clean};
 use self::gather::{Gathered, Gatherer};
-pub use self::row::Field;
-use self::row::SheetRow;
+use self::row::{Field, SheetRow};
 use super::pack::{self, Pack};
 use super::rules::{Action, Rules};
 use super::table::Tally;
@@ -41,26 +40,17 @@ pub struct Import {
 
 #[derive(Default)]
 pub struct Importer {
+    /// Leaves out superseded versions, and devices that are not built in.
+    lean: bool,
+    /// The pack being rebuilt, which a folder may still hold.
+    out: Option<PathBuf>,
     gathered: Gathered,
     packs: Vec<Pack>,
 }
 
 impl Import {
-    /// Each path is a table, a pack or a folder of them. `lean` leaves out superseded versions.
-    pub fn read(paths: &[PathBuf], lean: bool) -> Result<Self> {
-        let mut importer = Importer::default();
-        for path in paths {
-            if path.is_dir() {
-                importer.add_folder(path)?;
-            } else {
-                importer.add(path, &files::read_bytes(path, limits::FILE_BYTES)?, true)?;
-            }
-        }
-        importer.finish(lean)
-    }
-
     /// Refuses an import that gave no table, and warns of rows that were left out or repaired.
-    pub fn into_usable(mut self, paths: &[PathBuf]) -> Result<Self> {
+    fn into_usable(mut self, paths: &[PathBuf]) -> Result<Self> {
         const MOST_REASONS: usize = 3;
         let paths: Vec<_> = paths
             .iter()
@@ -106,6 +96,45 @@ impl Import {
 }
 
 impl Importer {
+    pub fn for_pack(out: &Path, lean: bool) -> Self {
+        Self {
+            lean,
+            out: out.canonicalize().ok(),
+            ..Self::default()
+        }
+    }
+
+    /// Each path is a table, a pack or a folder of them.
+    pub fn read(mut self, paths: &[PathBuf]) -> Result<Import> {
+        for path in paths {
+            if path.is_dir() {
+                self.add_folder(path)?;
+            } else {
+                self.add_named(path)?;
+            }
+        }
+        self.finish()?.into_usable(paths)
+    }
+
+    fn add_named(&mut self, path: &Path) -> Result<()> {
+        if self.add_file(path, true)? {
+            Ok(())
+        } else {
+            Err(overwritten(path))
+        }
+    }
+
+    fn add_file(&mut self, path: &Path, must_be_table: bool) -> Result<bool> {
+        let bytes = files::read_bytes(path, limits::FILE_BYTES)?;
+        if self.out.is_none() || self.out != path.canonicalize().ok() {
+            self.add(path, &bytes, must_be_table)
+        } else if bytes.is_empty() || bytes.starts_with(pack::MAGIC) {
+            Ok(false)
+        } else {
+            Err(overwritten(path))
+        }
+    }
+
     fn add_folder(&mut self, folder: &Path) -> Result<()> {
         let is_shown = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
@@ -125,11 +154,7 @@ impl Importer {
                     .is_some_and(|own| own.eq_ignore_ascii_case(extension))
             };
             if path.is_file() {
-                found |= self.add(
-                    path,
-                    &files::read_bytes(path, limits::FILE_BYTES)?,
-                    TABLE_EXTENSIONS.iter().any(ends_so),
-                )?;
+                found |= self.add_file(path, TABLE_EXTENSIONS.iter().any(ends_so))?;
             }
         }
         if found {
@@ -140,7 +165,7 @@ impl Importer {
     }
 
     /// Returns whether the file was a table. Parquet is read again from `path`.
-    pub fn add(&mut self, path: &Path, bytes: &[u8], must_be_table: bool) -> Result<bool> {
+    pub(super) fn add(&mut self, path: &Path, bytes: &[u8], must_be_table: bool) -> Result<bool> {
         if bytes.starts_with(pack::MAGIC) {
             self.packs
                 .push(Pack::from_bytes(bytes).map_err(|error| error.at(path.display()))?);
@@ -175,9 +200,9 @@ impl Importer {
         }
     }
 
-    pub fn finish(mut self, lean: bool) -> Result<Import> {
+    pub(super) fn finish(mut self) -> Result<Import> {
         let rules = Rules::get()?;
-        if lean {
+        if self.lean {
             self.keep_lean(rules)?;
         }
         let mut gathered = self.gathered;
@@ -233,7 +258,7 @@ impl Importer {
             .into_iter()
             .collect();
         tables.sort_by_cached_key(|(label, _)| rules.version_rank(label));
-        let mut preferred = std::collections::BTreeMap::new();
+        let mut preferred = BTreeMap::new();
         for (label, source) in tables {
             let group = (
                 label.gpu.clone(),
@@ -261,6 +286,13 @@ impl Importer {
         }
         Ok(())
     }
+}
+
+fn overwritten(path: &Path) -> Error {
+    Error::in_file(
+        path,
+        "is among the files to import; write the pack to another file",
+    )
 }
 
 fn read_sheet(path: &Path, bytes: &[u8]) -> Result<Sheet> {

@@ -1,5 +1,7 @@
 //! The `tables` command: coverage, `import` and `check`.
 
+mod check;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -7,15 +9,18 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files;
 use crate::hardware::Gpu;
 use crate::report::{Format, Row, render_rows, text};
-use crate::tables::check::{Check, GPU_PAIRS, Scores};
-use crate::tables::{Import, Label, Operator, Pack, Table, Tables, Tally};
+use crate::tables::{Import, Importer, Label, Operator, Pack, Table, Tables, Tally};
 
+/// List the kernel tables, or import and check your own
 #[derive(clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    after_help = "Examples:\n  inferplan tables\n  inferplan tables --gpu b200 --engine sglang"
+)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
@@ -77,7 +82,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
             mut selection,
         }) => {
             selection.tables.extend(paths);
-            check(&selection, context)
+            check::run(&selection, context)
         }
     }
 }
@@ -157,38 +162,74 @@ fn table_row(table: &Table, source: &str) -> Row {
     ])
 }
 
-/// One line for each group of tables: the facts that they share, then every value of some others.
-fn summary(tables: &[&Table], shared: &[&str], listed: &[&str]) -> String {
-    let mut groups: BTreeMap<Vec<&str>, Vec<&Table>> = BTreeMap::new();
-    for table in tables {
-        let key = shared
-            .iter()
-            .filter_map(|name| table.label.fact(name))
-            .collect();
-        groups.entry(key).or_default().push(table);
+/// An operator in each line and a GPU in each column, with the initials of the engines measured.
+fn overview(tables: &[&Table]) -> String {
+    let initial = |engine: &str| engine.chars().take(1).collect::<String>().to_uppercase();
+    let mut cells: BTreeMap<Operator, BTreeMap<&str, BTreeSet<String>>> = BTreeMap::new();
+    for Label {
+        kind, gpu, engine, ..
+    } in tables.iter().map(|table| &table.label)
+    {
+        cells
+            .entry(kind.operator)
+            .or_default()
+            .entry(gpu)
+            .or_default()
+            .insert(initial(engine));
     }
-    let line = |(key, tables): (Vec<&str>, Vec<&Table>)| {
-        let list = |name: &&str| {
-            let values: BTreeSet<_> = tables
-                .iter()
-                .filter_map(|table| match *name {
-                    "operators" => Some(table.label.kind.operator.in_words()),
-                    _ => table.label.fact(name).filter(|value| !value.is_empty()),
-                })
-                .collect();
-            Vec::from_iter(values).join(", ")
+    let gpus = distinct(tables, "gpu");
+    let line = |(operator, engines): (&Operator, &BTreeMap<&str, BTreeSet<String>>)| {
+        let cell = |gpu| {
+            engines.get(gpu).map_or(text::BLANK.into(), |initials| {
+                initials.iter().cloned().collect()
+            })
         };
+        [operator.to_string()]
+            .into_iter()
+            .chain(gpus.iter().map(cell))
+            .collect()
+    };
+    let key: Vec<_> = distinct(tables, "engine")
+        .into_iter()
+        .map(|engine| format!("{}: {engine}", initial(engine)))
+        .collect();
+    let points = count(tables.iter().map(|table| table.tally.points).sum());
+    let footer = format!(
+        "{}. {points} timings in all. Add --gpu or --operator for versions, types and kernels.",
+        key.join(", ")
+    );
+    let lines: Vec<_> = cells.iter().map(line).collect();
+    text::table(&[&["operator"], &gpus[..]].concat(), &lines) + "\n" + &text::prose(&footer)
+}
+
+fn distinct<'a>(tables: &[&'a Table], fact: &str) -> Vec<&'a str> {
+    let values = tables.iter().filter_map(|table| table.label.fact(fact));
+    Vec::from_iter(BTreeSet::from_iter(
+        values.filter(|value| !value.is_empty()),
+    ))
+}
+
+fn detail(tables: &[&Table]) -> String {
+    const SHARED: [&str; 4] = ["gpu", "engine", "operator", "version"];
+    const LISTED: [&str; 2] = ["type", "backend"];
+    let mut groups: BTreeMap<_, Vec<&Table>> = BTreeMap::new();
+    for table in tables {
+        groups
+            .entry(SHARED.map(|fact| table.label.fact(fact)))
+            .or_default()
+            .push(table);
+    }
+    let facts = [&SHARED[..], &LISTED].concat();
+    let line = |tables: &Vec<&Table>| {
         let points = count(tables.iter().map(|table| table.tally.points).sum());
-        key.into_iter()
-            .map(str::to_owned)
-            .chain(listed.iter().map(list))
+        facts
+            .iter()
+            .map(|fact| distinct(tables, fact).join(", "))
             .chain([points])
             .collect()
     };
-    text::table(
-        &[shared, listed, &["points"]].concat(),
-        &groups.into_iter().map(line).collect::<Vec<_>>(),
-    )
+    let lines: Vec<_> = groups.values().map(line).collect();
+    text::table(&[&facts[..], &["points"]].concat(), &lines)
 }
 
 fn coverage(selection: &Selection, context: &Context) -> Result<String> {
@@ -211,31 +252,15 @@ fn coverage(selection: &Selection, context: &Context) -> Result<String> {
     if built_in.is_empty() {
         page += "No built-in table matches.\n";
     } else if selection.gpu.is_empty() && selection.operator.is_empty() {
-        page += &summary(&built_in, &["gpu", "engine"], &["operators"]);
-        page += "\nAdd --gpu or --operator for versions, types and kernels.\n";
+        page += &overview(&built_in);
     } else {
         page += &detail(&built_in);
     }
     Ok(page)
 }
 
-fn detail(tables: &[&Table]) -> String {
-    summary(
-        tables,
-        &["gpu", "engine", "operator", "version"],
-        &["type", "backend"],
-    )
-}
-
 fn import(paths: &[PathBuf], out: &Path, lean: bool, context: &Context) -> Result<String> {
-    let target = out.canonicalize().ok();
-    if target.is_some() && paths.iter().any(|path| path.canonicalize().ok() == target) {
-        return Err(Error::in_file(
-            out,
-            "is one of the tables to import; write the pack to another file",
-        ));
-    }
-    let Import { pack, warnings } = Import::read(paths, lean)?.into_usable(paths)?;
+    let Import { pack, warnings } = Importer::for_pack(out, lean).read(paths)?;
     warnings.iter().for_each(|warning| context.warn(warning));
     let bytes = pack.to_bytes()?;
     files::write_atomically(out, &bytes)?;
@@ -287,131 +312,4 @@ fn cleaning(tables: &[&Table]) -> String {
         &headers,
         &tallies(tables).into_iter().map(line).collect::<Vec<_>>(),
     )
-}
-
-fn check(selection: &Selection, context: &Context) -> Result<String> {
-    let all = selection.open(context)?;
-    let pack = if selection.tables.is_empty() {
-        all.built_in()
-    } else {
-        all.users()
-    };
-    let tables = selection.of(pack)?;
-    if tables.is_empty() {
-        return Err(Error::input(
-            "no table matches --gpu, --engine and --operator",
-        ));
-    }
-    let scores = all.score(&tables)?;
-    let rules: BTreeSet<_> = tables
-        .iter()
-        .flat_map(|table| all.rules_for(table))
-        .filter(|rule| rule.action.is_fault())
-        .map(|rule| (rule.action, &rule.reason))
-        .collect();
-    if context.format != Format::Table {
-        let rules: Vec<_> = rules
-            .iter()
-            .map(|(action, reason)| json!({"action": action, "reason": reason}))
-            .collect();
-        let extra = row([("left_out", json!(pack.left_out)), ("rules", json!(rules))]);
-        return render_rows(&check_rows(&tables, &scores), extra, context.format);
-    }
-    let mut page = format!("Cleaned\n\n{}", cleaning(&tables));
-    if !pack.left_out.is_empty() {
-        page += &format!("\nLeft out of the whole import\n\n{}", left_out(pack));
-    }
-    if !rules.is_empty() {
-        let lines: Vec<_> = rules
-            .iter()
-            .map(|(action, reason)| vec![action.to_string(), reason.to_string()])
-            .collect();
-        page += &format!(
-            "\nKnown faults\n\n{}",
-            text::table(&["action", "reason"], &lines)
-        );
-    }
-    Ok(page + &errors(&scores))
-}
-
-fn left_out(pack: &Pack) -> String {
-    const MOST_REASONS: usize = 12;
-    let mut reasons: Vec<_> = pack
-        .left_out
-        .iter()
-        .map(|(reason, &rows)| (rows, reason.clone()))
-        .collect();
-    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.0));
-    if reasons.len() > MOST_REASONS {
-        let rest = reasons.drain(MOST_REASONS..).map(|reason| reason.0).sum();
-        reasons.push((rest, "Other reasons, which --format json lists.".to_owned()));
-    }
-    let lines: Vec<_> = reasons
-        .into_iter()
-        .map(|(rows, reason)| vec![count(rows), reason])
-        .collect();
-    text::table(&["rows", "reason"], &lines)
-}
-
-fn predicted_from(gpu: Option<&str>) -> Option<&'static str> {
-    GPU_PAIRS
-        .iter()
-        .find(|pair| Some(pair.0) == gpu)
-        .map(|pair| pair.1)
-}
-
-fn check_rows(tables: &[&Table], scores: &Scores) -> Vec<Row> {
-    let cleaned = tallies(tables).into_iter().map(|(operator, tally)| {
-        row([
-            ("check", json!("cleaning")),
-            ("operator", json!(operator)),
-            ("points", json!(tally.points)),
-            ("repeats_merged", json!(tally.repeats)),
-            ("spikes_repaired", json!(tally.spikes)),
-            ("raised_to_roofline", json!(tally.too_fast)),
-        ])
-    });
-    let scored = scores.iter().map(|(&(check, gpu, operator), errors)| {
-        row([
-            ("check", json!(check)),
-            ("operator", json!(operator)),
-            ("points", json!(errors.points())),
-            ("gpu", json!(gpu)),
-            ("like", json!(predicted_from(gpu))),
-            ("median_error", json!(errors.within(0.5))),
-            ("p90_error", json!(errors.within(0.9))),
-            ("bias", json!(errors.bias())),
-        ])
-    });
-    cleaned.chain(scored).collect()
-}
-
-fn errors(scores: &Scores) -> String {
-    let scores = Vec::from_iter(scores);
-    let mut page = String::new();
-    for section in scores.chunk_by(|(a, _), (b, _)| (a.0, a.1) == (b.0, b.1)) {
-        let &(check, gpu, _) = section[0].0;
-        let title = match (check, gpu.zip(predicted_from(gpu))) {
-            (_, Some((gpu, like))) => format!("Error of {gpu}'s tables predicted from {like}'s"),
-            (Check::Interpolation, _) => "Interpolation error, leaving one point out".to_owned(),
-            (Check::Extrapolation, _) => "Extrapolation error, to 4 times the count".to_owned(),
-            _ => "Error with the shape hidden from every table".to_owned(),
-        };
-        let mut lines = Vec::new();
-        for ((_, _, operator), errors) in section {
-            let percent = |share: f64| format!("{:.1}%", 100.0 * share);
-            let figures = [errors.within(0.5), errors.within(0.9), errors.bias()].map(percent);
-            lines.push(
-                [operator.to_string(), text::grouped(errors.points() as f64)]
-                    .into_iter()
-                    .chain(figures)
-                    .collect(),
-            );
-        }
-        page += &format!(
-            "\n{title}\n\n{}",
-            text::table(&["operator", "points", "median", "p90", "bias"], &lines)
-        );
-    }
-    page
 }

@@ -1,0 +1,139 @@
+//! `tables check`: what was cleaned, and how well lookups do.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{Selection, cleaning, count, row, tallies};
+use crate::cli::Context;
+use crate::error::{Error, Result};
+use crate::report::{Format, Row, render_rows, text};
+use crate::tables::check::{Check, GPU_PAIRS, Scores};
+use crate::tables::{Pack, Table};
+
+pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
+    let all = selection.open(context)?;
+    let pack = if selection.tables.is_empty() {
+        all.built_in()
+    } else {
+        all.users()
+    };
+    let tables = selection.of(pack)?;
+    if tables.is_empty() {
+        return Err(Error::input(
+            "no table matches --gpu, --engine and --operator",
+        ));
+    }
+    let scores = all.score(&tables)?;
+    let rules: BTreeSet<_> = tables
+        .iter()
+        .flat_map(|table| all.rules_for(table))
+        .filter(|rule| rule.action.is_fault())
+        .map(|rule| (rule.action, &rule.reason))
+        .collect();
+    if context.format != Format::Table {
+        let rules: Vec<_> = rules
+            .iter()
+            .map(|(action, reason)| json!({"action": action, "reason": reason}))
+            .collect();
+        let extra = row([("left_out", json!(pack.left_out)), ("rules", json!(rules))]);
+        return render_rows(&check_rows(&tables, &scores), extra, context.format);
+    }
+    let mut page = format!("Cleaned\n\n{}", cleaning(&tables));
+    if !pack.left_out.is_empty() {
+        page += &format!("\nLeft out of the whole import\n\n{}", left_out(pack));
+    }
+    if !rules.is_empty() {
+        let lines: Vec<_> = rules
+            .iter()
+            .map(|(action, reason)| vec![action.to_string(), reason.to_string()])
+            .collect();
+        page += &format!(
+            "\nKnown faults\n\n{}",
+            text::table(&["action", "reason"], &lines)
+        );
+    }
+    Ok(page + &errors(&scores))
+}
+
+fn left_out(pack: &Pack) -> String {
+    const MOST_REASONS: usize = 12;
+    let mut reasons: Vec<_> = pack
+        .left_out
+        .iter()
+        .map(|(reason, &rows)| (rows, reason.clone()))
+        .collect();
+    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.0));
+    if reasons.len() > MOST_REASONS {
+        let rest = reasons.drain(MOST_REASONS..).map(|reason| reason.0).sum();
+        reasons.push((rest, "Other reasons, which --format json lists.".to_owned()));
+    }
+    let lines: Vec<_> = reasons
+        .into_iter()
+        .map(|(rows, reason)| vec![count(rows), reason])
+        .collect();
+    text::table(&["rows", "reason"], &lines)
+}
+
+fn predicted_from(gpu: Option<&str>) -> Option<&'static str> {
+    GPU_PAIRS
+        .iter()
+        .find(|pair| Some(pair.0) == gpu)
+        .map(|pair| pair.1)
+}
+
+fn check_rows(tables: &[&Table], scores: &Scores) -> Vec<Row> {
+    let cleaned = tallies(tables).into_iter().map(|(operator, tally)| {
+        row([
+            ("check", json!("cleaning")),
+            ("operator", json!(operator)),
+            ("points", json!(tally.points)),
+            ("repeats_merged", json!(tally.repeats)),
+            ("spikes_repaired", json!(tally.spikes)),
+            ("raised_to_roofline", json!(tally.too_fast)),
+        ])
+    });
+    let scored = scores.iter().map(|(&(check, gpu, operator), errors)| {
+        row([
+            ("check", json!(check)),
+            ("operator", json!(operator)),
+            ("points", json!(errors.points())),
+            ("gpu", json!(gpu)),
+            ("like", json!(predicted_from(gpu))),
+            ("median_error", json!(errors.within(0.5))),
+            ("p90_error", json!(errors.within(0.9))),
+            ("bias", json!(errors.bias())),
+        ])
+    });
+    cleaned.chain(scored).collect()
+}
+
+fn errors(scores: &Scores) -> String {
+    let scores = Vec::from_iter(scores);
+    let mut page = String::new();
+    for section in scores.chunk_by(|(a, _), (b, _)| (a.0, a.1) == (b.0, b.1)) {
+        let &(check, gpu, _) = section[0].0;
+        let title = match (check, gpu.zip(predicted_from(gpu))) {
+            (_, Some((gpu, like))) => format!("Error of {gpu}'s tables predicted from {like}'s"),
+            (Check::Interpolation, _) => "Interpolation error, leaving one point out".to_owned(),
+            (Check::Extrapolation, _) => "Extrapolation error, to 4 times the count".to_owned(),
+            _ => "Error with the shape hidden from every table".to_owned(),
+        };
+        let mut lines = Vec::new();
+        for ((_, _, operator), errors) in section {
+            let percent = |share: f64| format!("{:.1}%", 100.0 * share);
+            let figures = [errors.within(0.5), errors.within(0.9), errors.bias()].map(percent);
+            lines.push(
+                [operator.to_string(), text::grouped(errors.points() as f64)]
+                    .into_iter()
+                    .chain(figures)
+                    .collect(),
+            );
+        }
+        page += &format!(
+            "\n{title}\n\n{}",
+            text::table(&["operator", "points", "median", "p90", "bias"], &lines)
+        );
+    }
+    page
+}

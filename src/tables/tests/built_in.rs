@@ -1,0 +1,441 @@
+//! The committed pack, under the rules.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+use crate::evidence::Evidence::{Extrapolated, Interpolated, Measured, Modelled};
+use crate::precision::StateType;
+use crate::tables::roofline::Roofline;
+use crate::tables::rules::Action;
+use crate::tables::surface::Surface;
+
+const ENGINES: &[&str] = &["sglang", "trtllm", "vllm"];
+const QWEN3_235B: [u32; 6] = [4096, 1536, 128, 8, 4, 1];
+const DEEPSEEK: [u32; 6] = [7168, 2048, 256, 8, 8, 1];
+
+fn at(site: Site, kernel: &Kernel, count: u32, length: u32) -> Found {
+    find(&BUILT_IN_TABLES, site, kernel, count, length)
+}
+
+fn version(gpu: &str, version: &'static str) -> Site<'static> {
+    Site {
+        engine_version: Some(version),
+        ..site(gpu, "sglang")
+    }
+}
+
+fn gdn(phase: Phase) -> Kernel {
+    Kernel::Gdn {
+        phase,
+        key_heads: 16,
+        value_heads: 64,
+        key_size: 128,
+        value_size: 128,
+        state: StateType::Fp32,
+    }
+}
+
+#[test]
+fn the_pack_is_small_and_opens_without_decoding_a_table() {
+    assert!(BUILT_IN.len() < 7_000_000);
+    let tables = Tables::open(&[]).unwrap();
+    let decoded = || {
+        tables
+            .built_in
+            .tables
+            .iter()
+            .filter(|table| table.body.get().is_some())
+            .count()
+    };
+    assert_eq!(decoded(), 0);
+    find(
+        &tables,
+        site("h200", "vllm"),
+        &gemm(4096, 4096, Quant::Bf16),
+        8,
+        1,
+    );
+    assert_eq!(decoded(), 1);
+}
+
+#[test]
+fn every_gpu_and_engine_has_the_main_operators() {
+    let attention = Kernel::Attention {
+        phase: Phase::Decode,
+        query_heads: 32,
+        kv_heads: 8,
+        head_size: 128,
+        window: None,
+        kv: KvType::Bf16,
+        backend: None,
+    };
+    let kernels = [
+        gemm(4096, 4096, Quant::Bf16),
+        experts(DEEPSEEK, Quant::Bf16, None),
+        attention,
+        Kernel::Collective {
+            kind: Collective::EngineAllReduce,
+            gpus: 2,
+        },
+        Kernel::Collective {
+            kind: Collective::AllGather,
+            gpus: 2,
+        },
+    ];
+    for gpu in Gpu::measured().unwrap() {
+        for engine in ENGINES {
+            for kernel in &kernels {
+                assert!(
+                    BUILT_IN_TABLES
+                        .covers(site(&gpu.name, engine), kernel)
+                        .unwrap(),
+                    "{} {engine} {kernel:?}",
+                    gpu.name
+                );
+            }
+        }
+    }
+    assert!(
+        !BUILT_IN_TABLES
+            .covers(site("h200", "vllm"), &mla(Phase::Decode, KvType::Bf16))
+            .unwrap()
+    );
+}
+
+#[test]
+fn the_pack_holds_the_founding_tables_as_the_reader_gives_them() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/tables/founding");
+    let founding = Importer::default().read(&[folder]).unwrap().pack.tables;
+    assert_eq!(founding.len(), 14);
+    for table in founding {
+        let packed = BUILT_IN_TABLES
+            .built_in
+            .tables
+            .iter()
+            .find(|packed| packed.label == table.label);
+        assert!(
+            packed.is_some_and(|packed| packed.body() == table.body()),
+            "{:?}",
+            table.label
+        );
+    }
+}
+
+#[test]
+fn each_rule_for_tables_meets_one_and_each_drop_has_dropped_rows() {
+    let pack = &BUILT_IN_TABLES.built_in;
+    for rule in &BUILT_IN_TABLES.rules.all {
+        let meets = |table| {
+            BUILT_IN_TABLES
+                .rules_for(table)
+                .iter()
+                .any(|met| std::ptr::eq(*met, rule))
+        };
+        match rule.action {
+            Action::Drop => assert!(pack.left_out.contains_key(&rule.reason), "{}", rule.reason),
+            action if action.is_for_rows() => {}
+            _ => assert!(pack.tables.iter().any(meets), "{}", rule.reason),
+        }
+    }
+}
+
+#[test]
+fn evidence_follows_the_place_in_the_table() {
+    let evidence = |outputs, tokens| {
+        at(
+            site("h200", "sglang"),
+            &gemm(outputs, 4096, Quant::Bf16),
+            tokens,
+            1,
+        )
+        .evidence
+    };
+    assert_eq!(evidence(4096, 128), Measured);
+    assert_eq!(evidence(4096, 140), Interpolated);
+    assert_eq!(evidence(4500, 128), Interpolated);
+    assert_eq!(evidence(4096, 100_000), Extrapolated);
+    assert_eq!(evidence(150_000, 128), Extrapolated);
+    let unknown = at(
+        site("h200", "sglang"),
+        &experts([5000, 1400, 96, 6, 2, 1], Quant::Bf16, None),
+        64,
+        1,
+    );
+    assert_eq!(unknown.evidence, Modelled);
+    unknown.says("sglang on h200 has no expert table at this shape");
+}
+
+#[test]
+fn a_founding_table_serves_its_version_and_no_other() {
+    let decode = mla(Phase::Decode, KvType::Bf16);
+    let ms = |site| at(site, &decode, 1, 2).ms;
+    // The file has this shape from a 64-head and from a 128-head model.
+    at(version("h100", "0.5.9"), &decode, 1, 2).is((0.012970 + 0.012917) / 2.0, Measured);
+    assert_eq!(
+        ms(version("h100", "v0.5.9-cu130")),
+        ms(version("h100", "0.5.9"))
+    );
+    assert_ne!(ms(version("h100", "0.5.9")), ms(site("h100", "sglang")));
+    for unknown in ["0.5.3rc1", "nightly-dev-20260101", ""] {
+        assert_eq!(ms(version("h100", unknown)), ms(site("h100", "sglang")));
+    }
+}
+
+#[test]
+fn the_founding_gdn_table_is_completed_and_flagged() {
+    let old = at(version("h100", "0.5.9"), &gdn(Phase::Prefill), 1, 4096);
+    old.is(
+        at(site("h100", "sglang"), &gdn(Phase::Prefill), 1, 4096).ms,
+        Measured,
+    );
+    old.says("has no prefill scan");
+}
+
+#[test]
+fn the_founding_expert_table_adds_only_what_is_sound() {
+    let backends = |site, shape, quant| {
+        BUILT_IN_TABLES
+            .measured_backends(site, &experts(shape, quant, None))
+            .unwrap()
+    };
+    let (current, old) = (site("b200", "sglang"), version("b200", "0.5.6.post2"));
+    assert_eq!(
+        backends(current, QWEN3_235B, Quant::Bf16),
+        ["flashinfer_trtllm", "triton"]
+    );
+    at(
+        current,
+        &experts(QWEN3_235B, Quant::Bf16, Some("triton")),
+        64,
+        1,
+    )
+    .says("withdrawn");
+
+    assert_eq!(
+        backends(current, DEEPSEEK, Quant::Fp8Block),
+        ["flashinfer_trtllm"]
+    );
+    let block_fp8 = experts(DEEPSEEK, Quant::Fp8Block, Some("triton"));
+    assert!(!at(current, &block_fp8, 64, 1).notes.contains("0.5.6"));
+    let asked_for = at(old, &block_fp8, 64, 1);
+    assert_eq!(asked_for.evidence, Modelled);
+    asked_for.says("per-tensor");
+}
+
+#[test]
+fn a_table_that_times_the_wrong_thing_is_replaced() {
+    let cases = [
+        (
+            gemm(4096, 4096, Quant::Fp8Block),
+            "vllm",
+            "sglang",
+            "without CUDA graphs",
+        ),
+        (
+            gemm(4096, 4096, Quant::Fp8Tensor),
+            "trtllm",
+            "sglang",
+            "13 us floor",
+        ),
+        (
+            mla(Phase::Prefill, KvType::Bf16),
+            "sglang",
+            "trtllm",
+            "absorbed form",
+        ),
+    ];
+    for (kernel, faulty, sound, reason) in cases {
+        let found = at(site("h200", faulty), &kernel, 8, 4096);
+        found.is(at(site("h200", sound), &kernel, 8, 4096).ms, Modelled);
+        found.says(reason);
+    }
+}
+
+#[test]
+fn a_table_that_times_too_little_is_completed() {
+    let convolved = at(site("h200", "trtllm"), &gdn(Phase::Prefill), 1, 4096);
+    convolved.says("key channels alone");
+    assert!(convolved.ms > 0.8 * at(site("h200", "sglang"), &gdn(Phase::Prefill), 1, 4096).ms);
+
+    let kernel = experts(DEEPSEEK, Quant::Nvfp4, Some("TRTLLM"));
+    let size = Size {
+        count: 4096.0,
+        length: 1.0,
+    };
+    let latency = BUILT_IN_TABLES
+        .lookup(site("b200", "trtllm"), &kernel, &[size])
+        .unwrap()
+        .latencies[0];
+    // Reads 8 outputs of 7168 BF16 for each token and writes one, at half of 7.7 TB/s, after a launch.
+    assert!(
+        (latency[Modelled].ms() - 0.1403).abs() < 1e-3 && latency.share(Measured) > 0.5,
+        "{latency:?}"
+    );
+}
+
+#[test]
+fn slow_fp8_mla_on_hopper_stands_and_is_flagged() {
+    let [bf16, fp8] = [KvType::Bf16, KvType::Fp8]
+        .map(|kv| at(site("h200", "sglang"), &mla(Phase::Decode, kv), 64, 16384));
+    assert!(fp8.ms > 2.0 * bf16.ms && bf16.notes.is_empty());
+    fp8.says("slower with an FP8 cache");
+}
+
+#[test]
+fn a_changed_or_unmeasured_gpu_is_scaled_by_the_roofline() {
+    let h100 = Gpu::named("h100").unwrap();
+    let on = |gpu: &Gpu, tokens| {
+        at(
+            Site {
+                gpu,
+                ..site("h100", "sglang")
+            },
+            &gemm(16384, 16384, Quant::Bf16),
+            tokens,
+            1,
+        )
+    };
+    let (reading, computing) = (on(h100, 1).ms, on(h100, 8192).ms);
+
+    on(&h100.with_field("gpu_memory_gib", 200.0).unwrap(), 1).is(reading, Measured);
+    let wide = h100.with_field("gpu_bandwidth_gb_s", 6700.0).unwrap();
+    assert!((0.5..0.53).contains(&(on(&wide, 1).ms / reading)));
+    assert_eq!(on(&wide, 1).evidence, Modelled);
+    on(&wide, 8192).is(computing, Measured);
+
+    let twin = on(&h100.unmeasured_like("h100"), 1);
+    twin.is(reading, Modelled);
+    twin.says("scaled by the roofline from h100's");
+}
+
+#[test]
+fn a_borrowed_shape_is_no_more_efficient_than_its_neighbours() {
+    let site = site("h200", "vllm");
+    for shape in [
+        [9000, 4000, 200, 8, 1, 1],
+        [3000, 500, 64, 4, 2, 1],
+        [16384, 16384, 512, 16, 1, 2],
+    ] {
+        let kernel = experts(shape, Quant::Fp8Block, None);
+        let stage = kernel.stages()[0];
+        let candidates = BUILT_IN_TABLES.built_in.serving(stage.kind.operator);
+        let choice = BUILT_IN_TABLES
+            .question(site, stage, false)
+            .choose(candidates)
+            .unwrap()
+            .unwrap();
+        let efficiency = |&(index, _): &(usize, f64)| {
+            let series = choice.table.body().unwrap().series(index);
+            let roofline = Roofline::new(choice.table.label.kind, series.shape, choice.measured_on);
+            Surface {
+                series,
+                roofline,
+                fixed_cost: choice.table.fixed_cost.time(),
+            }
+            .best_efficiency()
+        };
+        let best = choice
+            .neighbours
+            .weights
+            .iter()
+            .map(efficiency)
+            .fold(0.0, f64::max);
+        for tokens in [1, 100, 10_000, 1_000_000] {
+            let least = Roofline::new(stage.kind, shape, site.gpu).at(Size {
+                count: tokens.into(),
+                length: 1.0,
+            });
+            assert!(least.ms() / at(site, &kernel, tokens, 1).ms <= best * (1.0 + 1e-9));
+        }
+    }
+}
+
+fn any_kernel() -> impl Strategy<Value = Kernel> {
+    let figures = (1..20_000u32, 1..20_000u32, 1..130u32, 1..17u32);
+    let types = (
+        select(Quant::ALL),
+        select(KvType::ALL),
+        select(Phase::ALL),
+        select(StateType::ALL),
+    );
+    (0..10, figures, types).prop_map(
+        |(which, (wide, deep, heads, few), (quant, kv, phase, state))| match which {
+            0 => gemm(wide, deep, quant),
+            1 => experts(
+                [wide, deep, heads * few, few, 1, few],
+                quant,
+                Some("triton"),
+            ),
+            2 => Kernel::Attention {
+                phase,
+                query_heads: heads * few,
+                kv_heads: few,
+                head_size: 1 + deep % 512,
+                window: (wide % 2 == 0).then_some(wide),
+                kv,
+                backend: None,
+            },
+            3 => Kernel::Mla {
+                phase,
+                heads,
+                kv,
+                backend: None,
+            },
+            4 => Kernel::MlaModule {
+                phase,
+                heads,
+                kv,
+                quant,
+            },
+            5 => Kernel::SparseMlaModule {
+                phase,
+                hidden: wide,
+                heads,
+                kv,
+                quant,
+            },
+            6 => Kernel::Gdn {
+                phase,
+                key_heads: few,
+                value_heads: heads,
+                key_size: 128,
+                value_size: 128,
+                state,
+            },
+            7 => Kernel::MlaAbsorb { heads, quant },
+            8 => Kernel::Collective {
+                kind: Collective::EngineAllReduce,
+                gpus: 1 + few,
+            },
+            _ => Kernel::AllToAll {
+                phase,
+                gpus: 1 + heads,
+                hidden: wide,
+                experts: 256,
+                top_k: few,
+            },
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(300) })]
+
+    #[test]
+    fn every_lookup_answers_no_faster_than_the_roofline_and_names_what_it_borrows(
+        gpu in select(Gpu::measured().unwrap()),
+        engine in select(ENGINES),
+        kernel in any_kernel(),
+        (count, length) in (0..20u32, 0..20u32).prop_map(|(count, length)| (1 << count, 1 << length)),
+    ) {
+        let found = at(site(&gpu.name, engine), &kernel, count, length);
+        let least = |stage: &Stage| {
+            let length = if stage.kind.has_length() { length } else { 1u32 };
+            Roofline::new(stage.kind, stage.shape, &gpu).at(Size { count: count.into(), length: length.into() }).ms()
+        };
+        prop_assert!(found.ms.is_finite() && found.ms >= 0.999_999 * kernel.stages().iter().map(least).sum::<f64>());
+        prop_assert!(found.evidence != Modelled || !found.notes.is_empty());
+    }
+}
