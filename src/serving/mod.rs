@@ -5,6 +5,8 @@ mod simulation;
 mod steady;
 mod step;
 mod system;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod traffic;
 

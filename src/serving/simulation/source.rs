@@ -8,6 +8,7 @@ use std::f64::consts::TAU;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::greatest_common_divisor;
 use super::request::{Origin, Request};
 use crate::serving::{Trace, Traffic};
 
@@ -20,7 +21,8 @@ pub struct Source<'a> {
     shortest: (u32, u32),
     /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
     order: Vec<u32>,
-    drawn: u64,
+laps: Vec<u32>,
+drawn: u64,
     last_arrival: Option<f64>,
 }
 
@@ -30,11 +32,28 @@ fn stream(seed: u64, number: u64) -> ChaCha8Rng {
     random
 }
 
+/// The lap that replays each slice's share. Dealing goes on in turn from one lap to the next, and
+/// skips a few turns if it would otherwise never reach some shares.
+fn laps_of_slices(trace: &Trace, slices: u32) -> Vec<u32> {
+    let conversations = trace.rows.iter().map(|row| row.conversation + 1).max().unwrap_or(1);
+    let mut turns = conversations;
+    while greatest_common_divisor(turns, slices) > 1 {
+        turns += 1;
+    }
+    let (mut laps, mut share) = (vec![0; slices as usize], 0);
+    for lap in 0..slices {
+        laps[share as usize] = lap;
+        share = (share + slices - turns % slices) % slices;
+    }
+    laps
+}
+
 impl<'a> Source<'a> {
     pub fn new(traffic: &'a Traffic, slices: u32, seed: u64) -> Self {
         let rows = traffic.trace.as_ref().map_or(&[][..], |trace| &trace.rows);
         let mut order: Vec<u32> = (0..rows.len() as u32).collect();
-        order.sort_by_key(|&row| rows[row as usize].conversation % slices);
+        let laps = traffic.trace.as_deref().map_or_else(Vec::new, |trace| laps_of_slices(trace, slices));
+order.sort_by_key(|&row| laps[(rows[row as usize].conversation % slices) as usize]);
         Self {
             traffic,
             slices,
@@ -46,7 +65,8 @@ impl<'a> Source<'a> {
                 traffic.shortest(traffic.output_tokens),
             ),
             order,
-            drawn: 0,
+laps,
+drawn: 0,
             last_arrival: None,
         }
     }
@@ -107,11 +127,10 @@ impl<'a> Source<'a> {
     fn place(&self, trace: &Trace) -> (usize, u64) {
         let length = self.order.len() as u64;
         let row = self.order[(self.drawn % length) as usize] as usize;
-        let slice = trace.rows[row].conversation % self.slices;
+        let lap = self.laps[(trace.rows[row].conversation % self.slices) as usize];
         (
             row,
-            self.drawn / length * u64::from(self.slices) + u64::from(slice),
-        )
+            self.drawn / length * u64::from(self.slices) + u64::from(lap))
     }
 
     fn recorded(&mut self, trace: &Trace, index: usize, lap: u64) -> Request {
