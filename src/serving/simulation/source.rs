@@ -21,8 +21,8 @@ pub struct Source<'a> {
     shortest: (u32, u32),
     /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
     order: Vec<u32>,
-laps: Vec<u32>,
-drawn: u64,
+    laps: Vec<u32>,
+    drawn: u64,
     last_arrival: Option<f64>,
 }
 
@@ -35,7 +35,12 @@ fn stream(seed: u64, number: u64) -> ChaCha8Rng {
 /// The lap that replays each slice's share. Dealing goes on in turn from one lap to the next, and
 /// skips a few turns if it would otherwise never reach some shares.
 fn laps_of_slices(trace: &Trace, slices: u32) -> Vec<u32> {
-    let conversations = trace.rows.iter().map(|row| row.conversation + 1).max().unwrap_or(1);
+    let conversations = trace
+        .rows
+        .iter()
+        .map(|row| row.conversation + 1)
+        .max()
+        .unwrap_or(1);
     let mut turns = conversations;
     while greatest_common_divisor(turns, slices) > 1 {
         turns += 1;
@@ -52,8 +57,11 @@ impl<'a> Source<'a> {
     pub fn new(traffic: &'a Traffic, slices: u32, seed: u64) -> Self {
         let rows = traffic.trace.as_ref().map_or(&[][..], |trace| &trace.rows);
         let mut order: Vec<u32> = (0..rows.len() as u32).collect();
-        let laps = traffic.trace.as_deref().map_or_else(Vec::new, |trace| laps_of_slices(trace, slices));
-order.sort_by_key(|&row| laps[(rows[row as usize].conversation % slices) as usize]);
+        let laps = traffic
+            .trace
+            .as_deref()
+            .map_or_else(Vec::new, |trace| laps_of_slices(trace, slices));
+        order.sort_by_key(|&row| laps[(rows[row as usize].conversation % slices) as usize]);
         Self {
             traffic,
             slices,
@@ -65,8 +73,8 @@ order.sort_by_key(|&row| laps[(rows[row as usize].conversation % slices) as usiz
                 traffic.shortest(traffic.output_tokens),
             ),
             order,
-laps,
-drawn: 0,
+            laps,
+            drawn: 0,
             last_arrival: None,
         }
     }
@@ -130,7 +138,8 @@ drawn: 0,
         let lap = self.laps[(trace.rows[row].conversation % self.slices) as usize];
         (
             row,
-            self.drawn / length * u64::from(self.slices) + u64::from(lap))
+            self.drawn / length * u64::from(self.slices) + u64::from(lap),
+        )
     }
 
     fn recorded(&mut self, trace: &Trace, index: usize, lap: u64) -> Request {

@@ -14,8 +14,8 @@ pub struct Pair<'a> {
     sending: Seconds,
     /// Each prefill rank sends over its own.
     links: f64,
-/// The wait for a busy decode worker to read a request, over the time that it then decodes.
-unread: f64,
+    /// The wait for a busy decode worker to read a request, over the time that it then decodes.
+    unread: f64,
 }
 
 impl<'a> Pair<'a> {
@@ -29,8 +29,14 @@ impl<'a> Pair<'a> {
             decode, front_end, ..
         } = system;
         let decoder = Decoder::new(decode.cost, decode.policy, front_end, traffic);
-let unread_steps = f64::from(decode.policy.recv_interval) / 2.0 + front_end.lookahead_steps;
-Self { unread: if decoder.steps < 1.0 { 0.0 } else { unread_steps / decoder.steps }, prefiller: Prefiller::new(prefill.cost, prefill.policy, front_end, traffic),
+        let unread_steps = f64::from(decode.policy.recv_interval) / 2.0 + front_end.lookahead_steps;
+        Self {
+            unread: if decoder.steps < 1.0 {
+                0.0
+            } else {
+                unread_steps / decoder.steps
+            },
+            prefiller: Prefiller::new(prefill.cost, prefill.policy, front_end, traffic),
             decoder,
             prefill_workers: f64::from(prefill.workers),
             decode_workers: f64::from(decode.workers),
@@ -64,7 +70,7 @@ Self { unread: if decoder.steps < 1.0 { 0.0 } else { unread_steps / decoder.step
         let decoding = decoding.min(self.decoder.most_running);
         let rate = self.decoder.means(decoding).requests_per_s * self.decode_workers;
         let unread = decoding * self.unread * (decoding - 1.0).clamp(0.0, 1.0);
-(decoding + unread) * self.decode_workers + rate.0 * self.ttft(rate, 1.0).0
+        (decoding + unread) * self.decode_workers + rate.0 * self.ttft(rate, 1.0).0
     }
 
     /// Users who are not decoding wait for their first token, for prefill or for a place to decode.
@@ -124,7 +130,8 @@ Self { unread: if decoder.steps < 1.0 { 0.0 } else { unread_steps / decoder.step
         let decode = self
             .decoder
             .means(bisect(0.0, self.decoder.most_running, too_few).1);
-        let ttft = self.ttft(rate, variability / self.prefill_workers) + decode.e2e * (self.unread * (each.0 * decode.e2e.0).min(1.0));
+        let ttft = self.ttft(rate, variability / self.prefill_workers)
+            + decode.e2e * (self.unread * (each.0 * decode.e2e.0).min(1.0));
         Means {
             requests_per_s: rate,
             ttft,

@@ -6,10 +6,6 @@ use super::{Decoder, Means, bisect, queueing};
 use crate::serving::{FrontEnd, Ranks, Station, Traffic, TypicalStep, WhenFull};
 use crate::units::{PerSecond, Seconds};
 
-/// Requests that are in the front end when a prefill starts all reach the scheduler by its end, and
-/// share the next. That groups prompts as would this share of their time there.
-const CAUGHT_UP: f64 = 0.25;
-
 #[derive(Clone, Copy)]
 pub struct Worker<'a> {
     pub decoder: Decoder<'a>,
@@ -23,8 +19,8 @@ pub struct Worker<'a> {
     recv_interval: f64,
     /// The decode steps that pass while a request is in the front end, at a middling load.
     front_steps: f64,
-/// For each request, the prompts that are computed again while there is a queue.
-recomputed: f64,
+    /// For each request, the prompts that are computed again while there is a queue.
+    recomputed: f64,
 }
 
 /// The times of a mix's steps.
@@ -75,11 +71,18 @@ impl<'a> Worker<'a> {
             most_running = most_running.min((within_budget + 1.0).floor() * decoder.ranks);
         }
         // Admission leaves less than a prompt free, and an answer's worth fills before the next
-// request ends. Only a policy that keeps no reserve lets that happen often.
-let is_cache_bound = most_running == decoder.most_running && most_running < f64::from(policy.max_running) * decoder.ranks;
-let evicts = is_cache_bound && policy.when_full == WhenFull::Preempt && most_running > decoder.ranks;
-let recomputed = if evicts { (traffic.mean_output() / (traffic.mean_input() + policy.request_overhead_tokens)).min(1.0) } else { 0.0 };
-let intake = front_end.intake(traffic.mean_input());
+        // request ends. Only a policy that keeps no reserve lets that happen often.
+        let is_cache_bound = most_running == decoder.most_running
+            && most_running < f64::from(policy.max_running) * decoder.ranks;
+        let evicts =
+            is_cache_bound && policy.when_full == WhenFull::Preempt && most_running > decoder.ranks;
+        let recomputed = if evicts {
+            (traffic.mean_output() / (traffic.mean_input() + policy.request_overhead_tokens))
+                .min(1.0)
+        } else {
+            0.0
+        };
+        let intake = front_end.intake(traffic.mean_input());
         // Users begin to meet in the front end when about one in eight steps ends a request.
         let middling = decoder.step((decoder.steps / 8.0).min(most_running));
         Self {
@@ -90,7 +93,7 @@ let intake = front_end.intake(traffic.mean_input());
             delay: front_end.delay,
             intake,
             recomputed,
-lookahead: front_end.lookahead_steps,
+            lookahead: front_end.lookahead_steps,
             recv_interval: f64::from(policy.recv_interval.max(1)),
             front_steps: (front_end.delay + intake) / decoder.clock.time(&[middling]),
         }
@@ -112,34 +115,53 @@ lookahead: front_end.lookahead_steps,
     }
 
     /// The mix that `users` make when their prompts come `bunching` times as densely as on average.
-pub fn mix(&self, users: f64, bunching: f64) -> Mix {
-    let queued = users > self.most_running;
-    let others = users.min(self.most_running) - 1.0;
-    let per_step = others / self.cycle(queued) * bunching;
-    let away = self.front_steps + self.lookahead;
-    let arrivals = if queued {
-        // A queue fills each place as it frees, whatever the scheduler has read since.
-        Arrivals { per_step: per_step * (1.0 + self.recomputed), window: 1.0, away: 0.0 }
-    } else {
-        Arrivals { per_step, window: self.recv_interval + away * CAUGHT_UP, away }
-    };
-    self.mix_of(others * self.decoder.steps / self.cycle(queued), arrivals)
-}
+    pub fn mix(&self, users: f64, bunching: f64) -> Mix {
+        let queued = users > self.most_running;
+        let others = users.min(self.most_running) - 1.0;
+        let per_step = others / self.cycle(queued) * bunching;
+        let away = self.front_steps + self.lookahead;
+        let arrivals = if queued {
+            // A queue fills each place as it frees, whatever the scheduler has read since.
+            Arrivals {
+                per_step: per_step * (1.0 + self.recomputed),
+                window: 1.0,
+                away: 0.0,
+            }
+        } else {
+            Arrivals {
+                per_step,
+                window: self.recv_interval,
+                away,
+            }
+        };
+        self.mix_of(others * self.decoder.steps / self.cycle(queued), arrivals)
+    }
 
-fn mix_of(&self, others_decoding: f64, arrivals: Arrivals) -> Mix {
-    Mix::new(&self.decoder, &self.prompts, self.stall, 1.0 + others_decoding, arrivals)
-}
+    fn mix_of(&self, others_decoding: f64, arrivals: Arrivals) -> Mix {
+        Mix::new(
+            &self.decoder,
+            &self.prompts,
+            self.stall,
+            1.0 + others_decoding,
+            arrivals,
+        )
+    }
 
-/// The mix at `rate` with `others` in flight, when a lone prompt's step takes `prefill`.
-fn open_mix(&self, rate: PerSecond, others: f64, prefill: Seconds) -> Mix {
-    let per_step = others / self.cycle(false);
-    // Open arrivals go on during a prefill, and those that come then share the next one.
-    let meanwhile = rate.0 * prefill.0;
-    let window = self.recv_interval + meanwhile * meanwhile / (1.0 + meanwhile) / per_step;
-    self.mix_of(per_step * self.decoder.steps, Arrivals { per_step, window, away: 0.0 })
-}
-
-
+    /// The mix at `rate` with `others` in flight, when a lone prompt's step takes `prefill`.
+    fn open_mix(&self, rate: PerSecond, others: f64, prefill: Seconds) -> Mix {
+        let per_step = others / self.cycle(false);
+        // Open arrivals go on during a prefill, and those that come then share the next one.
+        let meanwhile = rate.0 * prefill.0;
+        let window = self.recv_interval + meanwhile * meanwhile / (1.0 + meanwhile) / per_step;
+        self.mix_of(
+            per_step * self.decoder.steps,
+            Arrivals {
+                per_step,
+                window,
+                away: 0.0,
+            },
+        )
+    }
 
     pub fn timed(&self, mix: &Mix) -> Timed {
         Timed::of(mix, |step| self.decoder.clock.time(step))
@@ -218,7 +240,10 @@ fn open_mix(&self, rate: PerSecond, others: f64, prefill: Seconds) -> Mix {
     /// Only below the capacity. `alone` is the TTFT if the worker had only its prompts to serve.
     pub fn at_rate(&self, rate: PerSecond, variability: f64, alone: Seconds) -> Means {
         let lone = self.timed(&self.mix(1.0, 1.0)).prefill;
-let too_few = |others: f64| others < rate.0 * self.timed(&self.open_mix(rate, others, lone)).pace.0 * self.cycle(false);
+        let too_few = |others: f64| {
+            others
+                < rate.0 * self.timed(&self.open_mix(rate, others, lone)).pace.0 * self.cycle(false)
+        };
         // The lightest load that carries the rate is the one that a cold worker settles at.
         let mut enough = 1.0_f64;
         while enough < self.most_running && too_few(enough) {
@@ -234,7 +259,8 @@ let too_few = |others: f64| others < rate.0 * self.timed(&self.open_mix(rate, ot
         let unqueued = self.delay
             + self.intake
             + timed.own
-            + timed.prefill * (prefill_share * (0.5 + self.lookahead) * variability.sqrt().min(1.0));
+            + timed.prefill
+                * (prefill_share * (0.5 + self.lookahead) * variability.sqrt().min(1.0));
         let capacity = self.capacity();
         let all_taken =
             (others / self.most_running).powf((2.0 * (self.most_running + 1.0)).sqrt() - 2.0);

@@ -45,7 +45,12 @@ prop_compose! {
 
 fn seeded(cases: u32) -> ProptestConfig {
     let cases = ProptestConfig::default().cases / 256 * cases;
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn is_sound(outcome: &Outcome) -> bool {
@@ -53,8 +58,12 @@ fn is_sound(outcome: &Outcome) -> bool {
     let steps = outcome.decode_steps.iter().chain(&outcome.prefill_steps);
     outcome.requests_per_s.0.is_finite()
         && outcome.requests_per_s.0 > 0.0
-        && latencies.iter().all(|&time| time >= 0.0 && time.is_finite() != outcome.overloaded)
-        && steps.map(|typical| typical.per_request).all(|count| count.is_finite() && count >= 0.0)
+        && latencies
+            .iter()
+            .all(|&time| time >= 0.0 && time.is_finite() != outcome.overloaded)
+        && steps
+            .map(|typical| typical.per_request)
+            .all(|count| count.is_finite() && count >= 0.0)
 }
 
 proptest! {
@@ -126,7 +135,11 @@ fn the_bound_closes_on_the_solver() {
     for order in [Order::PrefillFirst, Order::Mixed] {
         let setup = Setup::realistic(order, 4000, 1000).with(|setup| setup.cost.graph = 1e-9);
         let solver = Solver::new(&setup.system(), &setup.traffic);
-        let (means, point, range) = (solver.means(100), solver.bound(100..=100), solver.bound(100..=104));
+        let (means, point, range) = (
+            solver.means(100),
+            solver.bound(100..=100),
+            solver.bound(100..=104),
+        );
         assert_near(point.tpot.0, means.tpot.0, 1e-6);
         assert_near(point.ttft.0, means.ttft.0, 1e-6);
         assert_near(range.requests_per_s.0, means.requests_per_s.0, 0.05);
@@ -138,7 +151,10 @@ fn workers_with_equal_users_do_equally() {
     let one = Setup::realistic(Order::Mixed, 4000, 1000);
     let seven = one.clone().with(|setup| setup.workers = 7);
     for predict in [Setup::solve, |setup: &Setup, load| setup.screen(load, 0.1)] {
-        let (one, seven) = (predict(&one, Load::Concurrency(20)), predict(&seven, Load::Concurrency(140)));
+        let (one, seven) = (
+            predict(&one, Load::Concurrency(20)),
+            predict(&seven, Load::Concurrency(140)),
+        );
         assert_eq!((one.ttft, one.tpot), (seven.ttft, seven.tpot));
         assert_near(seven.requests_per_s / one.requests_per_s, 7.0, 1e-12);
     }
@@ -146,12 +162,30 @@ fn workers_with_equal_users_do_equally() {
 
 #[test]
 fn a_shared_prefix_takes_cache_once() {
-    let setup = Setup::new(PLAIN, Order::Mixed, Traffic::fixed(900, 100))
-        .with(|setup| (setup.policy.cache_tokens, setup.policy.request_overhead_tokens) = (10_000.0, 50.0));
+    let setup = Setup::new(PLAIN, Order::Mixed, Traffic::fixed(900, 100)).with(|setup| {
+        (
+            setup.policy.cache_tokens,
+            setup.policy.request_overhead_tokens,
+        ) = (10_000.0, 50.0)
+    });
     let fit = |setup: Setup| setup.policy.most_that_fit(&setup.traffic);
     assert_eq!(fit(setup.clone()), 9);
-    assert_eq!(fit(setup.clone().with(|setup| setup.policy.max_running = 4)), 4);
-    assert_eq!(fit(setup.clone().with(|setup| setup.policy.cache_tokens = 1049.0)), 0);
+    assert_eq!(
+        fit(setup.clone().with(|setup| setup.policy.max_running = 4)),
+        4
+    );
+    assert_eq!(
+        fit(setup
+            .clone()
+            .with(|setup| setup.policy.cache_tokens = 1049.0)),
+        0
+    );
     // 9,200 tokens are left, at 250 each.
-    assert_eq!(fit(setup.with(|setup| (setup.policy.prefix_cache, setup.traffic.shared_prefix_tokens) = (true, 800))), 36);
+    assert_eq!(
+        fit(setup.with(|setup| (
+            setup.policy.prefix_cache,
+            setup.traffic.shared_prefix_tokens
+        ) = (true, 800))),
+        36
+    );
 }

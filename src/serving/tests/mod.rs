@@ -53,8 +53,12 @@ impl Fake {
     fn padded(&self, step: &[Ranks], pad: impl Fn(f64) -> f64) -> Seconds {
         let (mut slowest, mut total, mut floor) = (0.0_f64, 0.0, 0.0);
         for Ranks { batch, count } in step {
-            let tokens = self.per_request * pad(batch.decoding) + self.per_prompt_token * batch.chunk_tokens;
-            slowest = slowest.max(tokens * (1.0 - self.pooled) + self.per_context_token * batch.decoding * batch.context);
+            let tokens =
+                self.per_request * pad(batch.decoding) + self.per_prompt_token * batch.chunk_tokens;
+            slowest = slowest.max(
+                tokens * (1.0 - self.pooled)
+                    + self.per_context_token * batch.decoding * batch.context,
+            );
             total += tokens * count;
             if batch.chunk_tokens > 0.0 {
                 floor = self.prefill_floor;
@@ -133,12 +137,25 @@ impl Setup {
             recv_interval: 1,
             stream_interval: 1,
         };
-        Self { cost, policy, workers: 1, prefill_workers: 0, front_end: FrontEnd::default(), traffic }
+        Self {
+            cost,
+            policy,
+            workers: 1,
+            prefill_workers: 0,
+            front_end: FrontEnd::default(),
+            traffic,
+        }
     }
 
     fn realistic(order: Order, input: u32, output: u32) -> Self {
-        let traffic = Traffic { length_floor: 0.8, ..Traffic::fixed(input, output) };
-        Self { front_end: FRONT_END, ..Self::new(REALISTIC, order, traffic) }
+        let traffic = Traffic {
+            length_floor: 0.8,
+            ..Traffic::fixed(input, output)
+        };
+        Self {
+            front_end: FRONT_END,
+            ..Self::new(REALISTIC, order, traffic)
+        }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
@@ -147,7 +164,11 @@ impl Setup {
     }
 
     fn system_on<'a>(&'a self, cost: &'a dyn StepCost) -> System<'a> {
-        let station = |workers| Station { cost, policy: &self.policy, workers };
+        let station = |workers| Station {
+            cost,
+            policy: &self.policy,
+            workers,
+        };
         System {
             decode: station(self.workers),
             prefill: (self.prefill_workers > 0).then(|| (station(self.prefill_workers), TRANSFER)),
@@ -168,7 +189,17 @@ impl Setup {
     }
 
     fn screen(&self, load: Load, share: f64) -> Outcome {
-        simulate_with(&self.system(), &self.traffic, load, 1, Effort { share, give_up: None }).unwrap()
+        simulate_with(
+            &self.system(),
+            &self.traffic,
+            load,
+            1,
+            Effort {
+                share,
+                give_up: None,
+            },
+        )
+        .unwrap()
     }
 }
 
@@ -186,7 +217,10 @@ fn replay(requests: &[(f64, u32, u32)]) -> (Traffic, Load) {
     for (time, input, output) in requests {
         writeln!(text, "{time},{input},{output}").unwrap();
     }
-    let traffic = Traffic { requests: Some(requests.len() as u32), ..trace_of(text) };
+    let traffic = Traffic {
+        requests: Some(requests.len() as u32),
+        ..trace_of(text)
+    };
     let load = Load::Rate(traffic.trace.as_ref().unwrap().rate());
     (traffic, load)
 }
@@ -194,10 +228,15 @@ fn replay(requests: &[(f64, u32, u32)]) -> (Traffic, Load) {
 /// Each request's latency in ms, in rising order.
 fn each_ms(spread: &Spread, count: usize) -> Vec<f64> {
     let percent = |place: usize| 100.0 * place as f64 / (count - 1).max(1) as f64;
-    (0..count).map(|place| spread.percentile(percent(place)).unwrap().ms()).collect()
+    (0..count)
+        .map(|place| spread.percentile(percent(place)).unwrap().ms())
+        .collect()
 }
 
 #[track_caller]
 fn assert_near(got: f64, want: f64, tolerance: f64) {
-    assert!((got - want).abs() <= want.abs() * tolerance, "{got} is not within {tolerance} of {want}");
+    assert!(
+        (got - want).abs() <= want.abs() * tolerance,
+        "{got} is not within {tolerance} of {want}"
+    );
 }

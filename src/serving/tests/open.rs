@@ -4,7 +4,8 @@ use super::*;
 
 /// Serves one request at a time, in 100 ms.
 fn single_server() -> Setup {
-    Setup::new(PLAIN, Order::PrefillFirst, Traffic::fixed(90, 1)).with(|setup| setup.policy.token_budget = 90)
+    Setup::new(PLAIN, Order::PrefillFirst, Traffic::fixed(90, 1))
+        .with(|setup| setup.policy.token_budget = 90)
 }
 
 #[test]
@@ -13,18 +14,36 @@ fn one_server_is_an_m_d_1_queue() {
         let wait = 100.0 * load / (2.0 * (1.0 - load));
         let simulated = single_server().screen(per_second(load * 10.0), 3.0);
         assert_near(simulated.ttft.mean.ms(), 100.0 + wait, tolerance);
-        assert_near(single_server().solve(per_second(load * 10.0)).ttft.mean.ms(), 100.0 + wait, 1e-3);
+        assert_near(
+            single_server()
+                .solve(per_second(load * 10.0))
+                .ttft
+                .mean
+                .ms(),
+            100.0 + wait,
+            1e-3,
+        );
         // Up to one service time, Erlang's formula is P(wait <= t) = (1 - load) e^(rate t).
         let within_half = 100.0 * (1.0 - load) * (load / 2.0_f64).exp();
-        assert_near(simulated.ttft.percentile(within_half).unwrap().ms(), 150.0, 0.04);
+        assert_near(
+            simulated.ttft.percentile(within_half).unwrap().ms(),
+            150.0,
+            0.04,
+        );
     }
 }
 
 #[test]
 fn bursts_lengthen_the_queue_and_dealing_in_turn_shortens_it() {
     let wait = |burstiness, workers: u32| {
-        let setup = single_server().with(|setup| (setup.traffic.burstiness, setup.workers) = (burstiness, workers));
-        setup.simulate(per_second(7.0 * f64::from(workers))).ttft.mean.ms() - 100.0
+        let setup = single_server()
+            .with(|setup| (setup.traffic.burstiness, setup.workers) = (burstiness, workers));
+        setup
+            .simulate(per_second(7.0 * f64::from(workers)))
+            .ttft
+            .mean
+            .ms()
+            - 100.0
     };
     // Kingman's formula gives 117 ms over the gamma shape, and is a little low for bursts.
     assert!((450.0..600.0).contains(&wait(0.25, 1)), "{}", wait(0.25, 1));
@@ -37,7 +56,10 @@ fn overload_is_reported_whatever_the_length() {
     for requests in [None, Some(50), Some(5000)] {
         let setup = single_server().with(|setup| setup.traffic.requests = requests);
         for rate in [10.0, 10.2, 1e6] {
-            for outcome in [setup.screen(per_second(rate), 0.1), setup.solve(per_second(rate))] {
+            for outcome in [
+                setup.screen(per_second(rate), 0.1),
+                setup.solve(per_second(rate)),
+            ] {
                 assert!(outcome.overloaded && outcome.ttft.mean.0.is_infinite());
                 assert_eq!(outcome.e2e.percentile(99.0), Some(Seconds(f64::INFINITY)));
                 assert_near(outcome.requests_per_s.0, 10.0, 1e-3);
@@ -52,19 +74,35 @@ fn an_overload_that_the_solver_misses_is_found() {
     // The solver counts on hits that this cache is too small to keep.
     let line = |index: u32| {
         let (time, hash) = (index * 100, index % 20 * 2);
-        format!(r#"{{"timestamp": {time}, "input_length": 1024, "output_length": 1, "hash_ids": [{hash}, {}]}}"#, hash + 1)
+        format!(
+            r#"{{"timestamp": {time}, "input_length": 1024, "output_length": 1, "hash_ids": [{hash}, {}]}}"#,
+            hash + 1
+        )
     };
     let traffic = trace_of((0..400).map(line).collect());
-    let setup = Setup::new(PLAIN, Order::Mixed, traffic).with(|setup| setup.policy.cache_tokens = 3000.0);
+    let setup =
+        Setup::new(PLAIN, Order::Mixed, traffic).with(|setup| setup.policy.cache_tokens = 3000.0);
     assert!(!setup.solve(per_second(2.0)).overloaded);
     assert!(setup.screen(per_second(2.0), 0.2).overloaded);
 }
 
 #[test]
 fn a_trace_scales_to_any_rate_and_any_number_of_workers() {
-    let (traffic, _) = replay(&(0..50).map(|index| (f64::from(index) * 1e3, 90, 1)).collect::<Vec<_>>());
+    let (traffic, _) = replay(
+        &(0..50)
+            .map(|index| (f64::from(index) * 1e3, 90, 1))
+            .collect::<Vec<_>>(),
+    );
     for workers in [1, 3, 64] {
-        let setup = single_server().with(|setup| (setup.traffic, setup.workers) = (Traffic { requests: None, ..traffic.clone() }, workers));
+        let setup = single_server().with(|setup| {
+            (setup.traffic, setup.workers) = (
+                Traffic {
+                    requests: None,
+                    ..traffic.clone()
+                },
+                workers,
+            )
+        });
         let at = |rate: f64| setup.screen(per_second(rate * f64::from(workers)), 0.1);
         // Even gaps leave no queue, however near the capacity.
         assert_near(at(8.0).ttft.mean.ms(), 100.0, 0.02);
@@ -75,7 +113,18 @@ fn a_trace_scales_to_any_rate_and_any_number_of_workers() {
 #[test]
 fn a_seed_decides_the_run() {
     let setup = Setup::realistic(Order::Mixed, 2000, 200);
-    let run = |seed| simulate_with(&setup.system(), &setup.traffic, per_second(5.0), seed, Effort { share: 0.05, give_up: None });
+    let run = |seed| {
+        simulate_with(
+            &setup.system(),
+            &setup.traffic,
+            per_second(5.0),
+            seed,
+            Effort {
+                share: 0.05,
+                give_up: None,
+            },
+        )
+    };
     assert_eq!(run(1), run(1));
     assert_ne!(run(1), run(2));
 }
@@ -95,8 +144,21 @@ fn a_run_is_given_up_only_if_it_would_miss() {
     let full = setup.screen(per_second(6.0), 0.1);
     let p99 = full.ttft.percentile(99.0).unwrap();
     let within = |limit| {
-        let give_up = Some(Tail { percent: 99.0, ttft: Some(limit), ..Tail::default() });
-        simulate_with(&setup.system(), &setup.traffic, per_second(6.0), 1, Effort { share: 0.1, give_up })
+        let give_up = Some(Tail {
+            percent: 99.0,
+            ttft: Some(limit),
+            ..Tail::default()
+        });
+        simulate_with(
+            &setup.system(),
+            &setup.traffic,
+            per_second(6.0),
+            1,
+            Effort {
+                share: 0.1,
+                give_up,
+            },
+        )
     };
     assert_eq!(within(p99), Some(full));
     assert_eq!(within(p99 * 0.8), None);
@@ -105,12 +167,26 @@ fn a_run_is_given_up_only_if_it_would_miss() {
 #[test]
 fn another_seed_moves_a_tail_limited_rate_little() {
     let setup = Setup::realistic(Order::Mixed, 4000, 1000);
-    let give_up = Some(Tail { percent: 99.0, ttft: Some(Seconds(2.0)), tpot: Some(Seconds(0.03)), e2e: None });
+    let give_up = Some(Tail {
+        percent: 99.0,
+        ttft: Some(Seconds(2.0)),
+        tpot: Some(Seconds(0.03)),
+        e2e: None,
+    });
     let highest_rate = |seed| {
         let (mut low, mut high) = (2.0, 3.0);
         for _ in 0..7 {
             let rate = f64::midpoint(low, high);
-            match simulate_with(&setup.system(), &setup.traffic, per_second(rate), seed, Effort { share: 1.0, give_up }) {
+            match simulate_with(
+                &setup.system(),
+                &setup.traffic,
+                per_second(rate),
+                seed,
+                Effort {
+                    share: 1.0,
+                    give_up,
+                },
+            ) {
                 Some(_) => low = rate,
                 None => high = rate,
             }
@@ -120,5 +196,7 @@ fn another_seed_moves_a_tail_limited_rate_little() {
     let rates = [1, 2, 3].map(highest_rate);
     println!("{rates:?}");
     assert!(rates[0] > 2.1 && rates[0] < 2.9);
-    rates.iter().for_each(|&rate| assert_near(rate, rates[0], 0.03));
+    rates
+        .iter()
+        .for_each(|&rate| assert_near(rate, rates[0], 0.03));
 }
