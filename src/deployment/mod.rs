@@ -5,6 +5,8 @@ mod memory;
 mod offer;
 mod rules;
 mod settings;
+#[cfg(test)]
+pub mod tests;
 mod weights;
 
 use std::sync::Arc;

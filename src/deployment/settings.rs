@@ -114,10 +114,13 @@ impl Worker<'_> {
     ///
     /// A decode worker holds its budget to what it decodes wherever buffers are sized by it.
     pub fn step_tokens(&self, running: u32) -> u32 {
+        /// Enough for a few cache pages, should a request have to be computed again.
+        const LEAST_DECODE_BUDGET: u32 = 256;
         let never_prefills = self.deployment.engine.scheduler.order == Order::PrefillFirst;
         match self.role {
             Role::Decode if never_prefills || self.all_to_all() => {
-                running.saturating_mul(self.tokens_per_decode())
+                let decoded = running.saturating_mul(self.tokens_per_decode());
+                decoded.max(LEAST_DECODE_BUDGET)
             }
             _ => self.max_batch_tokens(),
         }

@@ -19,6 +19,11 @@ struct Manifest<'a> {
 }
 
 pub fn write(estimate: &Estimate, plans: &[Plan]) -> Result<String> {
+    let documents = serde_saphyr::to_string_multiple(&resources(estimate, plans)?);
+    Ok(heading(estimate) + &documents.map_err(unwritable)?)
+}
+
+pub fn resources(estimate: &Estimate, plans: &[Plan]) -> Result<Vec<Value>> {
     let manifest = Manifest {
         estimate,
         name: resource_name(&estimate.deployment.model.name),
@@ -32,8 +37,7 @@ pub fn write(estimate: &Estimate, plans: &[Plan]) -> Result<String> {
         resources.push(manifest.deployment("router", 1, manifest.router_pod(&plans[0])));
         resources.push(service(&manifest.name, manifest.labels("router")));
     }
-    let documents = serde_saphyr::to_string_multiple(&resources).map_err(unwritable)?;
-    Ok(heading(estimate) + &documents)
+    Ok(resources)
 }
 
 /// A DNS label from the end of a model's name, short enough for the suffixes that pods get.
@@ -176,7 +180,7 @@ impl Manifest<'_> {
         }
         if let Some(options) = plan.options_file()? {
             script += &format!(
-                "cd /tmp\nprintf %s {} > {}.yaml\n",
+                "cd \"${{TMPDIR:-/tmp}}\"\nprintf %s {} > {}.yaml\n",
                 quote(&options),
                 plan.name()
             );

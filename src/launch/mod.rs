@@ -5,7 +5,7 @@ mod facts;
 mod manifest;
 mod script;
 mod template;
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests;
 
 use self::facts::{Place, Plan};
