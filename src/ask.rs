@@ -46,12 +46,12 @@ pub fn estimate(scenario: &Scenario, library: &Library, listener: &dyn Listener)
         .chain([deployment.worker()])
     {
         let legal = worker.check_legal();
-        legal.map_err(|broken| Error::input(format!("{}: {}", broken.rule, broken.detail)))?;
+        legal.map_err(|broken| Error::input(broken.detail))?;
     }
     check_budget(deployment.gpus(), scenario.gpus, listener)?;
     if let Err(broken) = deployment.check(&question.traffic) {
         let why = Infeasible {
-            limit: sentence(&broken.detail),
+            limit: format!("This deployment cannot run: {}.", broken.detail),
             remedy: Some("`inferplan recommend` searches for a deployment that fits.".into()),
         };
         let nothing = Recommendation {
@@ -108,12 +108,4 @@ fn check_budget(used: u32, budget: Option<u32>, listener: &dyn Listener) -> Resu
         _ => {}
     }
     Ok(())
-}
-
-fn sentence(clause: &str) -> String {
-    let clause = clause.trim_end_matches('.');
-    match clause.strip_prefix("the ") {
-        Some(rest) => format!("The {rest}."),
-        None => format!("{clause}."),
-    }
 }

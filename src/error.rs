@@ -42,8 +42,7 @@ impl Error {
         name: &str,
         known: impl IntoIterator<Item = S>,
     ) -> Self {
-        const LONGEST_SHOWN: usize = 200;
-        let name: String = name.chars().take(LONGEST_SHOWN).collect();
+        let name = crate::files::excerpt(name);
         let lower = name.to_lowercase();
         let likeness = |other: &S| strsim::jaro_winkler(&lower, &other.as_ref().to_lowercase());
         let nearest = known

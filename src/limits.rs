@@ -21,6 +21,8 @@ pub const REQUESTS: u32 = 10_000_000;
 pub const SWEEP_CELLS: usize = 100_000;
 /// In one comma list.
 pub const LIST_VALUES: usize = 1_024;
+/// Combinations of the values listed for tp, dp, pp and ep.
+pub const LISTED_LAYOUTS: usize = 10_000;
 /// For a name or path in a scenario.
 pub const NAME_BYTES: usize = 4_096;
 pub const TOP: u32 = 10_000;

@@ -8,7 +8,9 @@ use crate::hardware::Gpu;
 use crate::report::{Row, render_rows};
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 
+/// List the built-in GPUs, or check a data sheet
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  inferplan gpus\n  inferplan gpus h100 b200 --format json")]
 pub struct Arguments {
     /// Names or data-sheet files; every built-in GPU if none is given
     #[arg(value_name = "GPU")]

@@ -1,17 +1,11 @@
 //! Keys checked against each other and against the command, so that none is silently ignored.
 
-use std::path::Path;
-use std::sync::Arc;
-
-use super::{Key, Library, RankBy, Scenario, Task, keys};
+use super::{Library, Scenario, Task, keys};
 use crate::deployment::Serving;
 use crate::error::{Error, Result};
-use crate::hardware::Gpu;
 use crate::limits;
-use crate::model::Block;
 use crate::report::text::grouped;
 use crate::serving::Method;
-use crate::units::UsdPerHour;
 
 pub(crate) const REPLACED_BY_TRACE: &[&str] = &[
     "input_tokens",
@@ -28,7 +22,7 @@ pub(super) fn missing(key: &str) -> Error {
     ))
 }
 
-fn refuse_if(fault: bool, cause: &str) -> Result<()> {
+pub(super) fn refuse_if(fault: bool, cause: &str) -> Result<()> {
     if fault {
         Err(Error::input(cause))
     } else {
@@ -68,24 +62,9 @@ impl Scenario {
             .map(|(key, _)| key)
     }
 
-    pub(super) fn price_of(&self, gpu: &Gpu) -> Option<UsdPerHour> {
-        let price = self.price.iter().find(|(name, _)| is_called(gpu, name));
-        price.map(|(_, usd)| *usd)
-    }
-
     /// Whether the key has a value, or takes its values from an axis.
-    fn gives(&self, key: &str) -> bool {
+    pub(super) fn gives(&self, key: &str) -> bool {
         self.is_set(key) || self.axis(key).is_some()
-    }
-
-    /// Each value that the key takes in any cell.
-    fn values_in_cells(&self, key: &str) -> Vec<String> {
-        match self.axis(key) {
-            Some(axis) => axis.values.clone(),
-            None => Key::find(key)
-                .map(|key| key.spelled(self))
-                .unwrap_or_default(),
-        }
     }
 
     /// The checks that hold for every question, and so for each cell of a sweep.
@@ -127,6 +106,20 @@ impl Scenario {
     }
 
     fn check_size(&self) -> Result<()> {
+        let combinations = |[tp, dp, pp, ep, _]: [&[u32]; 5]| -> usize {
+            [tp, dp, pp, ep]
+                .map(|values| values.len().max(1))
+                .into_iter()
+                .fold(1, usize::saturating_mul)
+        };
+        if combinations(self.pool_values()).max(combinations(self.prefill_values()))
+            > limits::LISTED_LAYOUTS
+        {
+            return Err(Error::input(format!(
+                "the lists for tp, dp, pp and ep make more layouts than the limit of {}; leave a key out to search it",
+                grouped(limits::LISTED_LAYOUTS as f64)
+            )));
+        }
         let largest = |[tp, dp, pp, _, workers]: [&[u32]; 5]| -> f64 {
             let most = |values: &[u32]| f64::from(values.iter().copied().max().unwrap_or(1));
             [tp, dp, pp, workers].map(most).iter().product()
@@ -230,109 +223,4 @@ impl Scenario {
             "`concurrency` and `request_rate` both give the load; keep one",
         )
     }
-
-    /// Loads everything that any cell names, so that a misspelling is bad input and not a blank cell.
-    fn check_names(&self, library: &Library) -> Result<Vec<String>> {
-        let mut has_state = false;
-        for name in self.values_in_cells("model") {
-            let model = library.model(&name)?;
-            has_state |= model
-                .blocks()
-                .any(|(block, _)| matches!(block, Block::Gdn(_)));
-        }
-        self.gpus_in_cells(library)?;
-        for name in self.values_in_cells("engine") {
-            library.engine(&name)?;
-        }
-        for path in self.values_in_cells("trace") {
-            library.trace(Path::new(&path))?;
-        }
-        let mut warnings = library.predictor(self)?.tables().warnings().to_vec();
-        for axis in ["tables", "calibration"]
-            .map(|key| self.axis(key))
-            .into_iter()
-            .flatten()
-        {
-            let mut cell = self.clone();
-            for value in &axis.values {
-                cell.set_varied(axis, value)?;
-                warnings.extend_from_slice(library.predictor(&cell)?.tables().warnings());
-            }
-        }
-        if self.gives("state_dtype") && !has_state {
-            warnings.push(
-                "`state_dtype` changes nothing here: the model has no recurrent state".into(),
-            );
-        }
-        warnings.dedup();
-        Ok(warnings)
-    }
-
-    fn gpus_in_cells(&self, library: &Library) -> Result<Vec<Arc<Gpu>>> {
-        let names = self.values_in_cells("gpu");
-        names.iter().map(|name| library.gpu(name, &[])).collect()
-    }
-
-    fn check_prices(&self, task: Task, library: &Library) -> Result<Vec<String>> {
-        let by_cost = self
-            .values_in_cells("rank_by")
-            .iter()
-            .any(|word| word == RankBy::Cost.name());
-        refuse_if(
-            by_cost && !self.gives("price"),
-            "ranking by cost needs `price`, such as h100=2.50",
-        )?;
-        if let Some(axis) = self.axis("price") {
-            let base = Self {
-                vary: self
-                    .vary
-                    .iter()
-                    .filter(|other| matches!(other.key, "gpu" | "rank_by"))
-                    .cloned()
-                    .collect(),
-                ..self.clone()
-            };
-            for value in &axis.values {
-                let mut cell = base.clone();
-                cell.set_varied(axis, value)?;
-                cell.check_prices(task, library)?;
-            }
-            return Ok(Vec::new());
-        }
-        if self.price.is_empty() {
-            return Ok(Vec::new());
-        }
-        let gpus = self.gpus_in_cells(library)?;
-        let mut priced: Vec<&str> = Vec::new();
-        for (name, _) in &self.price {
-            let gpu = match gpus.iter().find(|gpu| is_called(gpu, name)) {
-                Some(gpu) => gpu,
-                None => Gpu::named(name).map_err(|error| error.at("`price`"))?,
-            };
-            if priced.contains(&gpu.source.as_str()) {
-                return Err(Error::input(format!(
-                    "`price`: {} has two prices",
-                    gpu.name
-                )));
-            }
-            priced.push(&gpu.source);
-        }
-        let mut unpriced = gpus.iter().filter(|gpu| self.price_of(gpu).is_none());
-        let lacks = |gpu: &Arc<Gpu>| format!("`price` has none for {}", gpu.name);
-        if !by_cost && task != Task::Plan {
-            return Ok(unpriced
-                .map(|gpu| lacks(gpu) + ", so its costs are blank")
-                .collect());
-        }
-        match unpriced.next() {
-            Some(gpu) => Err(Error::input(
-                lacks(gpu) + ", so it cannot be ranked by cost",
-            )),
-            None => Ok(Vec::new()),
-        }
-    }
-}
-
-fn is_called(gpu: &Gpu, name: &str) -> bool {
-    gpu.answers_to(name) || Path::new(&gpu.source).ends_with(name)
 }

@@ -4,6 +4,7 @@ mod check;
 mod file;
 mod key;
 mod library;
+mod names;
 mod question;
 mod row;
 mod schema;

@@ -74,13 +74,14 @@ fn csv_row(path: &Path, place: usize) -> Result<(Option<Row>, usize)> {
         }
         let mut row = Row::new();
         for (name, column) in sheet.columns() {
-            // The sheet knows whether its commas are decimal marks; what is no number keeps its unit.
-            let is_numeric = pinning_key(name).is_some_and(|key| key.kind.bounds().is_some());
-            let number = is_numeric.then(|| record.number(column).ok()).flatten();
-            row.insert(
-                name.into(),
-                number.map_or_else(|| record.text(column).into(), Value::from),
-            );
+            let text = record.text(column);
+            let has_unit = text.ends_with(['s', 'S', '%']) || text.starts_with(['p', 'P']);
+            // Only the sheet knows whether its commas are decimal marks.
+            let value = match pinning_key(name).and_then(|key| key.kind.bounds()) {
+                Some(_) if !has_unit => record.number(column)?.into(),
+                _ => text.into(),
+            };
+            row.insert(name.into(), value);
         }
         found = Some(row);
         Ok(())

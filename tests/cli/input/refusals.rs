@@ -36,6 +36,10 @@ fn unknown_names_get_the_nearest_one() {
         (recommend("--gpu h10"), "the nearest is `h100`"),
         (recommend("--engine sglag"), "the nearest is `sglang`"),
         (recommend("--price h1000=2"), "the nearest is `h100`"),
+        (
+            recommend("--attention-kernel flash_atn"),
+            "the nearest is `FLASH_ATTN`",
+        ),
         (recommend("--format jsn"), "the nearest is `json`"),
         (sweep("--vary tfft=1,2"), "the nearest is `ttft`"),
         (sweep("--vary gpu=h100,b20"), "the nearest is `b200`"),
@@ -48,6 +52,10 @@ fn numbers_must_be_positive_finite_and_within_the_limits() {
         (recommend("--ttft -5ms"), "--ttft: `-5ms` is negative"),
         (recommend("--request-rate nan"), "not a finite number"),
         (recommend("--e2e inf"), "not a finite number"),
+        (
+            recommend("--tp 1..30 --dp 1..30 --ep 1..30"),
+            "more layouts than the limit",
+        ),
         (estimate("--gpus 4000000000"), "above the limit"),
         (
             estimate("--requests 99999999999999999999999"),
@@ -149,6 +157,10 @@ fn a_bad_file_is_named() {
         (
             file("typo.toml", b"gpus = 8\nisl = -1"),
             "typo.toml: line 2: `input_tokens`",
+        ),
+        (
+            file("grouped.csv", b"model,concurrency\na,\"1,328\"\n"),
+            "line 2, column `concurrency`: `1,328` is ambiguous",
         ),
         (file("new.toml", b"format = 2"), "upgrade inferplan"),
         (file("binary.toml", b"\x7fELF\0\0"), "is not text"),

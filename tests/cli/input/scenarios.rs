@@ -19,7 +19,12 @@ fn every_shipped_scenario_answers_the_command_in_its_header() {
             .find_map(|line| line.strip_prefix("#   inferplan "))
             .unwrap();
         assert!(command.ends_with(path.to_str().unwrap()));
-        for row in rows(command) {
+        let top = if command.starts_with("estimate") {
+            ""
+        } else {
+            "--top 1"
+        };
+        for row in rows(&format!("{command} {top}")) {
             assert!(
                 row["output_tok_s"].as_f64().is_some_and(|rate| rate > 0.0),
                 "{command}: {row}"
