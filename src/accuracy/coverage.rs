@@ -13,6 +13,7 @@ use crate::serving::{Load, Traffic};
 
 /// Past this, a prompt is long: twice the longest that the shipped runs have.
 const LONG_PROMPT: u32 = 16_384;
+pub(super) const WIDE_DP: u32 = 4;
 
 words! {
     /// Something about a deployment or its traffic that brings errors of its own.
@@ -55,8 +56,8 @@ impl Feature {
             (Self::Gdn, has(|block| matches!(block, Block::Gdn(_)))),
             (Self::Experts, has(|block| matches!(block, Block::Moe(_)))),
             (Self::ExpertParallel, layouts.clone().any(|layout| layout.ep > 1)),
-            (Self::AttentionDp, (2..4).contains(&dp)),
-            (Self::WideAttentionDp, dp >= 4),
+            (Self::AttentionDp, (2..WIDE_DP).contains(&dp)),
+            (Self::WideAttentionDp, dp >= WIDE_DP),
             (Self::Pipeline, layouts.clone().any(|layout| layout.pp > 1)),
             (Self::Nodes, layouts.clone().any(|layout| layout.gpus() > node)),
             (Self::Disaggregation, deployment.prefill.is_some()),

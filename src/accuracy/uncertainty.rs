@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::calibration::Calibration;
-use super::coverage::Gap;
+use super::coverage::{Gap, WIDE_DP};
 use super::ranges::{Causes, Each, HELD, Ranges, Widening, Width};
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, Layout, Pool, Role, Worker};
 use crate::evidence::Latency;
 use crate::predict::Conditions;
 use crate::scenario::Targets;
@@ -76,6 +76,40 @@ impl Spreads {
         let widths = own.map_or(Ranges::built_in().unseen, |own| own.widths);
         let widening = Widening::of(evidence, gaps(deployment, conditions, calibration));
         Self(widening.join(widths, Widening::apply))
+    }
+
+    /// No deployment that has this worker has narrower ranges.
+    pub fn narrowest_with(
+        worker: Worker,
+        conditions: Conditions,
+        calibration: Option<&Calibration>,
+    ) -> Self {
+        // A partner with wide attention DP would close the gap of a narrow one.
+        let dp = if worker.layout.dp < WIDE_DP {
+            1
+        } else {
+            worker.layout.dp
+        };
+        let pool = |layout| Pool { layout, workers: 1 };
+        let deployment = Deployment {
+            pool: pool(Layout {
+                dp,
+                ..worker.layout
+            }),
+            prefill: (worker.role != Role::Aggregated).then_some(pool(Layout::ONE_GPU)),
+            ..worker.deployment.clone()
+        };
+        Self::of(&deployment, conditions, Latency::default(), calibration)
+    }
+
+    /// No latencies that are at least these, and within the targets, have a better chance.
+    pub fn best_chance(&self, targets: &Targets, latencies: [Seconds; 3]) -> f64 {
+        let chance = |waiting| self.chance(targets, latencies, waiting);
+        if targets.e2e.is_some() {
+            chance(0.0).max(chance(1.0))
+        } else {
+            chance(0.0)
+        }
     }
 
     pub(super) fn around(&self, outcome: &Outcome, targets: &Targets) -> Uncertainty {

@@ -143,7 +143,15 @@ impl Question {
 
     /// Predicts under this question's traffic, targets, method, seed and prices.
     pub fn estimate(&self, deployment: &Deployment, load: Load) -> Result<Estimate> {
-        let mut estimate = self.predictor.estimate(deployment, self.conditions(load))?;
+        self.estimate_under(deployment, self.conditions(load))
+    }
+
+    pub fn estimate_under(
+        &self,
+        deployment: &Deployment,
+        conditions: Conditions,
+    ) -> Result<Estimate> {
+        let mut estimate = self.predictor.estimate(deployment, conditions)?;
         estimate.price = self.price(&deployment.gpu);
         Ok(estimate)
     }

@@ -14,6 +14,8 @@ pub struct Candidate<'a> {
     /// No worker serves more requests a second within the targets.
     pub reach: f64,
     pub prefill_reach: f64,
+    /// Of its simulations.
+    pub seed: u64,
     /// In the order of enumeration, which breaks ties.
     pub place: [usize; 3],
 }
@@ -50,6 +52,11 @@ impl Counts {
             (a, b) = (b, a % b);
         }
         a
+    }
+
+    pub fn of_one_replica(self) -> Self {
+        let replicas = self.replicas();
+        Self::new(self.workers / replicas, self.prefill_workers / replicas)
     }
 }
 
@@ -114,14 +121,37 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// The worker counts that the user allows: those listed, or any if none is.
+/// The worker counts to choose among.
 #[derive(Clone, Copy)]
-pub struct Allowed<'a>(pub &'a [u32]);
+pub struct Allowed<'a> {
+    /// Any, if empty.
+    listed: &'a [u32],
+    significant_bits: u32,
+}
 
-impl Allowed<'_> {
+impl<'a> Allowed<'a> {
+    pub fn new(listed: &'a [u32]) -> Self {
+        Self {
+            listed,
+            significant_bits: u32::BITS,
+        }
+    }
+
+    /// Every count up to 1,024, and above that steps of under 0.2%.
+    pub fn thinned(self) -> Self {
+        Self {
+            significant_bits: 10,
+            ..self
+        }
+    }
+
+    fn step(self, count: u32) -> u32 {
+        1 << (u32::BITS - count.leading_zeros()).saturating_sub(self.significant_bits)
+    }
+
     pub fn at_least(self, count: u32) -> Option<u32> {
-        match self.0 {
-            [] => Some(count.max(1)),
+        match self.listed {
+            [] => count.max(1).checked_next_multiple_of(self.step(count)),
             listed => listed
                 .iter()
                 .copied()
@@ -131,8 +161,8 @@ impl Allowed<'_> {
     }
 
     pub fn at_most(self, count: u32) -> Option<u32> {
-        match self.0 {
-            [] => (count > 0).then_some(count),
+        match self.listed {
+            [] => (count > 0).then(|| count - count % self.step(count)),
             listed => listed
                 .iter()
                 .copied()

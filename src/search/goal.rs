@@ -3,8 +3,9 @@
 use std::cmp::Ordering;
 
 use super::candidate::{Candidate, Counts};
+use crate::error::Result;
 use crate::limits;
-use crate::predict::Conditions;
+use crate::predict::{Conditions, Estimate};
 use crate::scenario::{Question, RankBy, Scenario, Targets};
 use crate::serving::{Load, Method};
 use crate::units::{PerSecond, Seconds};
@@ -87,13 +88,17 @@ impl Goal {
         }
     }
 
-    pub fn method(&self, question: &Question) -> Method {
-        let load = if self.is_open() {
+    /// A load of the kind that the goal is about.
+    pub fn any_load(&self) -> Load {
+        if self.is_open() {
             Load::Rate(PerSecond(1.0))
         } else {
             Load::Concurrency(1)
-        };
-        self.conditions(question, load).method()
+        }
+    }
+
+    pub fn method(&self, question: &Question) -> Method {
+        self.conditions(question, self.any_load()).method()
     }
 
     /// Whether the steady state only screens, and a simulation or a finite benchmark decides.
@@ -173,6 +178,25 @@ pub struct Found<'a> {
 impl Found<'_> {
     pub fn score(&self) -> f64 {
         self.merit[0]
+    }
+
+    /// A guess at other worker counts; its merit is still that of these.
+    pub fn with_counts(self, counts: Counts) -> Self {
+        Self { counts, ..self }
+    }
+
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.candidate.seed = seed;
+        self
+    }
+
+    /// The whole prediction of this deployment under any load.
+    pub fn estimate(&self, question: &Question, load: Load) -> Result<Estimate> {
+        let conditions = Conditions {
+            seed: self.candidate.seed,
+            ..question.conditions(load)
+        };
+        question.estimate_under(&self.candidate.deployment(self.counts), conditions)
     }
 
     /// Better first. No two findings tie, so the order does not depend on which was found first.

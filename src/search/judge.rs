@@ -2,7 +2,11 @@
 
 use super::candidate::{Candidate, Counts};
 use super::goal::{Found, Goal, Shortlist};
-use crate::accuracy::{self, Spreads};
+use super::reach::SLACK;
+use super::settle::Care;
+use crate::accuracy::{self, Calibration, Spreads};
+use crate::evidence::Latency;
+use crate::predict::Conditions;
 use crate::scenario::{Question, Targets};
 use crate::serving::{self, Effort, Load, Means, Method, Outcome, Solver, Spread, Tail};
 use crate::units::{PerSecond, Seconds};
@@ -22,6 +26,8 @@ pub struct Trial<'c, 'a> {
     pub candidate: &'c Candidate<'a>,
     pub counts: Counts,
     pub solver: Solver<'a>,
+    /// Under a confidence, the narrowest that its error ranges can be.
+    pub spreads: Option<Spreads>,
 }
 
 impl Trial<'_, '_> {
@@ -91,7 +97,7 @@ impl Target {
 }
 
 #[inline]
-pub fn within(limits: &Targets, means: &Means) -> bool {
+fn within(limits: &Targets, means: &Means) -> bool {
     let holds = |limit: Option<Seconds>, value: Seconds| limit.is_none_or(|limit| value <= limit);
     holds(limits.ttft, means.ttft) && holds(limits.tpot, means.tpot) && holds(limits.e2e, means.e2e)
 }
@@ -130,8 +136,39 @@ impl<'a> Judge<'a> {
         Trial {
             candidate,
             counts,
+            spreads: self.narrowest(|conditions, calibration| {
+                Spreads::of(
+                    &candidate.deployment(counts),
+                    conditions,
+                    Latency::default(),
+                    calibration,
+                )
+            }),
             solver: Solver::new(&candidate.system(counts), &self.question.traffic),
         }
+    }
+
+    /// The ranges to bound the confidence with, if one is asked for.
+    pub fn narrowest(
+        &self,
+        spreads: impl FnOnce(Conditions, Option<&Calibration>) -> Spreads,
+    ) -> Option<Spreads> {
+        self.goal.targets.confidence.filter(|_| !self.exhaustive)?;
+        let conditions = self.goal.conditions(self.question, self.goal.any_load());
+        Some(spreads(
+            conditions,
+            self.question.predictor.calibration.as_deref(),
+        ))
+    }
+
+    /// False if no latencies as high as these meet the targets, with the confidence asked for.
+    #[inline]
+    pub fn may_hold(&self, spreads: Option<&Spreads>, means: &Means) -> bool {
+        let targets = &self.goal.targets;
+        let may_be_sure = |(spreads, confidence): (&Spreads, f64)| {
+            spreads.best_chance(targets, [means.ttft, means.tpot, means.e2e]) * SLACK >= confidence
+        };
+        within(&self.limits, means) && spreads.zip(targets.confidence).is_none_or(may_be_sure)
     }
 
     /// The score to beat. A search for any deployment is over once it has one.
@@ -176,7 +213,7 @@ impl<'a> Judge<'a> {
     }
 
     fn passing(&self, trial: &Trial<'_, 'a>, load: Load, means: &Means) -> Option<Found<'a>> {
-        let works = within(&self.limits, means)
+        let works = self.may_hold(trial.spreads.as_ref(), means)
             && trial.fits(load, means.e2e - means.ttft)
             && self.tails_may_hold(trial, load, means);
         works.then(|| {
@@ -253,8 +290,8 @@ impl<'a> Judge<'a> {
             None => means.ttft,
         };
         let e2e = means.ttft + (means.e2e - means.ttft) * (tpot / means.tpot).max(1.0);
-        within(
-            &self.limits,
+        self.may_hold(
+            trial.spreads.as_ref(),
             &Means {
                 ttft,
                 tpot,
@@ -264,12 +301,12 @@ impl<'a> Judge<'a> {
         )
     }
 
-    /// The verdict of the predictor that the question calls for. `share` shortens a simulation.
-    pub fn decided(&self, trial: &Trial<'_, 'a>, load: Load, share: f64) -> Option<Found<'a>> {
+    /// The verdict of the predictor that the question calls for.
+    pub fn decided(&self, trial: &Trial<'_, 'a>, load: Load, care: Care) -> Option<Found<'a>> {
         if !self.screens {
             return self.solved(trial, load);
         }
-        let (Question { traffic, seed, .. }, targets) = (self.question, &self.goal.targets);
+        let (Question { traffic, .. }, targets) = (self.question, &self.goal.targets);
         let system = trial.candidate.system(trial.counts);
         let give_up = targets.percentile.map(|percent| Tail {
             percent,
@@ -279,9 +316,16 @@ impl<'a> Judge<'a> {
         });
         let outcome = match self.goal.method(self.question) {
             Method::Steady => serving::solve(&system, traffic, load),
-            Method::Simulate => {
-                serving::simulate_with(&system, traffic, load, *seed, Effort { share, give_up })?
-            }
+            Method::Simulate => serving::simulate_with(
+                &system,
+                traffic,
+                load,
+                trial.candidate.seed,
+                Effort {
+                    share: care.share(),
+                    give_up,
+                },
+            )?,
         };
         let works = !outcome.overloaded
             && !Target::ALL

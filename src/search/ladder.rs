@@ -39,9 +39,10 @@ impl Ladder {
         }
     }
 
-    /// The highest rung that is, but for rounding, no more than `value`.
+    /// The highest rung that is no more than `value`, but for its rounding.
     pub fn rung(self, value: f64) -> u32 {
-        (((value / self.foot).ln() / self.ratio.ln()) as u32).min(self.top)
+        let rung = (((value / self.foot).ln() / self.ratio.ln()) as u32).min(self.top);
+        rung + u32::from(rung < self.top && self.value(rung + 1) <= value)
     }
 }
 
@@ -138,6 +139,7 @@ mod tests {
     fn rates_rise_and_have_four_digits() {
         for rung in 1..=RATES.top {
             let rate = RATES.value(rung);
+            assert_eq!(RATES.rung(rate), rung);
             assert!(rate > RATES.value(rung - 1));
             assert_eq!(format!("{rate:.3e}").parse(), Ok(rate));
         }

@@ -3,7 +3,6 @@
 use super::goal::{Demand, Found, amount};
 use super::judge::{Judge, Target};
 use super::ladder::RATES;
-use super::simulated::FULL;
 use super::throughput::rate;
 use crate::error::Result;
 use crate::predict::Estimate;
@@ -12,11 +11,11 @@ use crate::scenario::Targets;
 use crate::serving::Load;
 use crate::units::Seconds;
 
-pub fn describe(judge: &Judge, winner: &Found, best: &Estimate) -> Result<String> {
+pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
     if !matches!(&judge.goal.demand, Demand::MostRate)
         && judge.goal.demand != Demand::MostUsers(Vec::new())
     {
-        let most = judge.most_load(&winner.candidate, winner.counts, winner.load, FULL);
+        let most = judge.most_load_from_afar(winner);
         return Ok(
             match most.filter(|most| amount(most.load) > amount(winner.load)) {
                 Some(most) => format!(
@@ -30,13 +29,13 @@ pub fn describe(judge: &Judge, winner: &Found, best: &Estimate) -> Result<String
     let trial = judge.trial(&winner.candidate, winner.counts);
     let next = match winner.load {
         Load::Concurrency(users) => Load::Concurrency(users + trial.ranks()),
-        Load::Rate(own) => rate(RATES.rung(own.0 * 1.001) + 1),
+        Load::Rate(own) => rate(RATES.rung(own.0) + 1),
     };
     let Estimate {
         outcome,
         uncertainty,
         ..
-    } = judge.question.estimate(&best.deployment, next)?;
+    } = winner.estimate(judge.question, next)?;
     let (targets, at) = (&judge.goal.targets, in_words(next));
     let side = winner.candidate.side;
     let running_limit = side.prepared.policy.max_running;

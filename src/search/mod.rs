@@ -16,6 +16,8 @@ mod plan;
 mod rank;
 mod reach;
 mod recommend;
+mod seed;
+mod settle;
 mod simulated;
 mod space;
 mod sweep;

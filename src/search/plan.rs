@@ -5,10 +5,9 @@ use rayon::prelude::*;
 use super::goal::{Demand, Found, Goal, amount};
 use super::judge::Judge;
 use super::rank::{Only, Search};
-use super::simulated::FULL;
 use super::space::Space;
 use super::sweep::{Verdict, over_grid, rows_wanted};
-use super::{Fleet, Sweep, infeasible, recommend};
+use super::{Fleet, Sweep, infeasible};
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::limits;
@@ -83,13 +82,11 @@ fn with_headroom(demand: Load, headroom: f64) -> Result<Load> {
 }
 
 fn fleet(judge: &Judge, found: &Found, demand: Load) -> Result<Fleet> {
-    let estimate = recommend::estimate(judge.question, found)?;
+    let estimate = found.estimate(judge.question, found.load)?;
     let (needed, spares) = (found.counts.replicas(), judge.goal.spares);
     let replica_gpus = estimate.deployment.gpus() / needed;
     let gpus = replica_gpus * (needed + spares);
-    let most = judge
-        .most_load(&found.candidate, found.counts, found.load, FULL)
-        .map(|most| most.load);
+    let most = judge.most_load_from_afar(found).map(|most| most.load);
     let capacity = most
         .filter(|&most| amount(most) > amount(found.load))
         .unwrap_or(found.load);

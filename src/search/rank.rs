@@ -44,12 +44,19 @@ struct Branch<'a> {
 pub struct Only<'f> {
     pub family: &'f (dyn Fn(Family) -> bool + Sync),
     pub deployment: Option<&'f (dyn Fn(&Deployment) -> bool + Sync)>,
+    /// The search is for an alternative to show beside the list, and may take less care.
+    pub is_aside: bool,
 }
 
 impl Only<'_> {
     pub const ALL: Self = Self {
         family: &|_| true,
         deployment: None,
+        is_aside: false,
+    };
+    pub const ASIDE: Self = Self {
+        is_aside: true,
+        ..Self::ALL
     };
 }
 
@@ -187,6 +194,7 @@ impl<'a> Search<'a> {
                 prefill: None,
                 reach: worker.reach,
                 prefill_reach: 0.0,
+                seed: judge.question.seed,
                 place: [variant_place, worker.place, 0],
             };
             if alone.family().serving == Serving::Aggregated {
@@ -238,10 +246,10 @@ impl<'a> Search<'a> {
 
 impl<'a> Judge<'a> {
     pub fn workers(&self) -> Allowed<'a> {
-        Allowed(&self.question.scenario.workers)
+        Allowed::new(&self.question.scenario.workers)
     }
 
     pub fn prefill_workers(&self) -> Allowed<'a> {
-        Allowed(&self.question.scenario.prefill_workers)
+        Allowed::new(&self.question.scenario.prefill_workers)
     }
 }

@@ -1,15 +1,40 @@
 //! Upper bounds on what one worker can serve, and on what a search can score with it.
 
 use super::goal::Demand;
-use super::judge::{Judge, within};
+use super::judge::Judge;
+use super::ladder::{Probe, highest};
 use super::space::{Side, Variant};
-use crate::deployment::Role;
+use crate::accuracy::Spreads;
+use crate::deployment::{Role, Worker};
 use crate::serving::{Decoder, Load, Means, Prefiller, Solver, System};
+use crate::units::{PerSecond, Seconds};
 
 /// Stands for no bound, and stays finite in products.
 const UNBOUNDED: f64 = 1e30;
 /// Keeps a bound a bound through rounding.
 pub const SLACK: f64 = 1.0 + 1e-7;
+
+const INSTANT: Means = Means {
+    requests_per_s: PerSecond(0.0),
+    ttft: Seconds::ZERO,
+    tpot: Seconds::ZERO,
+    e2e: Seconds::ZERO,
+};
+
+/// A rate a little above the last at which `holds`, or else `capacity`.
+fn least_that_fails(capacity: f64, holds: impl Fn(f64) -> bool) -> f64 {
+    const SHARES: u32 = 1 << 14;
+    let rate = |share: u32| capacity * f64::from(share) / f64::from(SHARES);
+    let probe = Probe {
+        start: SHARES / 2,
+        stride: SHARES / 2,
+        precision: 1,
+    };
+    let last = highest(1..=SHARES - 1, probe, |share| {
+        holds(rate(share)).then_some(())
+    });
+    rate(last.map_or(0, |(share, ())| share) + 1)
+}
 
 /// The highest of the bounds on ranges of load, splitting the leading range until it is narrow.
 fn highest_bound(most: f64, narrow: f64, bound: impl Fn(f64, f64) -> Option<f64>) -> f64 {
@@ -45,19 +70,32 @@ impl Judge<'_> {
                 1.0 + width
             }
         };
-        let rate = |bound: Means| within(&self.limits, &bound).then_some(bound.requests_per_s.0);
+        let worker = Worker {
+            deployment: &variant.template,
+            layout: side.layout,
+            role: side.role,
+        };
+        let spreads = self.narrowest(|conditions, calibration| {
+            Spreads::narrowest_with(worker, conditions, calibration)
+        });
+        let may_hold = |means: &Means| self.may_hold(spreads.as_ref(), means);
+        let rate = |bound: Means| may_hold(&bound).then_some(bound.requests_per_s.0);
         match side.role {
             Role::Prefill => {
                 let prefiller = Prefiller::new(station.cost, station.policy, front_end, traffic);
-                match self
-                    .limits
-                    .ttft
-                    .or(self.limits.e2e)
-                    .map(|limit| prefiller.rate_within(limit).0)
-                {
+                let in_time = |rate: f64| {
+                    let ttft = prefiller.ttft(PerSecond(rate));
+                    may_hold(&Means {
+                        ttft,
+                        e2e: ttft,
+                        ..INSTANT
+                    })
+                };
+                match in_time(0.0) {
+                    false => 0.0,
                     // Arrivals that are dealt to many workers in turn queue less than Poisson ones.
-                    Some(rate) if rate == 0.0 || !self.goal.is_open() => rate * SLACK,
-                    _ => prefiller.capacity().0,
+                    true if self.goal.is_open() => prefiller.capacity().0,
+                    true => least_that_fails(prefiller.capacity().0, in_time),
                 }
             }
             Role::Decode => {
@@ -83,7 +121,7 @@ impl Judge<'_> {
                 // Only a closed loop's TPOT carries over to open arrivals.
                 let decoding = |low, high: f64| {
                     let tpot = bound(low, high).tpot;
-                    let in_time = self.limits.tpot.is_none_or(|limit| tpot <= limit);
+                    let in_time = may_hold(&Means { tpot, ..INSTANT });
                     in_time
                         .then(|| (high / (tpot.0 * (traffic.mean_output() - 1.0))).min(UNBOUNDED))
                 };

@@ -7,7 +7,6 @@ use super::goal::{Demand, Found, Goal, amount};
 use super::judge::Judge;
 use super::ladder::RATES;
 use super::rank::{Only, Search};
-use super::simulated::FULL;
 use super::space::Space;
 use super::sweep::Verdict;
 use super::throughput::rate;
@@ -29,7 +28,7 @@ const CURVES: usize = 5;
 const CURVE_SHARES: &[f64] = &[
     0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0, 1.25, 1.6, 2.0,
 ];
-const SIMULATED_CURVES: usize = 3;
+const SIMULATED_CURVES: usize = 2;
 const SIMULATED_CURVE_SHARES: &[f64] = &[0.15, 0.4, 0.7, 1.0, 1.1];
 
 /// One search, or one for each of several listed rates, the highest first.
@@ -88,7 +87,7 @@ impl<'a> Searches<'a> {
                 1,
                 Only {
                     family: wanted,
-                    deployment: None,
+                    ..Only::ASIDE
                 },
             )
             .pop()
@@ -100,16 +99,12 @@ impl<'a> Searches<'a> {
             let near_tie =
                 place > 0 && self.worth(found) >= self.worth(&list[0]) * (1.0 - NEAR_TIE);
             Ok(Ranked {
-                estimate: estimate(self.last().judge.question, found)?,
+                estimate: found.estimate(self.last().judge.question, found.load)?,
                 near_tie,
             })
         };
         list.par_iter().enumerate().map(row).collect()
     }
-}
-
-pub fn estimate(question: &Question, found: &Found) -> Result<Estimate> {
-    question.estimate(&found.candidate.deployment(found.counts), found.load)
 }
 
 /// The first rows of `recommend`, without its alternatives.
@@ -150,7 +145,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     let best = &rows[0].estimate;
     let estimated = |found: Found| match list.iter().position(|row| row.order(&found).is_eq()) {
         Some(place) => Ok(rows[place].estimate.clone()),
-        None => estimate(question, &found),
+        None => found.estimate(question, found.load),
     };
     let by_weights = || {
         let best =
@@ -169,7 +164,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     let backed = || {
         let only = Only {
             deployment: Some(&accuracy::is_backed),
-            ..Only::ALL
+            ..Only::ASIDE
         };
         let found = (!accuracy::is_backed(&best.deployment)).then(|| searches.best(1, only).pop());
         found.flatten().map(estimated).transpose()
@@ -191,7 +186,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
                 || rayon::join(backed, || confident(judge, winner, best)),
             )
         },
-        || rayon::join(curves, || limit::describe(judge, winner, best)),
+        || rayon::join(curves, || limit::describe(judge, winner)),
     );
     Ok(Recommendation {
         why: None,
@@ -224,9 +219,9 @@ fn confident(judge: &Judge, winner: &Found, best: &Estimate) -> Result<Option<Es
                     ..judge.goal.clone()
                 },
             );
-            let found = wary.most_load(&winner.candidate, winner.counts, winner.load, FULL);
+            let found = wary.most_load_from_afar(winner);
             found
-                .map(|found| estimate(judge.question, &found))
+                .map(|found| found.estimate(judge.question, found.load))
                 .transpose()
         }
     }
@@ -259,7 +254,7 @@ fn curve(judge: &Judge, found: &Found, own: &Estimate) -> Result<Vec<Estimate>> 
         if load == own.load {
             Ok(own.clone())
         } else {
-            judge.question.estimate(&own.deployment, load)
+            found.estimate(judge.question, load)
         }
     };
     let points = loads

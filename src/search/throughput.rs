@@ -114,14 +114,14 @@ impl<'a> Judge<'a> {
         let balanced =
             f64::from(self.goal.budget) / (f64::from(candidate.worker_gpus()) + prefill_gpus);
         let balanced = (balanced as u32).clamp(1, most);
-        for workers in self.workers().falling(1, balanced) {
+        for workers in self.workers().thinned().falling(1, balanced) {
             let decoded = candidate.reach * f64::from(workers);
             if self.hope(candidate, Counts::new(workers, 1), decoded) < self.bar(best) {
                 break;
             }
             self.try_prefill_counts(candidate, workers, best);
         }
-        for workers in self.workers().rising(balanced + 1, most) {
+        for workers in self.workers().thinned().rising(balanced + 1, most) {
             let counts = Counts::new(workers, self.prefills_beside(candidate, workers));
             if self.hope(
                 candidate,
@@ -145,12 +145,12 @@ impl<'a> Judge<'a> {
         let matched = ((f64::from(workers) * candidate.reach / candidate.prefill_reach).ceil()
             as u32)
             .clamp(1, most);
+        let allowed = self.prefill_workers().thinned();
         let fewest = match self.goal.is_open() {
-            true if !self.goal.by_cost => self.prefill_workers().at_most(most).unwrap_or(most),
+            true if !self.goal.by_cost => allowed.at_most(most).unwrap_or(most),
             true => matched.saturating_sub(OPEN_PREFILL_COUNTS),
             false => 1,
         };
-        let allowed = self.prefill_workers();
         // With the decode pool as the limit, each prefill worker more only adds to the cost.
         for side in [
             &mut allowed.rising(matched.max(fewest), most) as &mut dyn Iterator<Item = u32>,

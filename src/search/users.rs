@@ -4,7 +4,7 @@
 //! that none of it can rank.
 
 use super::goal::Shortlist;
-use super::judge::{Judge, Trial, within};
+use super::judge::{Judge, Trial};
 use super::reach::SLACK;
 use crate::limits;
 use crate::serving::{Decoder, Load, Means};
@@ -83,7 +83,8 @@ impl<'a> Judge<'a> {
             return;
         }
         let bound = trial.solver.bound(fewest * ranks..=most * ranks);
-        if within(&self.limits, &bound) && bound.requests_per_s.0 >= self.rate_to_enter(trial, best)
+        if bound.requests_per_s.0 >= self.rate_to_enter(trial, best)
+            && self.may_hold(trial.spreads.as_ref(), &bound)
         {
             let middle = fewest.midpoint(most);
             self.try_users(trial, (middle + 1, most), best);
@@ -106,6 +107,19 @@ impl<'a> Split<'_, 'a> {
         }
     }
 
+    /// `decode` leaves out the time to the first token.
+    fn may_hold(&self, ttft: Seconds, least_e2e: Seconds, decode: Means) -> bool {
+        let e2e = least_e2e.max(ttft + decode.e2e);
+        self.judge.may_hold(
+            self.trial.spreads.as_ref(),
+            &Means {
+                ttft,
+                e2e,
+                ..decode
+            },
+        )
+    }
+
     /// By Little's law, a rate needs users in prefill and in decode, and more of them slow the steps.
     fn fewest_to_enter(&self, best: &Shortlist) -> Option<u32> {
         const SETTLED: f64 = 1.005;
@@ -116,14 +130,7 @@ impl<'a> Split<'_, 'a> {
             let least = self.decoder.bound(decoding, decoding);
             let users = (rate * (ttft + least.e2e).0 / self.ranks / SLACK).ceil();
             if users > f64::from(self.trial.candidate.side.room)
-                || !within(
-                    &self.judge.limits,
-                    &Means {
-                        ttft,
-                        e2e: ttft + least.e2e,
-                        ..least
-                    },
-                )
+                || !self.may_hold(ttft, Seconds::ZERO, least)
             {
                 return None;
             }
@@ -182,16 +189,8 @@ impl<'a> Split<'_, 'a> {
         let ttft = ttft_at_rate.max(Seconds(
             (fewest - most_decoding * self.workers) / most_rate / SLACK,
         ));
-        let e2e = (ttft + decode.e2e).max(Seconds(fewest / most_rate / SLACK));
         rate <= most_rate
             && rate * ttft_at_rate.0 + least_decoding * self.workers <= most * SLACK
-            && within(
-                &self.judge.limits,
-                &Means {
-                    ttft,
-                    e2e,
-                    ..decode
-                },
-            )
+            && self.may_hold(ttft, Seconds(fewest / most_rate / SLACK), decode)
     }
 }
