@@ -4,6 +4,7 @@
 //! only one is simulated.
 
 mod fleet;
+mod gaps;
 mod measure;
 mod policy;
 mod prefixes;
@@ -24,10 +25,10 @@ use super::{Load, Means, Outcome, Solver, System, Traffic};
 use crate::units::{PerSecond, Seconds};
 
 /// The requests that a full run measures at least, under open arrivals and in a closed loop.
-const OPEN_REQUESTS: f64 = 16_000.0;
+const OPEN_REQUESTS: f64 = 20_480.0;
 const CLOSED_REQUESTS: f64 = 6_000.0;
 /// It also measures this many times the requests in flight, up to the limit.
-const TURNOVERS: f64 = 8.0;
+const TURNOVERS: f64 = 6.0;
 const MOST_REQUESTS: f64 = 1_000_000.0;
 const FEWEST_REQUESTS: f64 = 200.0;
 /// Shortens the runs of prompts that take hundreds of chunks.
@@ -119,20 +120,20 @@ impl Experiment<'_> {
             .trace
             .as_ref()
             .map(|trace| trace.rows.len() as f64);
-        let wanted = requests
-            .min(MOST_CHUNKS / chunks)
-            .max((in_flight * TURNOVERS).min(MOST_REQUESTS));
+        let least = requests.min(MOST_CHUNKS / chunks);
+// It grows by doubling, so that nearby loads have runs of one length, and so the same gaps.
+let doublings = (in_flight * TURNOVERS / least).log2().ceil().max(0.0);
+let wanted = (least * doublings.exp2()).min(MOST_REQUESTS);
         // Each request of a trace counts equally, in whole passes.
         let full = trace.map_or(wanted, |rows| rows * (wanted / rows).round().max(1.0));
-        let measured = (full * self.effort.share)
-            .max(FEWEST_REQUESTS)
-            .max(in_flight.min(MOST_REQUESTS));
+        let measured = (full * self.effort.share).max(FEWEST_REQUESTS).max(in_flight.min(MOST_REQUESTS));
+let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
         Run {
             load,
             slices,
             under_way: in_slice(means.e2e - means.ttft).min(in_flight) as usize,
             warm_up: (in_flight + measured / 50.0) as usize,
-            measured: measured as usize,
+            measured: (measured as usize).next_multiple_of(grain),
             ramps_down: false,
         }
     }

@@ -36,7 +36,8 @@ impl Generator<'_> {
 
     fn send(&mut self, fleet: &mut Fleet, now: Seconds, home: Option<usize>) {
         if self.sent == self.run.warm_up {
-            self.source.start_measuring();
+            let is_open = matches!(self.run.load, Load::Rate(_));
+self.source.start_measuring(if is_open { self.run.measured } else { 0 });
         }
         let is_measured = self
             .sent

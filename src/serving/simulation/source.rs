@@ -3,12 +3,11 @@
 //! Lengths and gaps come from streams of their own, which start afresh when measuring does. So a
 //! seed gives every deployment, rate and warm-up the same requests.
 
-use std::f64::consts::TAU;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::greatest_common_divisor;
+use super::{gaps, greatest_common_divisor};
 use super::request::{Origin, Request};
 use crate::serving::{Trace, Traffic};
 
@@ -18,7 +17,9 @@ pub struct Source<'a> {
     seed: u64,
     lengths: ChaCha8Rng,
     gaps: ChaCha8Rng,
-    shortest: (u32, u32),
+/// The gaps of the measured requests, drawn together.
+matched: std::vec::IntoIter<f64>,
+shortest: (u32, u32),
     /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
     order: Vec<u32>,
     laps: Vec<u32>,
@@ -68,6 +69,7 @@ impl<'a> Source<'a> {
             seed,
             lengths: stream(seed, 0),
             gaps: stream(seed, 1),
+matched: Default::default(),
             shortest: (
                 traffic.shortest(traffic.input_tokens),
                 traffic.shortest(traffic.output_tokens),
@@ -79,9 +81,18 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn start_measuring(&mut self) {
+    pub fn start_measuring(&mut self, arrivals: usize) {
         (self.lengths, self.gaps) = (stream(self.seed, 2), stream(self.seed, 3));
-    }
+if self.traffic.trace.is_none() {
+let shape = self.shape();
+self.matched = gaps::matched(&mut self.gaps, shape, arrivals).into_iter();
+}
+}
+
+/// A slice gets every nth request, so its gap is the sum of n.
+fn shape(&self) -> f64 {
+self.traffic.burstiness * f64::from(self.slices)
+}
 
     /// A request part of the way through its answer, as one finds them in the steady state.
     pub fn under_way(&mut self) -> Request {
@@ -123,11 +134,11 @@ impl<'a> Source<'a> {
                 lap as f64 * trace.rows.len() as f64 + trace.rows[row].time.0 * trace.rate().0
             }
             (None, None) => 0.0,
-            // A slice gets every nth request, so its gap is the sum of n.
             (None, Some(last)) => {
-                let shape = self.traffic.burstiness;
-                last + gamma(&mut self.gaps, shape * f64::from(self.slices)) / shape
-            }
+let shape = self.shape();
+let gap = self.matched.next().unwrap_or_else(|| gaps::gamma(&mut self.gaps, shape));
+last + gap / self.traffic.burstiness
+}
         };
         *self.last_arrival.insert(arrival)
     }
@@ -179,23 +190,3 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Of scale 1, by Marsaglia and Tsang's method.
-fn gamma(random: &mut ChaCha8Rng, shape: f64) -> f64 {
-    let uniform = |random: &mut ChaCha8Rng| 1.0 - random.random::<f64>();
-    if shape == 1.0 {
-        return -uniform(random).ln();
-    }
-    if shape < 1.0 {
-        return gamma(random, shape + 1.0) * uniform(random).powf(1.0 / shape);
-    }
-    let centre = shape - 1.0 / 3.0;
-    loop {
-        let normal = (-2.0 * uniform(random).ln()).sqrt() * (TAU * uniform(random)).cos();
-        let cube = (1.0 + normal / (9.0 * centre).sqrt()).powi(3);
-        if cube > 0.0
-            && uniform(random).ln() <= normal * normal / 2.0 + centre * (1.0 - cube + cube.ln())
-        {
-            return centre * cube;
-        }
-    }
-}

@@ -129,7 +129,8 @@ pub fn benchmark(
     let relief = (decode - thinned) * (decoder.steps * 2.0 * ending / PI.sqrt());
     let life = decode * decoder.steps + (stalled + opening.stalled / 2.0 - relief) / waves;
     let mut ttft = (ttft + opening.mean_ttft) / waves;
-    let straggling = (2.0 * running.ln()).sqrt().min(2.0) * ending;
+    // The last user ends some deviations after the mean one; fewer than if each had a fixed share.
+let straggling = (running.ln() / 2.5).min(2.0) * ending;
     let mut duration = (ttft + life) * waves + thinned * (decoder.steps * straggling);
     if users > running {
         let held = life + (own + opening.mean_ttft) / waves;

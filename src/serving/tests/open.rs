@@ -194,7 +194,7 @@ fn another_seed_moves_a_tail_limited_rate_little() {
         low
     };
     let rates = [1, 2, 3].map(highest_rate);
-    println!("{rates:?}");
+    
     assert!(rates[0] > 2.1 && rates[0] < 2.9);
     rates
         .iter()
