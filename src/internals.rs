@@ -5,5 +5,5 @@ pub use crate::model::Model;
 pub use crate::precision::Quant;
 pub use crate::scenario::{Library, Question};
 pub use crate::search::recommend;
-pub use crate::serving::{Batch, Ranks, StepCost};
+pub use crate::serving::{Batch, Ranks, Solver, StepCost, System, Trace};
 pub use crate::tables::{Kernel, Site, Size, Tables};

@@ -2,6 +2,7 @@
 
 mod models;
 mod search;
+mod serving;
 mod step_cost;
 mod tables;
 
@@ -27,5 +28,6 @@ criterion_group!(
     tables::bench,
     step_cost::bench,
     search::bench,
+    serving::bench,
 );
 criterion_main!(kernels);

@@ -1,1 +1,125 @@
-//! End-to-end tests: serving.
+//! Traffic and scheduling, from the command line.
+
+use serde_json::Value;
+
+use crate::support::{refusal, rows};
+
+const WORKER: &str = "estimate --model qwen3-8b --gpu h100";
+
+fn estimate(flags: &str) -> Value {
+    rows(&format!("{WORKER} {flags}")).remove(0)
+}
+
+fn figure(row: &Value, name: &str) -> f64 {
+    row[name]
+        .as_f64()
+        .unwrap_or_else(|| panic!("no {name} in {row}"))
+}
+
+fn trace(text: &str) -> (tempfile::NamedTempFile, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let flag = format!("--engine vllm --trace '{}'", file.path().display());
+    (file, flag)
+}
+
+#[test]
+fn the_two_methods_agree_on_real_step_costs() {
+    for engine in ["sglang", "vllm", "trtllm"] {
+        for length in ["", "--requests 640"] {
+            let flags = format!(
+                "--engine {engine} --isl 2000 --osl 500 --length-floor 0.8 --concurrency 64 {length}"
+            );
+            let [steady, simulated] = ["steady", "simulate"]
+                .map(|method| estimate(&format!("{flags} --method {method}")));
+            for (name, tolerance) in [
+                ("tpot_mean_ms", 0.05),
+                ("output_tok_s", 0.05),
+                ("ttft_mean_ms", 0.15),
+            ] {
+                let ratio = figure(&steady, name) / figure(&simulated, name);
+                assert!(
+                    (ratio - 1.0).abs() < tolerance,
+                    "{flags}: {name} is {ratio} of the simulation's"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn each_setting_has_its_effect() {
+    let with = |flags: &str| {
+        estimate(&format!(
+            "--engine sglang --isl 2000 --osl 200 --request-rate 6 --requests 600 {flags}"
+        ))
+    };
+    let plain = with("");
+    for (flags, name, rises) in [
+        ("--recv-interval 30", "ttft_mean_ms", true),
+        ("--stream-interval 30", "tpot_mean_ms", false),
+        ("--burstiness 0.2", "ttft_p99_ms", true),
+        ("--shared-prefix-tokens 1500", "ttft_mean_ms", false),
+        ("--max-running 12", "ttft_p99_ms", true),
+    ] {
+        let change = figure(&with(flags), name) - figure(&plain, name);
+        assert!(
+            if rises { change > 0.0 } else { change < 0.0 },
+            "{flags} moves {name} by {change}"
+        );
+    }
+}
+
+#[test]
+fn an_overloaded_deployment_has_no_latency() {
+    let row = estimate("--engine vllm --isl 2000 --osl 200 --request-rate 500");
+    assert_eq!(
+        (&row["overloaded"], &row["ttft_mean_ms"]),
+        (&Value::Bool(true), &Value::Null)
+    );
+    assert!(figure(&row, "requests_per_s") < 50.0);
+}
+
+#[test]
+fn a_trace_is_replayed_at_its_own_rate_or_another() {
+    let (_file, flag) = trace(
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n\
+         2024-01-01 10:00:00.0,3000,100\n2024-01-01 10:00:00.1,1000,300\n2024-01-01 10:00:04.0,2000,200\n",
+    );
+    let (own, faster) = (
+        estimate(&flag),
+        estimate(&format!("{flag} --request-rate 5")),
+    );
+    assert_eq!(
+        (
+            figure(&own, "output_tok_s"),
+            figure(&faster, "output_tok_s")
+        ),
+        (100.0, 1000.0)
+    );
+    assert!(figure(&faster, "tpot_mean_ms") > figure(&own, "tpot_mean_ms"));
+}
+
+#[test]
+fn prefix_hashes_shorten_prefill() {
+    let ttft = |last_hashes: &str| {
+        let line = |time, hashes| {
+            format!(
+                "{{\"timestamp\": {time}, \"input_length\": 4000, \"output_length\": 20, \"hash_ids\": [{hashes}]}}\n"
+            )
+        };
+        let (_file, flag) = trace(&(line(0, "1,2,3,4,5,6,7,8") + &line(5000, last_hashes)));
+        figure(&estimate(&format!("{flag} --requests 2")), "ttft_mean_ms")
+    };
+    assert!(ttft("1,2,3,4,5,6,7,9") < 0.8 * ttft("11,12,13,14,15,16,17,18"));
+}
+
+#[test]
+fn a_broken_trace_is_refused_with_its_line() {
+    let (_file, flag) = trace("arrival_s,input_tokens,output_tokens\n0,10,10\n1,ten,10\n");
+    let message = refusal(&format!("{WORKER} {flag}"));
+    assert!(
+        message.contains("line 3, column `input_tokens`: `ten` is not a number"),
+        "{message}"
+    );
+}

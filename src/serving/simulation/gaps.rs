@@ -23,14 +23,27 @@ const GROUP_SHAPE: f64 = 4.0;
 
 /// Up to `count` gamma gaps of scale 1.
 pub fn matched(random: &mut ChaCha8Rng, shape: f64, count: usize) -> Vec<f64> {
-    let mut gaps: Vec<f64> = (0..count.min(MOST_MATCHED) / GRAIN * GRAIN).map(|_| gamma(random, shape)).collect();
-    let group = ((GROUP_SHAPE / shape).ceil().clamp(2.0, MOST_MATCHED as f64) as usize).next_power_of_two();
-    let drawn: Vec<f64> = gaps.chunks_exact(group).map(|gaps| gaps.iter().sum()).collect();
-    let sizes = (1..).map(|power| 1 << power).take_while(|size| size * OVERLAP <= drawn.len());
-    let scales: Vec<_> = sizes.map(|size| Scale::new(size, drawn.len(), shape * group as f64)).collect();
+    let mut gaps: Vec<f64> = (0..count.min(MOST_MATCHED) / GRAIN * GRAIN)
+        .map(|_| gamma(random, shape))
+        .collect();
+    let group =
+        ((GROUP_SHAPE / shape).ceil().clamp(2.0, MOST_MATCHED as f64) as usize).next_power_of_two();
+    let drawn: Vec<f64> = gaps
+        .chunks_exact(group)
+        .map(|gaps| gaps.iter().sum())
+        .collect();
+    let sizes = (1..)
+        .map(|power| 1 << power)
+        .take_while(|size| size * OVERLAP <= drawn.len());
+    let scales: Vec<_> = sizes
+        .map(|size| Scale::new(size, drawn.len(), shape * group as f64))
+        .collect();
     let mut groups = drawn.clone();
     for _ in 0..PASSES {
-        scales.iter().rev().for_each(|scale| scale.nudge(&mut groups));
+        scales
+            .iter()
+            .rev()
+            .for_each(|scale| scale.nudge(&mut groups));
     }
     for (gaps, (nudged, drawn)) in gaps.chunks_exact_mut(group).zip(groups.iter().zip(drawn)) {
         gaps.iter_mut().for_each(|gap| *gap *= nudged / drawn);
@@ -56,14 +69,24 @@ impl Scale {
             let normal = Normal::standard().inverse_cdf((place as f64 + 0.5) / count as f64);
             shape * (1.0 - 1.0 / (9.0 * shape) + normal / (9.0 * shape).sqrt()).powi(3)
         };
-        Self { cell, cells: size / cell, quantiles: (0..count).map(quantile).collect() }
+        Self {
+            cell,
+            cells: size / cell,
+            quantiles: (0..count).map(quantile).collect(),
+        }
     }
 
     /// Scales each cell by the mean of what the windows over it ask for.
     fn nudge(&self, groups: &mut [f64]) {
-        let mut cells: Vec<f64> = groups.chunks_exact(self.cell).map(|cell| cell.iter().sum()).collect();
+        let mut cells: Vec<f64> = groups
+            .chunks_exact(self.cell)
+            .map(|cell| cell.iter().sum())
+            .collect();
         cells.extend_from_within(..self.cells - 1);
-        let mut windows: Vec<f64> = cells.windows(self.cells).map(|window| window.iter().sum()).collect();
+        let mut windows: Vec<f64> = cells
+            .windows(self.cells)
+            .map(|window| window.iter().sum())
+            .collect();
         let mut order: Vec<usize> = (0..windows.len()).collect();
         order.sort_unstable_by_key(|&start| windows[start].to_bits());
         for (start, quantile) in order.into_iter().zip(&self.quantiles) {
@@ -71,7 +94,10 @@ impl Scale {
         }
         windows.rotate_right(self.cells - 1);
         windows.extend_from_within(..self.cells - 1);
-        for (cell, factors) in groups.chunks_exact_mut(self.cell).zip(windows.windows(self.cells)) {
+        for (cell, factors) in groups
+            .chunks_exact_mut(self.cell)
+            .zip(windows.windows(self.cells))
+        {
             let factor = factors.iter().sum::<f64>() / self.cells as f64;
             cell.iter_mut().for_each(|group| *group *= factor);
         }
@@ -106,10 +132,10 @@ mod tests {
 
     use super::*;
 
-    /// The 99th percentile of the wait for a server that is busy 90% of the time, in mean gaps.
+    /// The 99th percentile of the wait for a server that is busy 80% of the time, in mean gaps.
     fn tail_wait(gaps: &[f64]) -> f64 {
         let waits = gaps.iter().scan(0.0, |wait, gap| {
-            *wait = f64::max(*wait + 0.9 - gap, 0.0);
+            *wait = f64::max(*wait + 0.8 - gap, 0.0);
             Some(*wait)
         });
         Data::new(waits.collect::<Vec<_>>()).percentile(99)
@@ -120,19 +146,24 @@ mod tests {
         for shape in [0.05, 0.5, 1.0, 30.0] {
             let gaps = matched(&mut ChaCha8Rng::seed_from_u64(1), shape, 32_768);
             assert!((gaps.iter().mean() / shape - 1.0).abs() < 0.005, "{shape}");
-            assert!((gaps.iter().variance() / shape - 1.0).abs() < 0.1, "{shape}");
+            assert!(
+                (gaps.iter().variance() / shape - 1.0).abs() < 0.1,
+                "{shape}"
+            );
         }
     }
 
     #[test]
     fn matching_steadies_a_tail_without_moving_it() {
         let runs = |draw: fn(&mut ChaCha8Rng) -> Vec<f64>| -> Vec<f64> {
-            (0..16).map(|seed| tail_wait(&draw(&mut ChaCha8Rng::seed_from_u64(seed)))).collect()
+            (0..16)
+                .map(|seed| tail_wait(&draw(&mut ChaCha8Rng::seed_from_u64(seed))))
+                .collect()
         };
         let plain = runs(|random| (0..8192).map(|_| gamma(random, 1.0)).collect());
         let steadied = runs(|random| matched(random, 1.0, 8192));
         assert!(steadied.iter().std_dev() < plain.iter().std_dev() / 2.0);
-        // M/D/1 at this load has a 99th percentile of 21.9 service times.
-        assert!((steadied.mean() / (21.9 * 0.9) - 1.0).abs() < 0.08);
+        // M/D/1 at this load has a 99th percentile of 10.36 service times.
+        assert!((steadied.mean() / (10.36 * 0.8) - 1.0).abs() < 0.05);
     }
 }

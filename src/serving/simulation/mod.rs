@@ -40,6 +40,9 @@ const SATURATED: f64 = 0.99;
 /// Above this share of the solver's capacity, the simulation finds its own.
 const NEAR_CAPACITY: f64 = 0.9;
 
+/// In requests a second, and in requests in flight.
+const SPARSEST: f64 = 1e-5;
+
 /// How much work a simulation may take.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Effort {
@@ -121,13 +124,15 @@ impl Experiment<'_> {
             .as_ref()
             .map(|trace| trace.rows.len() as f64);
         let least = requests.min(MOST_CHUNKS / chunks);
-// It grows by doubling, so that nearby loads have runs of one length, and so the same gaps.
-let doublings = (in_flight * TURNOVERS / least).log2().ceil().max(0.0);
-let wanted = (least * doublings.exp2()).min(MOST_REQUESTS);
+        // It grows by doubling, so that nearby loads have runs of one length, and so the same gaps.
+        let doublings = (in_flight * TURNOVERS / least).log2().ceil().max(0.0);
+        let wanted = (least * doublings.exp2()).min(MOST_REQUESTS);
         // Each request of a trace counts equally, in whole passes.
         let full = trace.map_or(wanted, |rows| rows * (wanted / rows).round().max(1.0));
-        let measured = (full * self.effort.share).max(FEWEST_REQUESTS).max(in_flight.min(MOST_REQUESTS));
-let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
+        let measured = (full * self.effort.share)
+            .max(FEWEST_REQUESTS)
+            .max(in_flight.min(MOST_REQUESTS));
+        let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
         Run {
             load,
             slices,
@@ -222,7 +227,10 @@ let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
         }
         let expected = self.solver.at_rate(PerSecond(rate.0.min(near_capacity.0)));
         let expected = expected.unwrap_or_else(|| self.solver.means(1));
-        let run = self.open_run(rate, expected);
+        // Where requests all but never meet, longer gaps would only cost the clock its precision.
+        let sparsest = f64::from(self.slices(&[])) * SPARSEST / expected.e2e.0.max(1.0);
+        let hurry = (sparsest / rate.0).max(1.0);
+        let run = self.open_run(rate * hurry, expected);
         let usual = expected.requests_per_s.0 * expected.e2e.0 / f64::from(run.slices);
         let suspicious =
             (usual * 1.5 + 4.0 * usual.sqrt() + (run.measured as f64).sqrt() / 2.0) as usize;
@@ -247,7 +255,7 @@ let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
         ) {
             ControlFlow::Break(outcome) => outcome,
             ControlFlow::Continue(duration) if self.traffic.requests.is_some() => {
-                Some(over_duration(measurements, run.slices, duration))
+                Some(over_duration(measurements, run.slices, duration * hurry))
             }
             ControlFlow::Continue(_) => {
                 Some(measurements.into_outcome(self.traffic.mean_output(), |_| rate))

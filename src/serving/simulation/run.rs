@@ -31,13 +31,16 @@ struct Generator<'a> {
 
 impl Generator<'_> {
     fn has_more(&self) -> bool {
-        !self.run.ramps_down || self.sent < self.run.warm_up + self.run.measured
+        // A request that outlasts twice the run cannot keep it going without end.
+        let runs = if self.run.ramps_down { 1 } else { 3 };
+        self.sent < (self.run.warm_up + self.run.measured) * runs
     }
 
     fn send(&mut self, fleet: &mut Fleet, now: Seconds, home: Option<usize>) {
         if self.sent == self.run.warm_up {
             let is_open = matches!(self.run.load, Load::Rate(_));
-self.source.start_measuring(if is_open { self.run.measured } else { 0 });
+            self.source
+                .start_measuring(if is_open { self.run.measured } else { 0 });
         }
         let is_measured = self
             .sent

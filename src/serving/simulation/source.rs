@@ -3,12 +3,11 @@
 //! Lengths and gaps come from streams of their own, which start afresh when measuring does. So a
 //! seed gives every deployment, rate and warm-up the same requests.
 
-
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{gaps, greatest_common_divisor};
 use super::request::{Origin, Request};
+use super::{gaps, greatest_common_divisor};
 use crate::serving::{Trace, Traffic};
 
 pub struct Source<'a> {
@@ -17,9 +16,9 @@ pub struct Source<'a> {
     seed: u64,
     lengths: ChaCha8Rng,
     gaps: ChaCha8Rng,
-/// The gaps of the measured requests, drawn together.
-matched: std::vec::IntoIter<f64>,
-shortest: (u32, u32),
+    /// The gaps of the measured requests, drawn together.
+    matched: std::vec::IntoIter<f64>,
+    shortest: (u32, u32),
     /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
     order: Vec<u32>,
     laps: Vec<u32>,
@@ -69,7 +68,7 @@ impl<'a> Source<'a> {
             seed,
             lengths: stream(seed, 0),
             gaps: stream(seed, 1),
-matched: Default::default(),
+            matched: Default::default(),
             shortest: (
                 traffic.shortest(traffic.input_tokens),
                 traffic.shortest(traffic.output_tokens),
@@ -83,16 +82,16 @@ matched: Default::default(),
 
     pub fn start_measuring(&mut self, arrivals: usize) {
         (self.lengths, self.gaps) = (stream(self.seed, 2), stream(self.seed, 3));
-if self.traffic.trace.is_none() {
-let shape = self.shape();
-self.matched = gaps::matched(&mut self.gaps, shape, arrivals).into_iter();
-}
-}
+        if self.traffic.trace.is_none() {
+            let shape = self.shape();
+            self.matched = gaps::matched(&mut self.gaps, shape, arrivals).into_iter();
+        }
+    }
 
-/// A slice gets every nth request, so its gap is the sum of n.
-fn shape(&self) -> f64 {
-self.traffic.burstiness * f64::from(self.slices)
-}
+    /// A slice gets every nth request, so its gap is the sum of n.
+    fn shape(&self) -> f64 {
+        self.traffic.burstiness * f64::from(self.slices)
+    }
 
     /// A request part of the way through its answer, as one finds them in the steady state.
     pub fn under_way(&mut self) -> Request {
@@ -135,10 +134,13 @@ self.traffic.burstiness * f64::from(self.slices)
             }
             (None, None) => 0.0,
             (None, Some(last)) => {
-let shape = self.shape();
-let gap = self.matched.next().unwrap_or_else(|| gaps::gamma(&mut self.gaps, shape));
-last + gap / self.traffic.burstiness
-}
+                let shape = self.shape();
+                let gap = self
+                    .matched
+                    .next()
+                    .unwrap_or_else(|| gaps::gamma(&mut self.gaps, shape));
+                last + gap / self.traffic.burstiness
+            }
         };
         *self.last_arrival.insert(arrival)
     }
@@ -189,4 +191,3 @@ last + gap / self.traffic.burstiness
         }
     }
 }
-

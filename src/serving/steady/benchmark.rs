@@ -130,7 +130,7 @@ pub fn benchmark(
     let life = decode * decoder.steps + (stalled + opening.stalled / 2.0 - relief) / waves;
     let mut ttft = (ttft + opening.mean_ttft) / waves;
     // The last user ends some deviations after the mean one; fewer than if each had a fixed share.
-let straggling = (running.ln() / 2.5).min(2.0) * ending;
+    let straggling = (running.ln() / 2.5).min(2.0) * ending;
     let mut duration = (ttft + life) * waves + thinned * (decoder.steps * straggling);
     if users > running {
         let held = life + (own + opening.mean_ttft) / waves;

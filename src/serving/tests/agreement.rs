@@ -35,17 +35,6 @@ fn check(cases: &[Case], medians: [f64; 3], worst_tpot: f64) {
             solved.requests_per_s / simulated.requests_per_s,
             solved.ttft.mean / simulated.ttft.mean,
         ];
-        let Setup {
-            policy, traffic, ..
-        } = setup;
-        println!(
-            "{:?} {}/{} {load:?}: {ratios:.3?} ttft {:.0} tpot {:.1}",
-            policy.order,
-            traffic.input_tokens,
-            traffic.output_tokens,
-            simulated.ttft.mean.ms(),
-            simulated.tpot.mean.ms()
-        );
         for (errors, ratio) in errors.iter_mut().zip(ratios) {
             errors.push((ratio - 1.0).abs());
         }

@@ -194,9 +194,34 @@ fn another_seed_moves_a_tail_limited_rate_little() {
         low
     };
     let rates = [1, 2, 3].map(highest_rate);
-    
+
     assert!(rates[0] > 2.1 && rates[0] < 2.9);
     rates
         .iter()
         .for_each(|&rate| assert_near(rate, rates[0], 0.03));
+}
+
+#[test]
+fn the_rarest_arrivals_keep_their_latency() {
+    let outcome = single_server().screen(per_second(1e-30), 0.1);
+    assert_near(outcome.ttft.mean.ms(), 100.0, 1e-3);
+    assert_eq!(outcome.requests_per_s, PerSecond(1e-30));
+}
+
+#[test]
+fn work_grows_with_requests_and_not_with_their_tokens() {
+    let steps_timed = |count, scale: u32| {
+        let requests = reference::random_requests(1, count).into_iter();
+        let scaled =
+            requests.map(|(time, input, output)| (time * f64::from(scale), input, output * scale));
+        let (traffic, load) = replay(&scaled.collect::<Vec<_>>());
+        let setup = Setup::new(PLAIN, Order::Mixed, traffic);
+        let recorder = Recorder(PLAIN, Mutex::default());
+        simulate(&setup.system_on(&recorder), &setup.traffic, load, 1);
+        recorder.1.into_inner().unwrap().len() as f64
+    };
+    assert!(steps_timed(5000, 1) < 5000.0 * 4.0);
+    assert!(steps_timed(5000, 1) < steps_timed(500, 1) * 10.5);
+    // A run of steps is cut as its contexts grow by an eighth, so length costs its logarithm.
+    assert!(steps_timed(500, 1000) < steps_timed(500, 1) * 25.0);
 }

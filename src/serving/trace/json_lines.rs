@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Number;
+
 use super::{Row, checked_length};
 use crate::error::{Error, Result};
 use crate::files::excerpt;
@@ -16,7 +18,7 @@ struct Line {
     input_length: f64,
     #[serde(alias = "output_tokens")]
     output_length: f64,
-    hash_ids: Option<Vec<i128>>,
+    hash_ids: Option<Vec<Number>>,
 }
 
 /// The rows, and all their prefix hashes.
@@ -61,8 +63,8 @@ pub fn parse(path: &Path, text: &str) -> Result<(Vec<Row>, Vec<u64>)> {
             })
         };
         let start = hashes.len() as u32;
-        // Signed and unsigned 64-bit hashes both keep all their bits.
-        hashes.extend(line.hash_ids.into_iter().flatten().map(|hash| hash as u64));
+
+        hashes.extend(line.hash_ids.into_iter().flatten().filter_map(bits));
         rows.push(Row {
             time: Seconds::from_ms(line.timestamp),
             input: length("input_length", line.input_length)?,
@@ -72,6 +74,13 @@ pub fn parse(path: &Path, text: &str) -> Result<(Vec<Row>, Vec<u64>)> {
         });
     }
     Ok((rows, hashes))
+}
+
+/// Signed and unsigned 64-bit hashes keep all their bits. A wider one keeps its first 53.
+fn bits(hash: Number) -> Option<u64> {
+    hash.as_i128()
+        .map(|hash| hash as u64)
+        .or_else(|| hash.as_f64().map(f64::to_bits))
 }
 
 fn whole(tokens: f64) -> Result<u32> {

@@ -97,7 +97,7 @@ impl Times {
     fn read(&mut self, record: &Record) -> Result<Seconds> {
         let text = record.text(self.column);
         let wrong = |cause: &str| record.error(self.column, format!("`{}` {cause}", excerpt(text)));
-        let is_date = text.contains([':', '/']);
+        let is_date = text.contains(':');
         let date = is_date.then(|| {
             date_time(text)
                 .ok_or_else(|| wrong("is not a date and time such as 2023-11-16 18:15:46.68"))
@@ -120,14 +120,17 @@ impl Times {
     }
 }
 
-/// ISO 8601, with or without an offset from UTC.
+/// ISO 8601, with or without an offset from UTC, or another form in which day and month are plain.
 fn date_time(text: &str) -> Option<NaiveDateTime> {
-    let local =
-        NaiveDateTime::parse_from_str(text, "%Y-%m-%d %H:%M:%S%.f").or_else(|_| text.parse());
-    local
-        .or_else(|_| {
-            text.parse()
-                .map(|date: DateTime<FixedOffset>| date.naive_utc())
-        })
-        .ok()
+    const FORMS: [&str; 5] = [
+        "%F %T%.f",
+        "%FT%T%.f",
+        "%Y/%m/%d %T%.f",
+        "%d.%m.%Y %T%.f",
+        "%d %b %Y %T%.f",
+    ];
+    let local = FORMS
+        .iter()
+        .find_map(|form| NaiveDateTime::parse_from_str(text, form).ok());
+    local.or_else(|| Some(text.parse::<DateTime<FixedOffset>>().ok()?.naive_utc()))
 }

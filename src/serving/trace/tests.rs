@@ -34,7 +34,10 @@ fn csv_gives_times_from_the_first_request() {
         .replace(" 00:00:00.0000000", "T01:00:00+01:00")
         .replace(".5000000", ".5Z");
     let in_ms = "Time (ignored);Arrival MS;ISL;OSL\nx;7000;300;40\nx;7500;100;10\nx;11000;200;70";
-    for text in [AZURE, PLAIN, &zoned, in_ms] {
+    let spelled = AZURE
+        .replace("2024-03-09", "9 Mar 2024")
+        .replace("2024-03-10", "10.03.2024");
+    for text in [AZURE, PLAIN, &zoned, in_ms, &spelled] {
         assert_eq!(
             requests(text),
             [(0.0, 300, 40), (0.5, 100, 10), (4.0, 200, 70)]
