@@ -1,7 +1,7 @@
 //! The vocabulary as flags, laid over a scenario file.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint, value_parser};
 
@@ -74,10 +74,7 @@ impl Given {
         }
     }
 
-    fn read_file(&self) -> Result<Scenario> {
-        let Some(path) = &self.file else {
-            return Ok(Scenario::default());
-        };
+    fn read_file(&self, path: &Path) -> Result<Scenario> {
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
         let holds_rows = ["json", "csv", "tsv"].iter().any(|known| ending == *known);
         match (self.task, self.row) {
@@ -87,12 +84,26 @@ impl Given {
                 path,
                 "is not a scenario, which is TOML; only `estimate` reads a row of JSON or CSV",
             )),
+            _ if ending.is_empty() && !path.exists() => Err(Error::input(format!(
+                "`{}` follows no flag, and no scenario file has that name; \
+                 a flag takes one word, so a list is written as in --tp 1,2",
+                path.display()
+            ))),
             _ => Scenario::read(path),
         }
     }
 
     fn scenario(&self) -> Result<Scenario> {
-        let mut scenario = self.read_file()?;
+        // A flag without its value makes the next word look like a file, so flags are checked first.
+        let mut scenario = self.lay_over(Scenario::default())?;
+        if let Some(path) = &self.file {
+            scenario = self.lay_over(self.read_file(path)?)?;
+        }
+        scenario.check_keys(self.task)?;
+        Ok(scenario)
+    }
+
+    fn lay_over(&self, mut scenario: Scenario) -> Result<Scenario> {
         let varied = self
             .axes
             .iter()
@@ -113,7 +124,6 @@ impl Given {
         for axis in &self.axes {
             scenario.vary_by(axis).map_err(|error| error.at("--vary"))?;
         }
-        scenario.check_keys(self.task)?;
         Ok(scenario)
     }
 }

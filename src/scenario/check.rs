@@ -156,6 +156,7 @@ impl Scenario {
         let mut warnings = self.check_names(library)?;
         self.check_complete(task)?;
         self.check_useful(task)?;
+        self.check_rows()?;
         warnings.extend(self.check_prices(task, library)?);
         for axis in self
             .vary
@@ -197,6 +198,18 @@ impl Scenario {
             task == Task::Plan && !self.gives_load(),
             "the demand is missing; give --request-rate, --concurrency or --trace",
         )
+    }
+
+    fn check_rows(&self) -> Result<()> {
+        let rows = self.cell_count() as f64 * f64::from(self.top.unwrap_or(1));
+        if rows > limits::SWEEP_CELLS as f64 {
+            return Err(Error::input(format!(
+                "`top` in every cell makes up to {} rows, above the limit of {}",
+                grouped(rows),
+                grouped(limits::SWEEP_CELLS as f64)
+            )));
+        }
+        Ok(())
     }
 
     pub(crate) fn gives_load(&self) -> bool {

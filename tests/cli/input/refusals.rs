@@ -56,6 +56,7 @@ fn numbers_must_be_positive_finite_and_within_the_limits() {
             recommend("--tp 1..30 --dp 1..30 --ep 1..30"),
             "more layouts than the limit",
         ),
+        (sweep("--vary ttft=1..1000:1 --top 1000"), "1,000,000 rows"),
         (estimate("--gpus 4000000000"), "above the limit"),
         (
             estimate("--requests 99999999999999999999999"),
@@ -81,6 +82,8 @@ fn what_is_missing_is_named() {
             "estimate --model qwen3-8b --gpu h100 --isl 5".into(),
             "`output_tokens` is missing",
         ),
+        (recommend("--ttft --e2e 3"), "--ttft: `--e2e` is not"),
+        (recommend("--tp 1 2"), "`2` follows no flag"),
         (sweep(""), "nothing is varied"),
         (format!("plan {SEARCH}"), "the demand is missing"),
         (recommend("--draft-tokens 2"), "needs `accept_rate`"),
