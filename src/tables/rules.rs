@@ -48,6 +48,8 @@ pub struct Rule {
     pub action: Action,
     pub when: Conditions,
     pub unless: Option<Conditions>,
+    /// Limits a drop to rows of at least this many tokens or sequences.
+    pub from_count: Option<u32>,
     pub reason: String,
 }
 
@@ -170,6 +172,10 @@ impl Rules {
             .iter()
             .find(|engine| engine.aliases.contains(&name));
         known.map_or(name, |engine| engine.name.clone())
+    }
+
+    pub fn knows_engine(&self, name: &str) -> bool {
+        self.engine_rank(name) < 1.0
     }
 
     /// From 0 for the engine that is borrowed from first, up to 1.

@@ -30,13 +30,19 @@ impl Surface<'_> {
     pub fn at(&self, size: Size) -> (Seconds, Evidence) {
         let rows = &self.series.grid.rows;
         let above = rows.partition_point(|row| f64::from(row.0) < size.length);
+        // Some tables time a few lengths at one count only; the rows around those know better.
+        let reaches = |row: &usize| self.reaches(*row, size.count);
+        let (below, above) = (above..rows.len())
+            .find(reaches)
+            .and_then(|high| Some(((0..above).rfind(reaches)?, high)))
+            .unwrap_or((above.saturating_sub(1), above));
         let (near, near_evidence) = self.in_row(above.min(rows.len() - 1), size.count);
         if near.0.length == size.length {
             (near.1, near_evidence)
         } else if above == 0 || above == rows.len() {
             (self.extrapolate(near, size), Evidence::Extrapolated)
         } else {
-            let (low, low_evidence) = self.in_row(above - 1, size.count);
+            let (low, low_evidence) = self.in_row(below, size.count);
             let evidence = low_evidence.max(near_evidence).max(Evidence::Interpolated);
             (interpolate(Some(&self.roofline), low, near, size), evidence)
         }
@@ -73,6 +79,11 @@ impl Surface<'_> {
     pub fn best_efficiency(&self) -> f64 {
         let efficiency = |(size, time)| self.roofline.at(size) / time;
         self.series.points().map(efficiency).fold(0.0, f64::max)
+    }
+
+    fn reaches(&self, row: usize, count: f64) -> bool {
+        let grid = self.series.grid;
+        f64::from(grid.counts[grid.rows[row].1.end - 1]) >= count
     }
 
     fn in_row(&self, row: usize, count: f64) -> (Point, Evidence) {
@@ -116,9 +127,7 @@ impl Surface<'_> {
     /// Few long sequences may not fill the GPU and many short ones are mostly overhead, so each
     /// edge overstates a large batch of long sequences. The lesser is the closer.
     fn past_ragged_edge(&self, row: usize, from_fewer: Seconds, size: Size) -> Seconds {
-        let grid = self.series.grid;
-        let reaches = |row: &usize| f64::from(grid.counts[grid.rows[*row].1.end - 1]) >= size.count;
-        match (0..row).rfind(reaches) {
+        match (0..row).rfind(|&row| self.reaches(row, size.count)) {
             Some(shorter) => {
                 from_fewer.min(self.extrapolate(self.in_row(shorter, size.count).0, size))
             }

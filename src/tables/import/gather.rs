@@ -46,6 +46,8 @@ struct Target {
     layout: Layout,
     series: usize,
     is_second_choice: bool,
+    /// A rule that drops the rows from some count up.
+    cut: Option<(u32, &'static str)>,
 }
 
 /// Reads the rows of one file.
@@ -61,6 +63,23 @@ pub struct Gatherer<'a> {
 }
 
 impl Gathered {
+    fn add(&mut self, target: &Target, row: &dyn Row) -> Result<()> {
+        match (target.layout.read(row)?, target.cut) {
+            (None, _) => self.leave_out(CACHED_PREFIX, 1),
+            (Some((_, count, _)), Some((from, reason))) if count >= from => {
+                self.leave_out(reason, 1)
+            }
+            (Some((length, count, time)), _) => self.samples[target.series].push(Sample {
+                length,
+                count,
+                seconds: time.0 as f32,
+                is_extra: target.layout.is_extra,
+                is_second_choice: target.is_second_choice,
+            }),
+        }
+        Ok(())
+    }
+
     pub fn leave_out(&mut self, reason: &str, rows: usize) {
         match self.left_out.get_mut(reason) {
             Some(count) => *count += rows,
@@ -110,22 +129,8 @@ impl<'a> Gatherer<'a> {
         match route {
             Route::LeftOut(reason) => self.into.leave_out(reason, 1),
             Route::Series(targets) => {
-                for Target {
-                    layout,
-                    series,
-                    is_second_choice,
-                } in targets
-                {
-                    match layout.read(row)? {
-                        Some((length, count, time)) => self.into.samples[*series].push(Sample {
-                            length,
-                            count,
-                            seconds: time.0 as f32,
-                            is_extra: layout.is_extra,
-                            is_second_choice: *is_second_choice,
-                        }),
-                        None => self.into.leave_out(CACHED_PREFIX, 1),
-                    }
+                for target in targets {
+                    self.into.add(target, row)?;
                 }
             }
         }
@@ -151,8 +156,12 @@ impl<'a> Gatherer<'a> {
             };
             let rules: Vec<_> = self.rules.all.iter().filter(applies).collect();
             let rule = |action| rules.iter().find(|rule| rule.action == action);
-            if let Some(rule) = rule(Action::Drop) {
-                return Ok(Route::LeftOut(rule.reason.clone()));
+            let mut cut = None;
+            if let Some(&rule) = rule(Action::Drop) {
+                let Some(from) = rule.from_count else {
+                    return Ok(Route::LeftOut(rule.reason.clone()));
+                };
+                cut = Some((from, rule.reason.as_str()));
             }
             if rule(Action::Bf16State).is_some() && !row.has(Field::StateDtype) {
                 label.kind.cache = Some(Cache::Bf16);
@@ -162,6 +171,7 @@ impl<'a> Gatherer<'a> {
                 layout,
                 series: self.series(label, layout.shape)?,
                 is_second_choice,
+                cut,
             });
         }
         Ok(Route::Series(targets))

@@ -16,7 +16,7 @@ use self::gather::{Gathered, Gatherer};
 use self::row::{Field, SheetRow};
 use super::pack::{self, Pack};
 use super::rules::{Action, Rules};
-use super::table::Tally;
+use super::table::{Label, Tally};
 use crate::error::{Error, Result};
 use crate::files::{self, Sheet};
 use crate::hardware::Gpu;
@@ -223,7 +223,9 @@ impl Importer {
         let (mut tables, mut warnings, mut warned) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (cleaned, path) in cleaned.collect::<Result<Vec<_>>>()? {
             let Some(cleaned) = cleaned else { continue };
-            if let Some(warning) = unit_warning(&cleaned).filter(|_| warned.insert(path.clone())) {
+            let warning =
+                unit_warning(&cleaned).or_else(|| engine_warning(&cleaned.table.label, rules));
+            if let Some(warning) = warning.filter(|_| warned.insert(path.clone())) {
                 warnings.push(format!("{path}: {warning}"));
             }
             gathered.leave_out(SECOND_CHOICE, cleaned.second_choices);
@@ -300,6 +302,16 @@ fn read_sheet(path: &Path, bytes: &[u8]) -> Result<Sheet> {
     let sheet = Sheet::parse(path, files::decode_text(path, bytes)?, &names)?;
     sheet.require(Field::OpName.name())?;
     Ok(sheet)
+}
+
+fn engine_warning(label: &Label, rules: &Rules) -> Option<String> {
+    let engine = &label.engine;
+    (!rules.knows_engine(engine)).then(|| {
+        format!(
+            "some rows are for the framework `{}`, which is no known engine",
+            files::excerpt(engine)
+        )
+    })
 }
 
 fn unit_warning(cleaned: &Cleaned) -> Option<String> {

@@ -284,6 +284,22 @@ fn slow_fp8_mla_on_hopper_stands_and_is_flagged() {
 }
 
 #[test]
+fn sparse_decode_skips_eager_rows_and_lengths_timed_for_one_sequence() {
+    let kernel = Kernel::SparseMlaModule {
+        phase: Phase::Decode,
+        hidden: 6144,
+        heads: 8,
+        kv: KvType::Fp8,
+        quant: Quant::Fp8Block,
+    };
+    let on_h200 = |count, length| at(site("h200", "sglang"), &kernel, count, length);
+    assert!(on_h200(512, 256).ms < 2.01 * on_h200(256, 256).ms);
+    let between = on_h200(64, 1536);
+    assert_eq!(between.evidence, Interpolated);
+    assert!((on_h200(64, 1024).ms..on_h200(64, 2048).ms).contains(&between.ms));
+}
+
+#[test]
 fn a_changed_or_unmeasured_gpu_is_scaled_by_the_roofline() {
     let h100 = Gpu::named("h100").unwrap();
     let on = |gpu: &Gpu, tokens| {

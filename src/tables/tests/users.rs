@@ -150,6 +150,12 @@ fn a_table_in_the_wrong_unit_is_warned_of_on_any_gpu() {
 }
 
 #[test]
+fn a_misspelt_engine_is_warned_of() {
+    let tables = with_users(&gemm_table("h200", &[(8, 0.1)]).replace("SGLang", "SGLnag"));
+    assert!(tables.warnings()[0].contains("`sglnag`, which is no known engine"));
+}
+
+#[test]
 fn eager_all_reduce_rows_serve_only_without_graph_rows() {
     let header = "framework,version,device,op_name,kernel_source,num_gpus,message_size,latency\n";
     let eager = "vLLM,1,h200,all_reduce,vLLM_custom_eager,8,8192,0.031\n";
