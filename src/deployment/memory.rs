@@ -262,11 +262,25 @@ impl<'a> Ledger<'a> {
         if deployment.gpu.memory.gib() > reserve.least_applies_above_gib {
             mib = mib.max(reserve.least_mib);
         }
+        if role == Role::Prefill {
+            mib = mib.min(self.most_prefill_reserve().gib() * 1024.0);
+        }
         let mut share = 1.0 - Bytes::from_mib(mib) / deployment.gpu.memory;
         if !text_only {
             share *= reserve.vision_share * tower_share(deployment.model.vision_parameters);
         }
         (share * STEPS).round().max(1.0) / STEPS
+    }
+
+    /// Under a large budget the formula can leave a prefill worker no cache, and its fraction cannot
+    /// be pinned. So it keeps part of what the weights leave, if its activations still have room.
+    fn most_prefill_reserve(&self) -> Bytes {
+        const KEPT_FOR_CACHE: f64 = 0.25;
+        const BUFFERS_GIB: f64 = 2.0;
+        let free = self.worker.deployment.gpu.memory - self.runtime - self.weights;
+        let rank_tokens = f64::from(self.worker.rank_token_budget());
+        let needed = self.activation_per_token * rank_tokens + Bytes::from_gib(BUFFERS_GIB);
+        Bytes(needed.0.max(free.0 * (1.0 - KEPT_FOR_CACHE)))
     }
 
     /// The forward pass has freed its activations by the time of sampling.

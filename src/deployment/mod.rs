@@ -12,7 +12,7 @@ mod weights;
 use std::sync::Arc;
 
 pub use memory::Memory;
-pub use offer::{Layouts, Pins};
+pub use offer::Pins;
 
 use crate::engine::Engine;
 use crate::hardware::Gpu;

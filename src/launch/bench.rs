@@ -96,9 +96,8 @@ fn closed_loop(estimate: &Estimate, users: u32) -> LoadLines {
         Some(finite) => finite.to_string(),
         None => {
             // Users who join over one request's latency stay spread out: there is no opening burst.
-            let ramp = request_seconds(estimate)
-                .unwrap_or(LEAST_OPEN_SECONDS)
-                .ceil();
+            let ramp = request_seconds(estimate).unwrap_or(LEAST_OPEN_SECONDS);
+            let ramp = (ramp * 10.0).ceil() / 10.0;
             flags.push(format!("--concurrency-ramp-duration {ramp}"));
             format!("$(({GENERATIONS} * CONCURRENCY + {LEAST_REQUESTS}))")
         }

@@ -50,6 +50,7 @@ model=llama-2-7b gpu=h100 input_tokens=4000 | the context is longer than the mod
 model=deepseek-v3 gpu=h200 tp=2 | the weights do not fit
 model=qwen3-32b gpu=h100 input_tokens=30000 | one request does not fit the cache
 model=qwen3.5-27b gpu=h100 max_running=1000 | one request does not fit the cache
+model=deepseek-v3 gpu=h200 tp=8 prefill_dp=8 prefill_ep=8 max_batch_tokens=163840 | ok
 model=deepseek-v3 gpu=h200 tp=8 prefill_tp=2 | the weights do not fit
 ";
 

@@ -159,7 +159,11 @@ fn a_steady_benchmark_ramps_up_and_runs_long() {
     let numbers =
         ["--isl", "--osl", "--concurrency", "--request-count"].map(|flag| call.number(flag));
     assert_eq!(numbers, [4000, 1000, 30, 700].map(Some));
-    assert!(call.number("--concurrency-ramp-duration").unwrap() > 1);
+    let ramp = call.value("--concurrency-ramp-duration").unwrap();
+    assert!(
+        (5.0..60.0).contains(&ramp.parse::<f64>().unwrap()),
+        "one request's latency"
+    );
 }
 
 #[test]
