@@ -13,13 +13,11 @@ use super::ranges::{Each, Miss, Ranges, Widening, Width};
 use super::score::errors;
 use super::summary::leading_metrics;
 use super::validation::Compared;
-use crate::cost::{FittedOn, Parameters};
+use crate::cost::Parameters;
 use crate::error::Result;
 use crate::predict::Predictor;
 use crate::report::text::{percent, significant};
 
-/// Groups differ from one another by this share of a parameter's prior spread.
-const SPREAD_BETWEEN_GROUPS: f64 = 0.6;
 const NOISE: Noise = Noise {
     tpot: 0.03,
     ttft: 0.12,
@@ -75,10 +73,7 @@ fn free_parameters(base: &Parameters, engine: &str) -> Vec<Free> {
     let free = in_force.map(|(index, parameter)| Free {
         index,
         centre: parameter.value,
-        spread: match parameter.fitted_on {
-            FittedOn::ShippedRuns => parameter.spread * SPREAD_BETWEEN_GROUPS,
-            _ => parameter.spread,
-        },
+        spread: parameter.spread,
     });
     free.collect()
 }

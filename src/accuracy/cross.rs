@@ -21,9 +21,9 @@ use crate::error::{Error, Result};
 use crate::report::text::significant;
 
 const NOISE: Noise = Noise {
-    tpot: 0.05,
-    ttft: 0.15,
-    correlation: 0.05,
+    tpot: 0.1,
+    ttft: 0.2,
+    correlation: 0.15,
 };
 /// Fewer runs than this do not vouch for a kind of deployment.
 const FEWEST_TO_COVER: usize = 5;
@@ -84,7 +84,7 @@ impl<'a> Refit<'a> {
         }
         let cases = Vec::from_iter(cases);
         let effort = Effort {
-            rounds: if quick { 3 } else { 8 },
+            rounds: if quick { 4 } else { 8 },
             solver_only: quick,
         };
         let problem = Problem {

@@ -41,7 +41,7 @@ pub struct Effort {
 /// How much runs can say.
 #[derive(Clone, Copy, Debug)]
 pub struct Noise {
-    /// The error in the logarithm of TPOT past which the loss grows only linearly.
+    /// The relative error in TPOT past which the loss grows only linearly.
     pub tpot: f64,
     pub ttft: f64,
     /// Between the errors of one group's runs, which makes a large group count for less.

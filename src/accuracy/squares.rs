@@ -34,6 +34,14 @@ pub(super) fn minimise(
     solver.minimize(problem).0.at
 }
 
+/// A prediction's excess as a share of the measurement, which is how error is scored, and its
+/// derivative by their logarithmic ratio. Past double it follows the logarithm, to tame outliers.
+fn excess(logarithm: f64) -> (f64, f64) {
+    let within = logarithm.min(std::f64::consts::LN_2);
+    let ratio = within.exp();
+    (ratio - 1.0 + ratio * (logarithm - within), ratio)
+}
+
 struct Linear<'a> {
     observations: &'a [Observation],
     free: &'a [Free],
@@ -46,13 +54,14 @@ impl Linear<'_> {
     fn robust(&self, seen: &Observation) -> (f64, f64) {
         let moves = self.at.iter().zip(self.start).map(|(at, start)| at - start);
         let change: f64 = moves.zip(&seen.slopes).map(|(by, slope)| by * slope).sum();
-        let scaled = (seen.error + change) / seen.noise;
+        let (excess, growth) = excess(seen.error + change);
+        let scaled = excess / seen.noise;
         let hypotenuse = scaled.hypot(1.0);
         let shrink = (2.0 / (1.0 + hypotenuse)).sqrt();
         let weight = seen.weight.sqrt();
         (
             weight * scaled * shrink,
-            weight / (hypotenuse * shrink * seen.noise),
+            growth * weight / (hypotenuse * shrink * seen.noise),
         )
     }
 
