@@ -53,13 +53,25 @@ pub struct Question<'a> {
 
 impl<'a> Question<'a> {
     pub fn choose(&self, tables: &'a [Table]) -> Result<Option<Choice<'a>>> {
+        // Other GPUs' tables are most of them, and seldom need a look.
+        let at_home = self.choose_among(tables.iter().filter(|table| self.is_at_home(table)))?;
+        if at_home
+            .as_ref()
+            .is_some_and(|choice| choice.gap < self.least_gap_abroad())
+        {
+            return Ok(at_home);
+        }
+        self.choose_among(tables.iter())
+    }
+
+    fn choose_among(&self, tables: impl Iterator<Item = &'a Table>) -> Result<Option<Choice<'a>>> {
         let candidate = |table: &'a Table| {
             let kind = self.kind_gap(table.label.kind)?;
             let (measured_on, gpu) = self.gpu_gap(table)?;
             let gap = kind + gpu + self.engine_gap(table);
             Some((gap + self.preference(table), gap, table, measured_on))
         };
-        let mut candidates: Vec<_> = tables.iter().filter_map(candidate).collect();
+        let mut candidates: Vec<_> = tables.filter_map(candidate).collect();
         candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut best: Option<(f64, Choice)> = None;
         let mut passed_over = None;
@@ -102,9 +114,11 @@ impl<'a> Question<'a> {
 
     /// Whether it was measured on this GPU or the one that it is like, with this engine.
     pub fn is_own(&self, table: &Table) -> bool {
-        let gpu = self.site.gpu;
-        self.is_engines(table)
-            && (self.is_gpus(table) || gpu.like.as_ref() == Some(&table.label.gpu))
+        self.is_at_home(table) && self.is_engines(table)
+    }
+
+    fn is_at_home(&self, table: &Table) -> bool {
+        self.is_gpus(table) || self.site.gpu.like.as_ref() == Some(&table.label.gpu)
     }
 
     pub fn is_engines(&self, table: &Table) -> bool {
@@ -207,20 +221,26 @@ impl<'a> Question<'a> {
             return Some((gpu, 0.0));
         }
         let sheet = table.sheet?;
-        let borrowed = if gpu.like.is_some() {
+
+        let gap = if self.is_at_home(table) {
             apart::LIKE_GPU
-        } else {
-            0.0
-        };
-        let gap = if gpu.like.as_ref() == Some(&sheet.name) {
-            0.0
         } else if self.stage.kind.operator.communicates() {
             let links = (gpu.link.bandwidth / sheet.link.bandwidth).ln().abs();
-            apart::GPU_SAME_LINKS + links + 0.1 * gpu.distance(sheet)
+            self.least_gap_abroad() + links + 0.1 * gpu.distance(sheet)
         } else {
-            apart::GPU + gpu.distance(sheet)
+            self.least_gap_abroad() + gpu.distance(sheet)
         };
-        Some((sheet, borrowed + gap))
+        Some((sheet, gap))
+    }
+
+    fn least_gap_abroad(&self) -> f64 {
+        let communicates = self.stage.kind.operator.communicates();
+        let gap = if communicates {
+            apart::GPU_SAME_LINKS
+        } else {
+            apart::GPU
+        };
+        gap + apart::LIKE_GPU * f64::from(self.site.gpu.like.is_some())
     }
 
     fn engine_gap(&self, table: &Table) -> f64 {

@@ -25,7 +25,7 @@ pub use table::{Label, Table, Tally};
 
 use self::choose::Question;
 use self::neighbours::Hidden;
-use self::operator::Stage;
+use self::operator::{Kind, Stage};
 use self::rules::Rules;
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
@@ -134,24 +134,18 @@ impl Tables {
     /// Whether this engine's own tables hold this kind of kernel, at any shape.
     pub fn covers(&self, site: Site, kernel: &Kernel) -> Result<bool> {
         Ok(kernel.stages().into_iter().all(|stage| {
-            self.own_tables(site, stage).any(|table| {
-                table
-                    .label
-                    .kind
-                    .phase
-                    .is_none_or(|phase| Some(phase) == stage.kind.phase)
-            })
+            let serves_phase =
+                move |kind: Kind| kind.phase.is_none() || kind.phase == stage.kind.phase;
+            self.own_tables(site, stage, serves_phase).next().is_some()
         }))
     }
 
     /// The flag values of the backends measured for this shape and type; its own is ignored.
     pub fn measured_backends(&self, site: Site, kernel: &Kernel) -> Result<Vec<String>> {
         let mut backends = Vec::new();
-        for stage in kernel.stages() {
-            for table in self
-                .own_tables(site, stage)
-                .filter(|table| table.label.kind == stage.kind)
-            {
+        let stages = kernel.stages().into_iter();
+        for stage in stages.filter(|stage| stage.kind.operator.has_backends()) {
+            for table in self.own_tables(site, stage, move |kind| kind == stage.kind) {
                 if table.label.backend.is_some() && table.body()?.find(stage.shape).is_some() {
                     backends.extend(table.label.backend.clone());
                 }
@@ -177,6 +171,7 @@ impl Tables {
         &'a self,
         site: Site<'a>,
         stage: Stage<'a>,
+        is_wanted: impl Fn(Kind) -> bool + Copy,
     ) -> impl Iterator<Item = &'a Table> {
         [(&self.users, true), (&self.built_in, false)]
             .into_iter()
@@ -185,6 +180,7 @@ impl Tables {
                     (self.question(site, stage, of_users), stage.kind.operator);
                 let is_own = move |table: &&Table| {
                     table.label.kind.operator == operator
+                        && is_wanted(table.label.kind)
                         && question.is_own(table)
                         && question.barred_by(table).is_none()
                 };

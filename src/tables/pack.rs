@@ -66,6 +66,10 @@ impl Writer {
 impl<'a> Reader<'a> {
     #[inline]
     fn figure(&mut self) -> Option<u32> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Some(u32::from(*byte));
+        }
         let mut number = 0u64;
         for (place, &byte) in self.0.iter().enumerate().take(5) {
             number |= u64::from(byte & 0x7f) << (7 * place);

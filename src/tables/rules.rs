@@ -3,16 +3,14 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::path::Path;
+
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
 use super::table::{Label, Table};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
-
-const FORMAT: u32 = 1;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -89,7 +87,7 @@ pub type Facts<'a, 'b> = &'b dyn Fn(&str) -> Cow<'a, str>;
 
 static RULES: LazyLock<Result<Rules>> = LazyLock::new(|| {
     let text = include_str!("../../data/tables/rules.toml");
-    files::parse_toml(Path::new("data/tables/rules.toml"), text, FORMAT)
+    toml::from_str(text).map_err(|cause| Error::Failed(format!("data/tables/rules.toml: {cause}")))
 });
 
 fn fits(pattern: &str, text: &str) -> bool {
