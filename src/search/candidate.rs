@@ -54,6 +54,10 @@ impl Counts {
         a
     }
 
+    pub fn times(self, replicas: u32) -> Self {
+        Self::new(self.workers * replicas, self.prefill_workers * replicas)
+    }
+
     pub fn of_one_replica(self) -> Self {
         let replicas = self.replicas();
         Self::new(self.workers / replicas, self.prefill_workers / replicas)

@@ -121,10 +121,12 @@ impl<'a> Judge<'a> {
         most: Counts,
         test: Test<'_, 'a>,
     ) -> Option<Found<'a>> {
+        // Simulated pools are rounded to whole replicas, so single workers are not worth a run.
+        let is_coarse = self.screens && candidate.prefill.is_some();
         let probe = |start: u32| Probe {
             start,
             stride: 1 + start / 32,
-            precision: 1,
+            precision: if is_coarse { 1 + start / 100 } else { 1 },
         };
         let fewest_decoding = |prefills: u32, start: u32, most: u32| {
             let test = |workers| test(Counts::new(self.workers().at_least(workers)?, prefills));
@@ -199,22 +201,10 @@ impl<'a> Judge<'a> {
             .filter(|&counts| counts != best.counts)
             .and_then(test)
             .unwrap_or(best);
-        loop {
-            let (
-                Counts {
-                    workers,
-                    prefill_workers,
-                },
-                replicas,
-            ) = (best.counts, best.counts.replicas());
-            let fewer = Counts::new(
-                workers - workers / replicas,
-                prefill_workers - prefill_workers / replicas,
-            );
-            match Some(fewer).filter(allowed).and_then(test) {
-                Some(found) => best = found,
-                None => return best,
-            }
-        }
+        let (unit, replicas) = (best.counts.of_one_replica(), best.counts.replicas());
+        let fewer = lowest(1..=replicas - 1, Probe::at(replicas - 1), |replicas| {
+            Some(unit.times(replicas)).filter(allowed).and_then(test)
+        });
+        fewer.map_or(best, |(_, found)| found)
     }
 }

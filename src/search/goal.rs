@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 
 use super::candidate::{Candidate, Counts};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits;
 use crate::predict::{Conditions, Estimate};
+use crate::report::text::grouped;
 use crate::scenario::{Question, RankBy, Scenario, Targets};
 use crate::serving::{Load, Method};
 use crate::units::{PerSecond, Seconds};
@@ -69,6 +70,11 @@ impl Goal {
             .into_iter()
             .map(|demand| Self::new(question, demand, by_cost))
             .collect()
+    }
+
+    /// Whether every concurrency is tried.
+    pub fn searches_users(&self) -> bool {
+        matches!(&self.demand, Demand::MostUsers(listed) if listed.is_empty())
     }
 
     pub fn is_open(&self) -> bool {
@@ -158,6 +164,20 @@ impl Goal {
     }
 }
 
+pub fn check_load(load: Load) -> Result<()> {
+    let (key, limit) = match load {
+        Load::Concurrency(_) => ("concurrency", f64::from(limits::CONCURRENCY)),
+        Load::Rate(_) => ("request_rate", limits::REQUEST_RATE),
+    };
+    if amount(load) <= limit {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "`{key}` is above the limit of {}; ask about a share of the fleet",
+        grouped(limit)
+    )))
+}
+
 pub fn amount(load: Load) -> f64 {
     match load {
         Load::Concurrency(users) => f64::from(users),
@@ -192,6 +212,7 @@ impl Found<'_> {
 
     /// The whole prediction of this deployment under any load.
     pub fn estimate(&self, question: &Question, load: Load) -> Result<Estimate> {
+        check_load(self.load).map_err(|error| error.at("in the answer"))?;
         let conditions = Conditions {
             seed: self.candidate.seed,
             ..question.conditions(load)

@@ -1,13 +1,14 @@
 //! Why nothing is feasible, and the smallest change that works. Each change is found by searching.
 
 use super::Infeasible;
-use super::goal::{Demand, Goal, amount};
+use super::goal::{Demand, Found, Goal, amount};
 use super::judge::Target;
 use super::ladder::{LATENCIES, Probe, RATES, highest, lowest};
 use super::limit::{in_ms, in_words, statistic};
 use super::rank::{Only, Search};
 use super::space::Space;
 use super::throughput::rate;
+use crate::deployment::Role;
 use crate::error::Result;
 use crate::limits;
 use crate::report::text::{grouped, percent};
@@ -29,7 +30,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
             grouped(question.model.max_context)
         );
         return Ok(Infeasible {
-            limit: format!("Nothing is feasible: {}.", violation.detail),
+            limit: format!("The context limits it: {}.", violation.detail),
             remedy: Some(remedy),
         });
     }
@@ -38,7 +39,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
     let runs_at_all = oracle.allows(&without_targets(goal));
     let looser = runs_at_all.then(|| oracle.loosened(goal)).flatten();
     let lighter = oracle.most_load(goal);
-    let limit = match (&looser, lighter, goal.demand.clone()) {
+    let mut limit = match (&looser, lighter, goal.demand.clone()) {
         (_, Some(most), Demand::Exactly(load)) => {
             let how = if runs_at_all {
                 "within the targets"
@@ -54,7 +55,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
         (Some(looser), ..) => missed_targets(&goal.targets, looser, &within),
         _ => match &space.refusals.nearest_misfit {
             Some((_, misfit)) if space.candidates(goal.budget) == 0 => {
-                format!("Nothing fits{within}. At best, {}.", misfit.detail)
+                format!("Memory limits it{within}: at best, {}.", misfit.detail)
             }
             _ if space.candidates(goal.budget) == 0 => {
                 format!("No deployment of this kind fits{within}.")
@@ -62,6 +63,9 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
             _ => format!("No deployment{within} carries the load."),
         },
     };
+    if let Some(rule) = space.refusals.bars(Role::Aggregated) {
+        limit += &format!(" Aggregated serving is ruled out: {}.", rule.detail);
+    }
     let mut remedies = Vec::new();
     if (!runs_at_all || lighter.is_some()) && goal.budget < limits::GPUS {
         let space = &Space::new(question, limits::GPUS)?;
@@ -138,13 +142,17 @@ fn raise(asked: &Targets, looser: &Targets) -> String {
 
 impl Oracle<'_> {
     fn allows(&self, goal: &Goal) -> bool {
-        let any = Goal {
+        self.best(Goal {
             any: true,
             ..goal.clone()
-        };
-        !Search::new(self.question, self.space, any)
-            .best(1, Only::ALL)
-            .is_empty()
+        })
+        .is_some()
+    }
+
+    fn best(&self, goal: Goal) -> Option<Found<'_>> {
+        Search::new(self.question, self.space, goal)
+            .best(1, Only::ASIDE)
+            .pop()
     }
 
     /// A screened search may pass over a deployment that only just works, so a change is moved
@@ -222,13 +230,21 @@ impl Oracle<'_> {
             demand: Demand::Exactly(load(rung)),
             ..goal.clone()
         };
-        self.allows(&at(1)).then_some(())?;
-        let probe = Probe {
-            start: top,
-            stride: 1 + top / 32,
-            precision: 1,
+        let rung = if goal.is_open() {
+            let most = self.best(Goal {
+                demand: Demand::MostRate,
+                by_cost: false,
+                ..goal.clone()
+            })?;
+            RATES.rung(amount(most.load)).min(top)
+        } else {
+            let probe = Probe {
+                start: 1,
+                stride: 1,
+                precision: 1,
+            };
+            highest(1..=top, probe, |rung| self.allows(&at(rung)).then_some(()))?.0
         };
-        let (rung, ()) = highest(1..=top, probe, |rung| self.allows(&at(rung)).then_some(()))?;
         match self
             .confirmed(
                 (0..)
@@ -247,14 +263,21 @@ impl Oracle<'_> {
             budget,
             ..goal.clone()
         };
-        let probe = Probe {
-            start: 2 * goal.budget,
-            stride: goal.budget,
-            precision: 1,
+        let budget = if let Demand::Exactly(_) = goal.demand {
+            let smallest = self.best(Goal {
+                by_cost: false,
+                ..at(limits::GPUS)
+            })?;
+            (goal.billed_gpus(&smallest.candidate, smallest.counts) as u32).max(goal.budget + 1)
+        } else {
+            let probe = Probe {
+                start: 2 * goal.budget,
+                stride: goal.budget,
+                precision: 1,
+            };
+            let enough = |budget| self.allows(&at(budget)).then_some(());
+            lowest(goal.budget + 1..=limits::GPUS, probe, enough)?.0
         };
-        let (budget, ()) = lowest(goal.budget + 1..=limits::GPUS, probe, |budget| {
-            self.allows(&at(budget)).then_some(())
-        })?;
         self.confirmed((0..).map(|miss| at(budget + (1 << miss) - 1)))
     }
 

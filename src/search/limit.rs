@@ -4,6 +4,7 @@ use super::goal::{Demand, Found, amount};
 use super::judge::{Judge, Target};
 use super::ladder::RATES;
 use super::throughput::rate;
+use super::users::SEARCHED_USERS;
 use crate::error::Result;
 use crate::predict::Estimate;
 use crate::report::text::{figure, grouped, percent};
@@ -12,9 +13,7 @@ use crate::serving::Load;
 use crate::units::Seconds;
 
 pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
-    if !matches!(&judge.goal.demand, Demand::MostRate)
-        && judge.goal.demand != Demand::MostUsers(Vec::new())
-    {
+    if judge.goal.demand != Demand::MostRate && !judge.goal.searches_users() {
         let most = judge.most_load_from_afar(winner);
         return Ok(
             match most.filter(|most| amount(most.load) > amount(winner.load)) {
@@ -53,6 +52,11 @@ pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
         format!(
             "The running limit binds: each attention-DP rank runs at most {} requests at once.",
             grouped(running_limit)
+        )
+    } else if matches!(next, Load::Concurrency(users) if users / trial.ranks() > SEARCHED_USERS) {
+        format!(
+            "The search stops at {} users on each attention-DP rank.",
+            grouped(SEARCHED_USERS)
         )
     } else if let Some(target) = missed {
         let (achieved, limit) = (

@@ -16,6 +16,7 @@ mod plan;
 mod rank;
 mod reach;
 mod recommend;
+mod refusals;
 mod seed;
 mod settle;
 mod simulated;

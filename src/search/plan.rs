@@ -2,15 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::goal::{Demand, Found, Goal, amount};
+use super::goal::{Demand, Found, Goal, amount, check_load};
 use super::judge::Judge;
 use super::rank::{Only, Search};
 use super::space::Space;
 use super::sweep::{Verdict, over_grid, rows_wanted};
 use super::{Fleet, Sweep, infeasible};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::hardware::Gpu;
-use crate::limits;
 use crate::report::text::significant;
 use crate::scenario::{Library, Question, Scenario};
 use crate::serving::Load;
@@ -68,17 +67,13 @@ fn fleets(question: &Question, top: usize) -> Result<Verdict<Fleet>> {
 fn with_headroom(demand: Load, headroom: f64) -> Result<Load> {
     // Twelve digits hide the noise of the product, which would round 100 x 1.1 up to 111.
     let raised = significant(amount(demand) * (1.0 + headroom), 12);
-    match demand {
-        _ if headroom == 0.0 => Ok(demand),
-        Load::Rate(_) => Ok(Load::Rate(PerSecond(raised))),
-        Load::Concurrency(_) if raised <= f64::from(limits::CONCURRENCY) => {
-            Ok(Load::Concurrency(raised.ceil() as u32))
-        }
-        Load::Concurrency(_) => Err(Error::input(format!(
-            "with its headroom, `concurrency` is above the limit of {}",
-            limits::CONCURRENCY
-        ))),
-    }
+    let load = match demand {
+        _ if headroom == 0.0 => demand,
+        Load::Rate(_) => Load::Rate(PerSecond(raised)),
+        Load::Concurrency(_) => Load::Concurrency(raised.ceil() as u32),
+    };
+    check_load(load).map_err(|error| error.at("with `headroom`"))?;
+    Ok(load)
 }
 
 fn fleet(judge: &Judge, found: &Found, demand: Load) -> Result<Fleet> {

@@ -4,6 +4,7 @@ use super::goal::Demand;
 use super::judge::Judge;
 use super::ladder::{Probe, highest};
 use super::space::{Side, Variant};
+use super::users::SEARCHED_USERS;
 use crate::accuracy::Spreads;
 use crate::deployment::{Role, Worker};
 use crate::serving::{Decoder, Load, Means, Prefiller, Solver, System};
@@ -62,7 +63,12 @@ impl Judge<'_> {
         }
         let (traffic, front_end) = (&self.question.traffic, &variant.front_end);
         let station = side.prepared.station(1);
-        let most = f64::from(side.room) * f64::from(side.layout.dp);
+        let on_rank = if self.goal.searches_users() {
+            side.room.min(SEARCHED_USERS)
+        } else {
+            side.room
+        };
+        let most = f64::from(on_rank) * f64::from(side.layout.dp);
         let narrow = |width: f64| {
             if self.goal.any {
                 f64::INFINITY

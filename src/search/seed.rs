@@ -11,9 +11,9 @@ use super::ladder::RATES;
 use super::settle::Care;
 use super::throughput::rate;
 
-const SEEDS: u64 = 15;
+const SEEDS: u64 = 7;
 /// The question's own seed stands if this many others agree with it, to within so many rungs.
-const WITNESSES: usize = 3;
+const WITNESSES: usize = 2;
 const AGREEMENT_RUNGS: u32 = 2;
 /// Sets the seeds of one question apart from those of any question with a small seed.
 const SEED_STRIDE: u64 = 1_000_000;

@@ -28,7 +28,7 @@ pub enum Care {
 impl Care {
     /// Of a full run's requests.
     pub fn share(self) -> f64 {
-        if self == Self::Short { 0.15 } else { 1.0 }
+        if self == Self::Short { 0.08 } else { 1.0 }
     }
 
     /// The first stride and the precision, in rungs of half a percent.
@@ -152,7 +152,7 @@ impl<'a> Judge<'a> {
                     .max(counts.prefill_workers.div_ceil(unit.prefill_workers)),
                 _ => (f64::from(self.goal.budget) / candidate.gpus(unit)) as u32,
             };
-            let rounded = Counts::new(unit.workers * replicas, unit.prefill_workers * replicas);
+            let rounded = unit.times(replicas);
             let share = |rounded: u32, wanted: u32| f64::from(rounded) / f64::from(wanted);
             let served = share(rounded.workers, counts.workers)
                 .min(share(rounded.prefill_workers, counts.prefill_workers));

@@ -1,16 +1,14 @@
 //! Every worker that a question leaves open, checked and compiled once.
 
-use std::collections::BTreeMap;
-
 use rayon::prelude::*;
 
 use super::candidate::Family;
+use super::refusals::Refusals;
 use crate::deployment::{Deployment, Layout, Pins, Role, Serving, Violation, Worker};
 use crate::error::{Error, Result};
 use crate::predict::{Predictor, Prepared};
 use crate::scenario::{Question, Scenario};
 use crate::serving::{FrontEnd, Policy, Transfer};
-use crate::units::Bytes;
 
 const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];
 const DRAFT_TOKENS: &[u32] = &[0, 1, 2, 3, 4, 5];
@@ -42,54 +40,6 @@ pub struct Side {
     pub prepared: Prepared,
     /// The requests that one rank's cache holds at their full length.
     pub room: u32,
-}
-
-/// The workers that are illegal or do not fit.
-#[derive(Default)]
-pub struct Refusals {
-    pub by_rule: BTreeMap<&'static str, u64>,
-    /// For each role, the first rule broken, and whether any worker broke none.
-    roles: [(Option<Violation>, bool); 3],
-    /// Of the workers that do not fit, the one with the most cache.
-    pub nearest_misfit: Option<(Bytes, Violation)>,
-}
-
-impl Refusals {
-    fn illegal(&mut self, role: Role, violation: Violation) {
-        *self.by_rule.entry(violation.rule).or_default() += 1;
-        self.roles[role as usize].0.get_or_insert(violation);
-    }
-
-    fn misfit(&mut self, cache: Bytes, violation: Violation) {
-        if self
-            .nearest_misfit
-            .as_ref()
-            .is_none_or(|(nearest, _)| cache > *nearest)
-        {
-            self.nearest_misfit = Some((cache, violation));
-        }
-    }
-
-    fn absorb(&mut self, other: Self) {
-        for (rule, count) in other.by_rule {
-            *self.by_rule.entry(rule).or_default() += count;
-        }
-        for ((first, any_legal), (other_first, other_legal)) in
-            self.roles.iter_mut().zip(other.roles)
-        {
-            *first = first.take().or(other_first);
-            *any_legal |= other_legal;
-        }
-        if let Some((cache, violation)) = other.nearest_misfit {
-            self.misfit(cache, violation);
-        }
-    }
-
-    /// The rule that every worker of the role breaks.
-    fn bars(&self, role: Role) -> Option<&Violation> {
-        let (first, any_legal) = &self.roles[role as usize];
-        first.as_ref().filter(|_| !any_legal)
-    }
 }
 
 impl Space {
@@ -136,7 +86,7 @@ impl Space {
         };
         match servings.iter().find_map(barred) {
             Some(violation)
-                if space.refusals.roles.iter().all(|role| !role.1)
+                if space.refusals.none_is_legal()
                     || servings.iter().all(|serving| barred(serving).is_some()) =>
             {
                 Err(Error::input(&violation.detail))
@@ -343,11 +293,7 @@ fn sides(
         let memory = worker.memory(traffic);
         match worker.check_fit(&memory, traffic) {
             Ok(()) => sized.push((max_batch_tokens, worker.policy_in(&memory, traffic), memory)),
-            Err(violation) => {
-                refusals.roles[role as usize].1 = true;
-                *refusals.by_rule.entry(violation.rule).or_default() += 1;
-                refusals.misfit(memory.cache, violation);
-            }
+            Err(violation) => refusals.misfit(role, memory.cache, violation),
         }
     }
     let Some((legal_budget, ..)) = sized.first() else {
@@ -372,7 +318,7 @@ fn sides(
             refusals.illegal(role, violation);
             continue;
         }
-        refusals.roles[role as usize].1 = true;
+        refusals.legal(role);
         let cost = predictor.compile(worker)?;
         sides.extend(sized.iter().map(|(max_batch_tokens, policy, memory)| Side {
             role,

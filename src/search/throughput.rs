@@ -37,8 +37,7 @@ impl<'a> Judge<'a> {
             if self.is_worth_matching(candidate, most) {
                 self.match_rates(candidate, most, &mut best);
             }
-        } else if matches!(&self.goal.demand, Demand::MostUsers(listed) if !listed.is_empty()) {
-            let users = self.most_listed_users();
+        } else if let Some(users) = self.most_listed_users() {
             for workers in self.workers().falling(1, most.min(users)) {
                 self.try_counts(candidate, Counts::new(workers, 0), &mut best);
             }
@@ -48,10 +47,10 @@ impl<'a> Judge<'a> {
         best.found.pop()
     }
 
-    fn most_listed_users(&self) -> u32 {
+    fn most_listed_users(&self) -> Option<u32> {
         match &self.goal.demand {
-            Demand::MostUsers(listed) => listed.iter().copied().max().unwrap_or(u32::MAX),
-            _ => u32::MAX,
+            Demand::MostUsers(listed) => listed.iter().copied().max(),
+            _ => None,
         }
     }
 
@@ -92,7 +91,7 @@ impl<'a> Judge<'a> {
         };
         let prefills = self.prefills_beside(candidate, fewest);
         if f64::from(most) * f64::from(prefills) <= COUNTS_TRIED_IN_FULL
-            || self.goal.demand != Demand::MostUsers(Vec::new())
+            || !self.goal.searches_users()
         {
             return true;
         }

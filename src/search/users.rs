@@ -6,9 +6,11 @@
 use super::goal::Shortlist;
 use super::judge::{Judge, Trial};
 use super::reach::SLACK;
-use crate::limits;
 use crate::serving::{Decoder, Load, Means};
 use crate::units::{PerSecond, Seconds};
+
+/// The most users on one rank that a search tries: twice any engine's own running limit.
+pub const SEARCHED_USERS: u32 = 8_192;
 
 /// A concurrency that has been solved.
 #[derive(Clone, Copy)]
@@ -31,14 +33,9 @@ impl<'a> Judge<'a> {
     /// More would overflow the cache, or only queue.
     pub fn most_users_on_a_rank(&self, trial: &Trial) -> u32 {
         let side = trial.candidate.side;
-        let most = self
-            .question
-            .traffic
-            .requests
-            .unwrap_or(limits::CONCURRENCY);
-        side.room
-            .min(side.prepared.policy.max_running)
-            .min(most / trial.ranks())
+        let in_all = self.question.traffic.requests.unwrap_or(u32::MAX / 2);
+        let running = side.room.min(side.prepared.policy.max_running);
+        running.min(SEARCHED_USERS).min(in_all / trial.ranks())
     }
 
     pub fn try_all_users(&self, trial: &Trial<'_, 'a>, best: &mut Shortlist<'a>) {

@@ -137,7 +137,7 @@ fn an_illegal_pinned_layout_is_bad_input() {
         ("--tp 3", "must divide"),
         ("--tp 2 --ep 2", "dense"),
         ("--tp 4 --workers 4", "needs 16 GPUs"),
-        ("--attention-kernel fa4x", "fa3"),
+        ("--attention-kernel trtllm_mla", "does not run"),
     ] {
         let message = refusal(&format!("recommend {DENSE} --gpus 8 {pins}"));
         assert!(message.contains(rule), "{message}");

@@ -1,7 +1,7 @@
 //! Prefill on one worker, as a queue that serves in batches.
 
 use super::prompts::Prompts;
-use super::{bisect, queueing};
+use super::queueing;
 use crate::serving::{FrontEnd, Policy, Ranks, StepCost, Traffic, TypicalStep};
 use crate::units::{PerSecond, Seconds};
 
@@ -76,19 +76,6 @@ impl Prefiller {
     /// Front end, queue and prefill under Poisson arrivals. It rises with the rate.
     pub fn ttft(&self, rate: PerSecond) -> Seconds {
         self.ttft_under(rate, 1.0)
-    }
-
-    /// No higher rate has a TTFT within the limit.
-    pub fn rate_within(&self, ttft: Seconds) -> PerSecond {
-        if self.ttft(PerSecond(0.0)) > ttft {
-            return PerSecond(0.0);
-        }
-        PerSecond(
-            bisect(0.0, self.capacity().0, |rate| {
-                self.ttft(PerSecond(rate)) <= ttft
-            })
-            .1,
-        )
     }
 
     /// `variability` is the variance of the gaps between arrivals over their squared mean.
