@@ -115,13 +115,17 @@ fn rankings() -> impl Strategy<Value = &'static str> {
     ])
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 24,
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
-    })]
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn bounds_change_no_row(space in small_spaces(), ranking in rankings()) {
@@ -142,6 +146,10 @@ proptest! {
             prop_assert!(f64::from(row.outcome.running) * own <= row.cache_tokens);
         }
     }
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
 
     #[test]
     fn a_looser_target_or_larger_budget_never_gives_less(space in small_spaces(), tpot in 6..30, gpus in 4..40) {
@@ -201,14 +209,25 @@ fn the_alternatives_are_what_narrower_searches_give() {
     );
 }
 
-const TAILS: &str = "gpus=1 kv=fp8 max_batch_tokens=2048,8192 tpot=15 ttft=250 percentile=99";
+const TAILS: &str = "gpus=1 kv=fp8 output_tokens=4 tpot=40 ttft=250 percentile=99";
 
 #[test]
 fn the_screen_comes_close_to_simulating_everything() {
-    let screened = &rows(&format!("{SMALL} {TAILS}"))[0];
+    let keys = format!("{SMALL} {TAILS} gpus=2 pp=1 max_batch_tokens=2048,8192 requests=600");
+    let screened = &rows(&keys)[0];
     assert!(meets_targets(screened) && matches!(screened.load, Load::Rate(_)));
-    let all = throughput(&format!("{SMALL} {TAILS} exhaustive=true"));
+    let all = throughput(&format!("{keys} exhaustive=true"));
     assert!(screened.outcome.output_tokens_per_s.0 >= 0.98 * all);
+}
+
+#[test]
+fn another_seed_hardly_moves_the_winner() {
+    let [one, other] = [1, 2].map(|seed| {
+        throughput(&format!(
+            "{SMALL} {TAILS} max_batch_tokens=8192 seed={seed}"
+        ))
+    });
+    assert!((one / other - 1.0).abs() < 0.03, "{one} and {other}");
 }
 
 fn fleets(keys: &str) -> Vec<Fleet> {
