@@ -8,6 +8,8 @@ pub mod plot;
 mod rows;
 mod saved;
 mod terminal;
+#[cfg(test)]
+mod tests;
 pub mod text;
 
 pub use columns::{is_result, planned_keys, result_names, results};
