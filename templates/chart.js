@@ -163,7 +163,7 @@ class ChartView {
       shape(this.svg, "rect", { class: "missed", x: from, y: top, width: to - from, height: bottom - top });
     }
     shape(this.svg, "line", { class: "rule", x1: at, x2: at, y1: top, y2: bottom });
-    const place = at > width / 2 ? { x: at - 6, "text-anchor": "end" } : { x: at + 6 };
+    const place = at > width / 2 ? { x: at - 6, "text-anchor": "end" } : { x: at + 6, "text-anchor": "start" };
     shape(this.svg, "text", { class: "rule-label", y: top - 4, ...place }, label);
   }
 
