@@ -13,6 +13,7 @@ use crate::launch;
 use crate::predict::Estimate;
 use crate::scenario::{Axis, Scenario};
 use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
+use crate::serving::Load;
 
 /// What a search ranks: a deployment, or a fleet of them.
 pub(super) trait Entry {
@@ -73,13 +74,18 @@ impl Entry for Fleet {
         (self.replicas - self.spares).max(1)
     }
 
-    /// Starts the spares too, with the settings that carry the load once they are lost.
+    /// Starts the spares too. Each replica is set up, and benchmarked, for its load with them down.
     fn launch_files(&self) -> Result<Vec<SavedFile>> {
         let mut whole = self.estimate.clone();
         let Deployment { pool, prefill, .. } = &mut whole.deployment;
         for pool in prefill.iter_mut().chain([pool]) {
             pool.workers = pool.workers / self.live_replicas() * self.replicas;
         }
+        let growth = f64::from(self.replicas) / f64::from(self.live_replicas());
+        whole.load = match whole.load {
+            Load::Concurrency(users) => Load::Concurrency((f64::from(users) * growth) as u32),
+            Load::Rate(rate) => Load::Rate(rate * growth),
+        };
         launch::files(&whole)
     }
 
