@@ -46,7 +46,7 @@ function shape(parent, tag, attributes, text = "") {
  * @returns {Scale}
  */
 function scale(values, from, to) {
-  const most = values.reduce((a, b) => Math.max(a, b), 0) * 1.02 || 1;
+  const most = values.reduce((a, b) => Math.max(a, b), 0) || 1;
   const rough = most / Math.max(3, Math.min(8, Math.abs(to - from) / 60));
   const decade = 10 ** Math.floor(Math.log10(rough));
   const step = decade * ([1, 2, 5].find((round) => round * decade >= rough) ?? 10);

@@ -2,7 +2,7 @@
 
 use textplots::{Chart, Plot as _, Shape};
 
-use super::text::{clean, figure};
+use super::text::{clean, figure, grouped};
 
 pub type Point = (f64, f64);
 
@@ -59,11 +59,11 @@ impl Scale {
 
     fn label(&self, tick: usize) -> String {
         let share = tick as f64 / TICKS as f64;
-        figure(if self.logarithmic {
-            self.low * (self.high / self.low).powf(share)
-        } else {
-            self.high * share
-        })
+        match self.high * share {
+            _ if self.logarithmic => figure(self.low * (self.high / self.low).powf(share)),
+            whole if whole.fract() == 0.0 => grouped(whole),
+            value => figure(value),
+        }
     }
 }
 

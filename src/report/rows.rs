@@ -17,6 +17,9 @@ use crate::serving::Load;
 
 /// What a search ranks: a deployment, or a fleet of them.
 pub(super) trait Entry {
+    /// What a table calls the workers of one replica.
+    const UNIT: &str = "layout";
+
     fn estimate(&self) -> &Estimate;
 
     fn bill(&self) -> Bill {
@@ -62,6 +65,8 @@ impl Entry for Ranked {
 }
 
 impl Entry for Fleet {
+    const UNIT: &str = "replica";
+
     fn estimate(&self) -> &Estimate {
         &self.estimate
     }

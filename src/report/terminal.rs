@@ -204,8 +204,13 @@ pub(super) fn command(line: &str) -> String {
             out += if wraps { " \\\n  " } else { " " };
             column = if wraps { 2 } else { column + 1 };
         }
-        for (letter, quoting) in option {
-            if column >= ROOM && quoting != Quoting::Escaped {
+        for (at, &(letter, quoting)) in option.iter().enumerate() {
+            // Within a long word, such as JSON, a comma is the best place to break.
+            let starts_item = at > 0 && option[at - 1].0 == ',';
+            let item = option[at..]
+                .iter()
+                .take_while(|(letter, _)| starts_item && *letter != ',');
+            if column + item.take(ROOM / 2).count() >= ROOM && quoting != Quoting::Escaped {
                 // A backslash continues a line everywhere but inside single quotes.
                 let quote = if quoting == Quoting::Single { "'" } else { "" };
                 out += &format!("{quote}\\\n{quote}");

@@ -13,6 +13,15 @@ pub const COMFORTABLE: f64 = 0.75;
 pub const OPTIMUM_MISSES: &str =
     "An optimum sits right at its target, so it misses about half the time.";
 
+/// A sentence to end a headline with, if one is needed.
+pub fn warning(estimate: &Estimate) -> &'static str {
+    if estimate.uncertainty.uncovered.is_empty() {
+        ""
+    } else {
+        " No measured run is of this kind."
+    }
+}
+
 pub fn range(estimate: &Estimate) -> Option<Fact> {
     let ranges = judged(estimate).into_iter().filter_map(|latency| {
         let (low, high) = latency.range?;
@@ -58,7 +67,8 @@ pub fn notes(estimate: &Estimate) -> impl Iterator<Item = Fact> {
     })
 }
 
-pub fn figures(estimate: &Estimate, bill: Bill) -> Vec<Figure> {
+pub fn figures(estimate: &Estimate) -> Vec<Figure> {
+    let bill = Bill::of(estimate);
     let gpu = phrases::gpu(&estimate.deployment.gpu);
     let per_gpu = format!("{} for each GPU", figure(bill.tokens_per_gpu()));
     let mut figures = vec![
@@ -73,9 +83,14 @@ pub fn figures(estimate: &Estimate, bill: Bill) -> Vec<Figure> {
         let note = format!("{} a million tokens", phrases::dollars(per_million));
         figures.push(Figure::new(phrases::dollars(hourly.0), "an hour", note));
     }
-    if estimate.outcome.overloaded {
-        return figures;
+    if !estimate.outcome.overloaded {
+        figures.extend(latency_figures(estimate));
     }
+    figures
+}
+
+pub fn latency_figures(estimate: &Estimate) -> Vec<Figure> {
+    let mut figures = Vec::new();
     let [ttft, tpot, _] = judged(estimate);
     for (latency, meaning) in [(ttft, "to the first token"), (tpot, "for each token")] {
         let label = format!("{} {}", phrases::statistic(&estimate.targets), latency.name);

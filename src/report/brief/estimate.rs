@@ -31,7 +31,7 @@ pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
     }
     Ok(Brief {
         headline: headline(estimate),
-        figures: assurance::figures(estimate, Bill::of(estimate)),
+        figures: assurance::figures(estimate),
         sections,
         ..Brief::default()
     })
@@ -96,8 +96,8 @@ fn latency_table(estimate: &Estimate) -> Table {
     column("", ["TTFT", "TPOT", "End to end"].map(Cell::text));
     column("mean", latencies.map(|latency| time(Some(latency.mean))));
     let ranges = latencies.map(|latency| latency.range);
-    column("80% range\nfrom", ranges.map(|range| time(range.unzip().0)));
-    column("\nto", ranges.map(|range| time(range.unzip().1)));
+    column("80%\nlow", ranges.map(|range| time(range.unzip().0)));
+    column("80%\nhigh", ranges.map(|range| time(range.unzip().1)));
     let mut percentiles = vec![50.0, 90.0, 99.0];
     percentiles.extend(estimate.targets.percentile);
     percentiles.sort_by(f64::total_cmp);

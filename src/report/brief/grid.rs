@@ -262,7 +262,7 @@ impl<'a, E: Entry> Map<'a, E> {
         let legend = self.shapes.iter().enumerate().map(|(shape, name)| {
             let wins = self.shape_of.iter().filter(|won| **won == Some(shape));
             let wins = count(wins.count() as f64, "cell");
-            Fact::new(letter(shape), format!("{name} wins {wins}"))
+            Fact::new(letter(shape), format!("{name} ({wins})"))
         });
         let axes = self.sweep.axes.iter().enumerate();
         let mut steps = Vec::from_iter(axes.flat_map(|(index, axis)| {

@@ -135,7 +135,7 @@ impl<'a, E: Entry> Listing<'a, E> {
             let need = if varies { Need::Always } else { Need::IfRoom };
             self.estimated("engine", need, |e| Cell::text(&*e.deployment.engine.name));
         }
-        self.column("layout", Need::Always, |entry| {
+        self.column(E::UNIT, Need::Always, |entry| {
             let deployment = &entry.estimate().deployment;
             Cell::text(phrases::pools(deployment, entry.live_replicas()))
         });
@@ -211,8 +211,10 @@ impl<'a, E: Entry> Listing<'a, E> {
         let disaggregated = self.estimates().any(|e| e.deployment.prefill.is_some());
         let tied = self.entries.iter().flatten().any(|e| e.is_near_tie());
         let parts = [
-            Some("Layout is workers × parallelism"),
-            disaggregated.then_some(", as prefill → decode"),
+            Some("A "),
+            Some(E::UNIT),
+            Some(" is workers × parallelism"),
+            disaggregated.then_some(", prefill → decode"),
             Some("."),
             tied.then_some(" ≈ is too close to the best to call."),
         ];

@@ -216,7 +216,7 @@ pub fn workers(deployment: &Deployment, replicas: u32) -> String {
         let workers = count(pool.workers / replicas, &format!("{role} worker"));
         format!("{workers} ({})", layout(pool.layout))
     };
-    let engine = &deployment.engine.name;
+    let engine = &deployment.engine.title;
     let sides = match deployment.prefill {
         None => side(deployment.pool, engine),
         Some(prefill) => format!(

@@ -4,7 +4,7 @@ use super::charts::{Chart, MOST_SERIES, Point, Rule, Series};
 use super::listing::{Cell, Listing, Need};
 use super::phrases::{self, amount, change, count, dollars};
 use super::sweep::{self, Metric, Subject};
-use super::{Block, Brief, Fact, Medium, Section, assurance, detail};
+use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail};
 use crate::error::Result;
 use crate::report::rows::Entry;
 use crate::report::text::{figure, grouped, percent};
@@ -46,7 +46,7 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
     };
     Ok(Brief {
         headline: headline(best),
-        figures: assurance::figures(&best.estimate, best.bill()),
+        figures: figures(best),
         sections,
         ..Brief::default()
     })
@@ -54,10 +54,11 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
 
 fn headline(fleet: &Fleet) -> String {
     let deployment = &fleet.estimate.deployment;
-    let cost = phrases::cost(fleet.bill()).map(|cost| format!(" It costs {cost}."));
+    let hourly = fleet.bill().per_hour();
+    let cost = hourly.map(|usd| format!(" It costs {} an hour.", dollars(usd.0)));
     let spares = (fleet.spares > 0).then(|| format!(" ({} spare)", fleet.spares));
     format!(
-        "To serve {} for {}, run {} {} on {}: {}{}, each {}.{}",
+        "To serve {} for {}, run {} {} on {}: {}{}, each {}.{}{}",
         deployment.model.name,
         phrases::load(fleet.demand),
         grouped(fleet.gpus),
@@ -67,7 +68,23 @@ fn headline(fleet: &Fleet) -> String {
         spares.unwrap_or_default(),
         phrases::workers(deployment, fleet.live_replicas()),
         cost.unwrap_or_default(),
+        assurance::warning(&fleet.estimate),
     )
+}
+
+fn figures(fleet: &Fleet) -> Vec<Figure> {
+    let gpus = format!("{} GPUs", phrases::gpu(&fleet.estimate.deployment.gpu));
+    let size = Figure::new(grouped(fleet.gpus), gpus, count(fleet.nodes, "node"));
+    let cost = fleet.bill().per_hour().map(|hourly| {
+        let monthly = format!("{} a month", dollars(hourly.0 * HOURS_A_MONTH));
+        Figure::new(dollars(hourly.0), "an hour", monthly)
+    });
+    let capacity = format!("of {}", phrases::load(fleet.capacity));
+    let used = Figure::new(percent(fleet.utilisation), "utilisation", capacity);
+    let figures = [size].into_iter().chain(cost).chain([used]);
+    figures
+        .chain(assurance::latency_figures(&fleet.estimate))
+        .collect()
 }
 
 fn results(listing: &mut Listing<Fleet>) {
@@ -87,7 +104,7 @@ fn ranking(fleets: &[Fleet]) -> Section {
         .enumerate()
         .map(|(place, fleet)| Cell::text(gap(&fleets[0], fleet)).filter(|_| place > 0));
     listing.cells("why it lost", Need::PageOnly, gaps);
-    let legend = listing.legend() + " Layouts are of one replica. Latency is with spares down.";
+    let legend = listing.legend() + " Results are with any headroom added and spares down.";
     let table = Block::Table(listing.table(true, true));
     Section::new("Ranking", [table, Block::Aside(legend)])
 }
@@ -117,20 +134,27 @@ fn about(fleet: &Fleet, scenario: &Scenario) -> Section {
         phrases::load(estimate.load),
         headroom.unwrap_or_default()
     );
-    let monthly = fleet.bill().per_hour().map(|hourly| {
-        let monthly = dollars(hourly.0 * HOURS_A_MONTH);
-        Fact::new(
-            "Cost",
-            format!("{monthly} a month of {HOURS_A_MONTH} hours."),
-        )
-    });
     let facts = [
         Fact::new("Capacity", capacity),
         Fact::new("Latency", phrases::sentence(&latency)),
     ];
     let settings = detail::settings(estimate).into_iter().take(1);
-    let facts = facts.into_iter().chain(monthly).chain(settings);
+    let facts = facts.into_iter().chain(cost(fleet)).chain(settings);
     Section::new("About the winner", Block::facts(facts))
+}
+
+fn cost(fleet: &Fleet) -> Option<Fact> {
+    let (hourly, per_million) = (fleet.bill().per_hour()?, fleet.bill().per_million()?);
+    let headroom = amount(fleet.estimate.load) / amount(fleet.demand);
+    let in_use =
+        (headroom > 1.0).then(|| format!(" ({} with the headroom in use)", dollars(per_million)));
+    let text = format!(
+        "{} a month. A million output tokens cost {} at the demand{}.",
+        dollars(hourly.0 * HOURS_A_MONTH),
+        dollars(per_million * headroom),
+        in_use.unwrap_or_default()
+    );
+    Some(Fact::new("Cost", text))
 }
 
 fn trust(Fleet { estimate, .. }: &Fleet) -> Section {

@@ -84,7 +84,7 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
     let sections = match medium {
         Medium::Terminal => {
             let launch = detail::launch(winner);
-            vec![ranking, frontier, reasons, trust, weights, launch]
+            vec![ranking, trust, frontier, reasons, weights, launch]
         }
         Medium::Page => {
             let (lost, details) = (rejections(found), detail::ranks(&found.rows)?);
@@ -93,7 +93,7 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
     };
     Ok(Brief {
         headline: headline(winner),
-        figures: assurance::figures(winner, Bill::of(winner)),
+        figures: assurance::figures(winner),
         sections,
         ..Brief::default()
     })
@@ -103,14 +103,15 @@ fn headline(winner: &Estimate) -> String {
     let deployment = &winner.deployment;
     let cost = phrases::cost(Bill::of(winner)).map(|cost| format!(" It costs {cost}."));
     format!(
-        "Serve {} on {} as {}: {} output tokens/s for {}, at {}.{}",
+        "Serve {} on {} as {}: {} output tokens/s for {}, at {}.{}{}",
         deployment.model.name,
         phrases::hardware(deployment),
         phrases::workers(deployment, 1),
         phrases::throughput(winner),
         phrases::load(winner.load),
         phrases::latencies(winner),
-        cost.unwrap_or_default()
+        cost.unwrap_or_default(),
+        assurance::warning(winner),
     )
 }
 
@@ -142,7 +143,10 @@ fn trust(found: &Recommendation, winner: &Estimate, goal: Goal) -> Option<Block>
     };
     let backed = found.backed.as_ref().map(|backed| {
         let best = goal.describe(winner, backed);
-        Fact::new("Backed", format!("The best that runs back is {best}."))
+        Fact::new(
+            "Backed",
+            format!("The best that measured runs cover is {best}."),
+        )
     });
     let nearest = found.nearest_run.as_ref();
     let facts = (assurance::range(winner).into_iter())
@@ -185,11 +189,18 @@ fn serving_verdict(found: &Recommendation, winner: &Estimate, scenario: &Scenari
     };
     let text = match &found.other_serving {
         Some(other) => {
-            let goal = Goal::of(scenario);
             let lead = winner.outcome.output_tokens_per_s / other.outcome.output_tokens_per_s - 1.0;
-            let lead = (goal == Goal::Throughput).then(|| format!(" by {}", fine_percent(lead)));
-            let (lead, other) = (lead.unwrap_or_default(), goal.describe(winner, other));
-            format!("{won} wins{lead}. The best {lost} is {other}.")
+            let label = phrases::label(&other.deployment);
+            match Goal::of(scenario) {
+                Goal::Throughput => {
+                    let lead = fine_percent(lead);
+                    format!("{won} wins by {lead} over the best {lost} deployment ({label}).")
+                }
+                goal => format!(
+                    "{won} wins. The best {lost} is {}.",
+                    goal.describe(winner, other)
+                ),
+            }
         }
         None if scenario.serving.len() == 1 => return None,
         None => format!("{won} wins: the search found no feasible {lost} deployment."),

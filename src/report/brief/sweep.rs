@@ -117,8 +117,8 @@ pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -
             let (grids, curves) = (map.grids(&metrics), map.curves(&metrics));
             vec![
                 grids,
-                curves,
                 changes,
+                curves,
                 trust,
                 table,
                 detail::section(named)?,

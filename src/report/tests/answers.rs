@@ -51,7 +51,11 @@ pub fn estimate(keys: &str, users: u32, tpot_ms: f64) -> Estimate {
     ];
     estimate.evidence = (estimate.time_by_operator.iter().map(|(_, time)| *time)).sum();
     let [weights, cache, rest] = [16.0, 56.0, 8.0].map(Bytes::from_gib);
-    for memory in estimate.prefill_memory.iter_mut().chain([&mut estimate.memory]) {
+    for memory in estimate
+        .prefill_memory
+        .iter_mut()
+        .chain([&mut estimate.memory])
+    {
         memory.parts = vec![("weights", weights), ("cache", cache), ("reserve", rest)];
         (memory.weights, memory.cache) = (weights, cache);
     }
@@ -88,9 +92,16 @@ pub fn recommendation() -> Recommendation {
         backed: Some(second.clone()),
         nearest_run: Some("A run at tp4 with 256 users measured a TPOT of 31 ms.".into()),
         curves: vec![curve.into()],
-        rejections: vec![("weights do not fit".into(), 10), ("misses TPOT".into(), 30)],
+        rejections: vec![
+            ("weights do not fit".into(), 10),
+            ("misses TPOT".into(), 30),
+        ],
         candidates: 43,
-        rows: vec![ranked(winner, false), ranked(second, true), ranked(third, false)],
+        rows: vec![
+            ranked(winner, false),
+            ranked(second, true),
+            ranked(third, false),
+        ],
     }
 }
 

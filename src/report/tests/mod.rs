@@ -76,7 +76,7 @@ fn the_loser_is_compared_by_what_was_ranked() {
         };
         unwrapped(&shown(recommended(found, keys)))
     };
-    assert!(verdict("", "tp=8").contains("Disaggregated wins by 100%."));
+    assert!(verdict("", "tp=8").contains("Disaggregated wins by 100% over"));
     assert!(verdict("rank_by=cost", "tp=8").contains("(100% more cost a token)"));
     assert!(verdict("concurrency=200", "tp=4 workers=3").contains("(4 more GPUs)"));
 }
@@ -88,7 +88,9 @@ fn colour_adds_only_escape_codes() {
     let (plain, coloured) = (render(false), render(true));
     assert!(!plain.contains('\x1b') && coloured.starts_with('\x1b'));
     let pieces = coloured.split('\x1b').skip(1);
-    let stripped: String = pieces.map(|piece| piece.split_once('m').unwrap().1).collect();
+    let stripped: String = pieces
+        .map(|piece| piece.split_once('m').unwrap().1)
+        .collect();
     assert_eq!(stripped, plain);
 }
 
@@ -100,15 +102,25 @@ fn a_wide_grid_is_cut_into_tables_that_fit() {
     sweep.axes[1].values = Vec::from_iter((10..40).map(|ms| format!("{ms}ms")));
     sweep.cells = vec![sweep.cells[1].clone(); 60];
     let text = shown((Answer::Sweep(sweep), scenario));
-    assert_eq!(text.matches("7,729 A").count() + text.matches("15,459 A").count(), 60);
+    assert_eq!(
+        text.matches("7,729 A").count() + text.matches("15,459 A").count(),
+        60
+    );
 }
 
 #[test]
 fn a_fleets_launch_files_start_its_spares() {
     let (plan, scenario) = answers::plan();
     let files = plan.saved_files(&scenario).unwrap();
-    let manifests = files.iter().filter(|file| file.path.starts_with("launch/rank-1"));
-    assert_eq!(manifests.filter(|file| file.text.contains("replicas: 5")).count(), 1);
+    let manifests = files
+        .iter()
+        .filter(|file| file.path.starts_with("launch/rank-1"));
+    assert_eq!(
+        manifests
+            .filter(|file| file.text.contains("replicas: 5"))
+            .count(),
+        1
+    );
 }
 
 proptest! {
@@ -120,7 +132,7 @@ proptest! {
 
     #[test]
     fn a_wrapped_command_has_the_same_words(
-        words in prop::collection::vec(r#"(--)?[a-c '"$()\\-]{1,150}"#, 1..8)
+        words in prop::collection::vec(r#"(--)?[a-c, '"$()\\-]{1,150}"#, 1..8)
     ) {
         let line = shlex::try_join(words.iter().map(String::as_str)).unwrap();
         let wrapped = terminal::command(&line);

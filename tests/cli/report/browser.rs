@@ -14,7 +14,9 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
 /// What the named function of `probe.js` finds on the page; none where there is no browser.
 fn probe(saved: &Saved, function: &str, width: u32) -> Option<Value> {
     let browser = std::env::var("CHROMIUM").unwrap_or("chromium".into());
-    let version = std::process::Command::new(&browser).arg("--version").output();
+    let version = std::process::Command::new(&browser)
+        .arg("--version")
+        .output();
     if version.is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
         // Unlike `eprintln!`, this is not captured.
         writeln!(std::io::stderr(), "skipped a browser test: no `{browser}`").unwrap();
@@ -23,14 +25,19 @@ fn probe(saved: &Saved, function: &str, width: u32) -> Option<Value> {
     let listen = "<script>window.errors = []; onerror = (error) => errors.push(error)</script>";
     let script = include_str!("probe.js");
     let script = format!("<script type=\"module\">{script}\nreport({function})</script>");
-    let page = saved.text("report.html").replacen("<style>", &format!("{listen}<style>"), 1);
+    let page = saved
+        .text("report.html")
+        .replacen("<style>", &format!("{listen}<style>"), 1);
     std::fs::write(saved.path("probed.html"), page + &script).unwrap();
 
     let mut command = Command::new(browser);
     command
         .args(FLAGS.split_whitespace())
         .arg(format!("--window-size={width},900"))
-        .arg(format!("--user-data-dir={}", saved.path("profile").display()))
+        .arg(format!(
+            "--user-data-dir={}",
+            saved.path("profile").display()
+        ))
         .timeout(Duration::from_secs(120));
     #[cfg(unix)]
     if std::os::unix::fs::MetadataExt::uid(&saved.folder.path().metadata().unwrap()) == 0 {
@@ -60,16 +67,31 @@ fn a_recommendation_sorts_filters_and_draws_its_frontier() {
     rising.reverse();
     assert_eq!(rising, falling);
 
-    let split = rows.iter().filter(|row| row["serving"] == "disaggregated").count();
+    let split = rows
+        .iter()
+        .filter(|row| row["serving"] == "disaggregated")
+        .count();
     assert_eq!(found["filtered"], json!([split, 0, rows.len()]));
 
     assert_eq!(found["series"], json!([rows.len(), rows.len() - 1]));
-    assert_eq!(found["rules"], json!(["TPOT target, 15 ms", "TTFT target, 1 s"]));
+    assert_eq!(
+        found["rules"],
+        json!(["TPOT target, 15 ms", "TTFT target, 1 s"])
+    );
     assert!(found["bandWidth"].as_f64() > Some(0.0));
     assert_eq!(found["winnerMeetsTarget"], true);
     let users = format!("{} concurrent", rows[0]["concurrency"]);
-    assert!(found["tip"].as_str().unwrap().replace(',', "").contains(&users));
-    assert_eq!(found["copied"], json!([rows[0]["launch"], rows[1]["launch"]]));
+    assert!(
+        found["tip"]
+            .as_str()
+            .unwrap()
+            .replace(',', "")
+            .contains(&users)
+    );
+    assert_eq!(
+        found["copied"],
+        json!([rows[0]["launch"], rows[1]["launch"]])
+    );
 }
 
 #[test]
@@ -83,7 +105,10 @@ fn a_sweep_has_a_heat_map_that_fits_a_narrow_screen() {
 #[test]
 fn a_plan_has_cost_curves_and_an_estimate_its_breakdowns() {
     if let Some(found) = probe(&Saved::small(PLAN), "overview", 500) {
-        assert_eq!(found["charts"], json!(["dollars an hour against demand, users"]));
+        assert_eq!(
+            found["charts"],
+            json!(["dollars an hour against demand, users"])
+        );
     }
     if let Some(found) = probe(&Saved::small(ESTIMATE), "overview", 500) {
         assert_eq!(found["bars"], 2);

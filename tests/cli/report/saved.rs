@@ -6,7 +6,10 @@ fn the_saved_scenario_gives_the_saved_rows() {
     for command in [RECOMMEND, ESTIMATE, SWEEP, PLAN] {
         let saved = Saved::small(command);
         let verb = command.split(' ').next().unwrap();
-        let again = format!("{verb} '{}' --format csv", saved.path("scenario.toml").display());
+        let again = format!(
+            "{verb} '{}' --format csv",
+            saved.path("scenario.toml").display()
+        );
         assert_eq!(answer(&again), saved.text("ranked.csv"), "{verb}");
     }
 }
@@ -35,7 +38,12 @@ fn a_hostile_name_stays_text() {
     let page = saved.text("report.html");
     assert_eq!(page.matches("</script>").count(), 1);
     assert!(!page.contains("<img"));
-    assert!(saved.printed.lines().all(|line| line.chars().count() <= 100));
+    assert!(
+        saved
+            .printed
+            .lines()
+            .all(|line| line.chars().count() <= 100)
+    );
 
     let mut rows = csv::Reader::from_path(saved.path("ranked.csv")).unwrap();
     let rows = Vec::from_iter(rows.records().map(Result::unwrap));

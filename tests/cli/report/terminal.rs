@@ -9,7 +9,9 @@ fn unwrapped(text: &str) -> String {
 
 /// The number just before `unit`, where it first occurs.
 fn number_before(text: &str, unit: &str) -> f64 {
-    let (before, _) = text.split_once(unit).unwrap_or_else(|| panic!("no `{unit}` in {text}"));
+    let (before, _) = text
+        .split_once(unit)
+        .unwrap_or_else(|| panic!("no `{unit}` in {text}"));
     let word = before.split_whitespace().last().unwrap();
     word.replace([',', '$'], "").parse().unwrap()
 }
@@ -27,7 +29,9 @@ fn outline(text: &str) -> String {
         if is_number { "N" } else { word }.to_owned()
     };
     let headline = Vec::from_iter(headline.split_whitespace().map(mask)).join(" ");
-    let firsts = rest.split("\n\n").filter_map(|paragraph| paragraph.lines().next());
+    let firsts = rest
+        .split("\n\n")
+        .filter_map(|paragraph| paragraph.lines().next());
     let titles = firsts.filter(|line| !line.contains(|letter: char| letter.is_ascii_digit()));
     textwrap::fill(&headline, 100) + "\n\n" + &Vec::from_iter(titles).join("\n")
 }
@@ -38,8 +42,14 @@ fn outlines_of_real_answers() {
     let commands = [
         ("estimate", ESTIMATE.to_owned()),
         ("recommend", format!("{RECOMMEND} {pins}")),
-        ("sweep", format!("sweep --gpu h100 --vary gpus=1,2 --vary tpot=1,15 {pins}")),
-        ("plan", format!("plan --gpu h100 --concurrency 400 --tpot 20ms {pins}")),
+        (
+            "sweep",
+            format!("sweep --gpu h100 --vary gpus=1,2 --vary tpot=1,15 {pins}"),
+        ),
+        (
+            "plan",
+            format!("plan --gpu h100 --concurrency 400 --tpot 20ms {pins}"),
+        ),
     ];
     for (name, command) in commands {
         insta::assert_snapshot!(name, outline(&answer(&format!("{command} {SMALL}"))));
@@ -64,7 +74,10 @@ fn the_sentence_and_the_command_are_the_first_rows() {
     let (json, text) = (saved.json(), unwrapped(&saved.printed));
     let winner = &json["rows"][0];
     assert_rounds(number_before(&text, "H100"), &winner["gpus_used"]);
-    assert_rounds(number_before(&text, "output tokens/s"), &winner["output_tok_s"]);
+    assert_rounds(
+        number_before(&text, "output tokens/s"),
+        &winner["output_tok_s"],
+    );
     assert_rounds(number_before(&text, "concurrent"), &winner["concurrency"]);
     assert_rounds(number_before(&text, "an hour"), &winner["usd_per_hour"]);
     assert!(text.contains("about half the time") && text.contains("may cost quality"));
@@ -80,7 +93,10 @@ fn the_safer_load_is_lighter_and_at_least_90_percent_sure() {
     let saved = Saved::small(&format!("{RECOMMEND} --serving aggregated"));
     let (json, text) = (saved.json(), unwrapped(&saved.printed));
     let (_, safer) = text.split_once("90% sure").unwrap();
-    assert_rounds(number_before(safer, "concurrent"), &json["confident"]["concurrency"]);
+    assert_rounds(
+        number_before(safer, "concurrent"),
+        &json["confident"]["concurrency"],
+    );
     assert!(json["confident"]["meet_probability"].as_f64() >= Some(0.9));
     assert!(number_before(safer, "tokens/s") < number_before(&text, "output tokens/s"));
 }
@@ -91,7 +107,10 @@ fn memory_by_part_adds_up_to_the_gpu() {
     let (_, memory) = text.split_once("Memory of one GPU (").unwrap();
     let lines = memory.lines().take_while(|line| !line.is_empty());
     let sizes = Vec::from_iter(lines.map(|line| number_before(line, "GiB")));
-    assert!((sizes[1..].iter().sum::<f64>() - sizes[0]).abs() < 0.2, "{sizes:?}");
+    assert!(
+        (sizes[1..].iter().sum::<f64>() - sizes[0]).abs() < 0.2,
+        "{sizes:?}"
+    );
 }
 
 #[test]
