@@ -115,7 +115,7 @@ impl Given {
             }
         }
         for key in &varied {
-            scenario.make_way_for(key);
+            scenario.make_way_for_axis(key);
         }
         for (key, texts) in &self.values {
             let set = key.set_from_flags(&mut scenario, texts);

@@ -12,9 +12,9 @@ use crate::report::{Format, Row, render_rows, text};
 
 const EXAMPLES: &str = "\
 Examples:
-  inferplan models                                  List the catalogue
-  inferplan models qwen3.5-27b                      Show one model and its checkpoints
-  inferplan models ./checkpoint --format json       See how a config.json is read
+  inferplan models                                  # List the catalogue
+  inferplan models qwen3.5-27b                      # Show one model and its checkpoints
+  inferplan models ./checkpoint --format json       # See how a config.json is read
   inferplan models import Qwen/Qwen3-4B --out qwen3-4b.toml";
 
 const IMPORT_EXAMPLES: &str = "\

@@ -144,6 +144,13 @@ impl Scenario {
         Key::find(name).is_some_and(|key| key.is_set(self))
     }
 
+    /// As [`Scenario::make_way_for`], but prices stay, since an axis changes one GPU's at a time.
+    pub(crate) fn make_way_for_axis(&mut self, key: &Key) {
+        let prices = std::mem::take(&mut self.price);
+        self.make_way_for(key);
+        self.price = prices;
+    }
+
     /// Clears a key that a flag is about to override, with whatever cannot stand beside it.
     pub(crate) fn make_way_for(&mut self, key: &Key) {
         let rivals: &[&str] = match key.name {

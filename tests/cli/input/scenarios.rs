@@ -108,6 +108,26 @@ fn a_ranked_row_estimates_to_itself_from_json_csv_flags_and_toml() {
 }
 
 #[test]
+fn a_varied_price_keeps_the_files_other_prices() {
+    let folder = Folder::new();
+    let path = folder.write(
+        "s.toml",
+        format!("{FILE}serving = 'aggregated'\n[price]\nh100 = 2\nh200 = 9"),
+    );
+    let rows = rows(&format!(
+        "plan {path} --gpu h100,h200 --vary price=h200=1,h200=3"
+    ));
+    let winners = Vec::from_iter(
+        rows.iter()
+            .map(|row| (row["gpu"].as_str(), row["usd_per_hour"].as_f64())),
+    );
+    assert_eq!(
+        winners,
+        [(Some("h200"), Some(1.0)), (Some("h100"), Some(2.0))]
+    );
+}
+
+#[test]
 fn estimate_says_what_it_assumed() {
     let run = run(
         "estimate --model qwen3-8b --gpu h100 --gpus 8 --isl 9 --osl 9 --seed 2 --state-dtype bf16",
