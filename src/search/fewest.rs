@@ -47,7 +47,8 @@ impl<'a> Judge<'a> {
         let most = self.most_counts(candidate, least, bar)?;
         if !is_small(most) {
             let test = |counts| self.solved(&self.trial(candidate, counts), load);
-            let found = test(most).and_then(|_| self.descend(candidate, least, most, &test));
+            let found = test(most)
+                .and_then(|_| self.descend(candidate, (least, most), self.screens, &test));
             found.into_iter().for_each(|found| best.offer(found));
         }
         if let Some(most) = self
@@ -113,16 +114,14 @@ impl<'a> Judge<'a> {
     }
 
     /// Counts up to `most` that work while one worker or one replica fewer does not. The answer is
-    /// looked for near `start`.
+    /// looked for near `start`, and only to 1% if `is_coarse`.
     pub fn descend(
         &self,
         candidate: &Candidate<'a>,
-        start: Counts,
-        most: Counts,
+        (start, most): (Counts, Counts),
+        is_coarse: bool,
         test: Test<'_, 'a>,
     ) -> Option<Found<'a>> {
-        // Simulated pools are rounded to whole replicas, so single workers are not worth a run.
-        let is_coarse = self.screens && candidate.prefill.is_some();
         let probe = |start: u32| Probe {
             start,
             stride: 1 + start / 32,

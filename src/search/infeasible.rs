@@ -30,7 +30,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
             grouped(question.model.max_context)
         );
         return Ok(Infeasible {
-            limit: format!("The context limits it: {}.", violation.detail),
+            limit: format!("The context is the limit: {}.", violation.detail),
             remedy: Some(remedy),
         });
     }
@@ -55,7 +55,10 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
         (Some(looser), ..) => missed_targets(&goal.targets, looser, &within),
         _ => match &space.refusals.nearest_misfit {
             Some((_, misfit)) if space.candidates(goal.budget) == 0 => {
-                format!("Memory limits it{within}: at best, {}.", misfit.detail)
+                format!(
+                    "Memory is the limit{within}. Even in the best layout, {}.",
+                    misfit.detail
+                )
             }
             _ if space.candidates(goal.budget) == 0 => {
                 format!("No deployment of this kind fits{within}.")

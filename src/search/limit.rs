@@ -3,6 +3,7 @@
 use super::goal::{Demand, Found, amount};
 use super::judge::{Judge, Target};
 use super::ladder::RATES;
+use super::settle::Care;
 use super::throughput::rate;
 use super::users::SEARCHED_USERS;
 use crate::error::Result;
@@ -14,7 +15,7 @@ use crate::units::Seconds;
 
 pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
     if judge.goal.demand != Demand::MostRate && !judge.goal.searches_users() {
-        let most = judge.most_load_from_afar(winner);
+        let most = judge.most_load_from_afar(winner, Care::Fine);
         return Ok(
             match most.filter(|most| amount(most.load) > amount(winner.load)) {
                 Some(most) => format!(

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::goal::{Demand, Found, Goal, amount, check_load};
 use super::judge::Judge;
 use super::rank::{Only, Search};
+use super::settle::Care;
 use super::space::Space;
 use super::sweep::{Verdict, over_grid, rows_wanted};
 use super::{Fleet, Sweep, infeasible};
@@ -81,7 +82,9 @@ fn fleet(judge: &Judge, found: &Found, demand: Load) -> Result<Fleet> {
     let (needed, spares) = (found.counts.replicas(), judge.goal.spares);
     let replica_gpus = estimate.deployment.gpus() / needed;
     let gpus = replica_gpus * (needed + spares);
-    let most = judge.most_load_from_afar(found).map(|most| most.load);
+    let most = judge
+        .most_load_from_afar(found, Care::Fine)
+        .map(|most| most.load);
     let capacity = most
         .filter(|&most| amount(most) > amount(found.load))
         .unwrap_or(found.load);

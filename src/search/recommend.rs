@@ -7,12 +7,12 @@ use super::goal::{Demand, Found, Goal, amount};
 use super::judge::Judge;
 use super::ladder::RATES;
 use super::rank::{Only, Search};
+use super::settle::Care;
 use super::space::Space;
 use super::sweep::Verdict;
 use super::throughput::rate;
 use super::{Ranked, Recommendation, infeasible, limit};
 use crate::accuracy;
-use crate::deployment::Serving;
 use crate::error::Result;
 use crate::precision::Weights;
 use crate::predict::Estimate;
@@ -28,7 +28,7 @@ const CURVES: usize = 5;
 const CURVE_SHARES: &[f64] = &[
     0.0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 1.0, 1.25, 1.6, 2.0,
 ];
-const SIMULATED_CURVES: usize = 2;
+const SIMULATED_CURVES: usize = 1;
 const SIMULATED_CURVE_SHARES: &[f64] = &[0.15, 0.4, 0.7, 1.0, 1.1];
 
 /// One search, or one for each of several listed rates, the highest first.
@@ -94,6 +94,24 @@ impl<'a> Searches<'a> {
         })
     }
 
+    /// The best deployment that measured runs back, if they do not back the first of the list.
+    /// Where a search would be simulated, one that has been found already serves.
+    fn backed(&self, list: &[Found<'a>], other: Option<&Found<'a>>) -> Option<Found<'a>> {
+        let is_backed =
+            |found: &&Found| accuracy::is_backed(&found.candidate.deployment(found.counts));
+        list.first().filter(|winner| !is_backed(winner))?;
+        let known = list
+            .iter()
+            .chain(other)
+            .find(is_backed)
+            .filter(|_| self.last().judge.screens);
+        let only = Only {
+            deployment: Some(&accuracy::is_backed),
+            ..Only::ASIDE
+        };
+        known.copied().or_else(|| self.best(1, only).pop())
+    }
+
     fn ranked(&self, list: &[Found]) -> Result<Vec<Ranked>> {
         let row = |(place, found): (usize, &Found)| {
             let near_tie =
@@ -154,20 +172,14 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
         found.sort_by(|a, b| searches.worth(b).total_cmp(&searches.worth(a)));
         found.into_iter().map(estimated).collect::<Result<Vec<_>>>()
     };
-    let other_serving = || {
-        let serving: Serving = winner.candidate.family().serving;
-        searches
-            .best_of(&list, &|family| family.serving != serving)
-            .map(estimated)
-            .transpose()
-    };
-    let backed = || {
-        let only = Only {
-            deployment: Some(&accuracy::is_backed),
-            ..Only::ASIDE
-        };
-        let found = (!accuracy::is_backed(&best.deployment)).then(|| searches.best(1, only).pop());
-        found.flatten().map(estimated).transpose()
+    let other_serving_and_backed = || -> Result<_> {
+        let serving = winner.candidate.family().serving;
+        let other = searches.best_of(&list, &|family| family.serving != serving);
+        let backed = searches.backed(&list, other.as_ref());
+        Ok((
+            other.map(estimated).transpose()?,
+            backed.map(estimated).transpose()?,
+        ))
     };
     let curves = || {
         let shown = list.par_iter().zip(&rows).take(if judge.screens {
@@ -179,22 +191,21 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
             .map(|(found, row)| curve(judge, found, &row.estimate))
             .collect::<Result<Vec<_>>>()
     };
-    let (((best_by_weights, other_serving), (backed, confident)), (curves, limit)) = rayon::join(
+    let ((best_by_weights, others), (confident, (curves, limit))) = rayon::join(
+        || rayon::join(by_weights, other_serving_and_backed),
         || {
-            rayon::join(
-                || rayon::join(by_weights, other_serving),
-                || rayon::join(backed, || confident(judge, winner, best)),
-            )
+            let about_loads = || rayon::join(curves, || limit::describe(judge, winner));
+            rayon::join(|| confident(judge, winner, best), about_loads)
         },
-        || rayon::join(curves, || limit::describe(judge, winner)),
     );
+    let (other_serving, backed) = others?;
     Ok(Recommendation {
         why: None,
         limit: Some(limit?),
         best_by_weights: best_by_weights?,
-        other_serving: other_serving?,
+        other_serving,
         confident: confident?,
-        backed: backed?,
+        backed,
         nearest_run: accuracy::describe_nearest_run(&best.deployment, &question.traffic, best.load),
         curves: curves?,
         rejections,
@@ -219,7 +230,14 @@ fn confident(judge: &Judge, winner: &Found, best: &Estimate) -> Result<Option<Es
                     ..judge.goal.clone()
                 },
             );
-            let found = wary.most_load_from_afar(winner);
+            let found = wary.most_load_from_afar(
+                winner,
+                if judge.screens {
+                    Care::Rough
+                } else {
+                    Care::Fine
+                },
+            );
             found
                 .map(|found| found.estimate(judge.question, found.load))
                 .transpose()

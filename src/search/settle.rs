@@ -87,12 +87,12 @@ impl<'a> Judge<'a> {
     }
 
     /// As [`Self::most_load`], where the answer may be far from the guess.
-    pub fn most_load_from_afar(&self, guess: &Found<'a>) -> Option<Found<'a>> {
+    pub fn most_load_from_afar(&self, guess: &Found<'a>, care: Care) -> Option<Found<'a>> {
         let near = self
             .screens
             .then(|| self.most_load(guess, Care::Short))
             .flatten();
-        self.most_load(near.as_ref().unwrap_or(guess), Care::Fine)
+        self.most_load(near.as_ref().unwrap_or(guess), care)
     }
 
     fn settle_counts(&self, guess: &Found<'a>, load: Load, care: Care) -> Option<Found<'a>> {
@@ -126,7 +126,9 @@ impl<'a> Judge<'a> {
         if self.goal.any && self.is_in_budget(candidate, enough.counts) {
             return Some(enough);
         }
-        self.descend(candidate, guess.counts, enough.counts, &test)
+        // Two pools are rounded to whole replicas, so their single workers are not worth a run.
+        let is_coarse = care == Care::Short || candidate.prefill.is_some();
+        self.descend(candidate, (guess.counts, enough.counts), is_coarse, &test)
     }
 
     /// The nearest counts that divide into replicas small enough to simulate: no fewer workers

@@ -45,18 +45,20 @@ impl<'a> Search<'a> {
         if judge.exhaustive {
             return self.simulate_all(top, only);
         }
+        if only.is_aside {
+            let lists = self.shortlists(top + RESERVE_FAMILIES / 2, CONTENDERS_WHEN_BEHIND, only);
+            let chosen = judge.choose(&lists, top);
+            return chosen
+                .iter()
+                .filter_map(|found| judge.settle(found, Care::Rough))
+                .take(top)
+                .collect();
+        }
         // A short list is screened like a long one, so that both have the same winner.
-        let screened = if only.is_aside {
-            top
-        } else {
-            top.max(DEFAULT_ROWS as usize)
-        };
-        let lists = self.shortlists(screened + RESERVE_FAMILIES, CONTENDERS, only);
+        let screened = top.max(DEFAULT_ROWS as usize) + RESERVE_FAMILIES;
+        let lists = self.shortlists(screened, CONTENDERS, only);
         let chosen = judge.choose(&lists, top);
-        let seed = chosen
-            .first()
-            .filter(|_| !only.is_aside)
-            .and_then(|leader| judge.typical_seed(leader));
+        let seed = chosen.first().and_then(|leader| judge.typical_seed(leader));
         let (mut waiting, mut rows) = (&chosen[..], Vec::new());
         while let ([leader, ..], true) = (waiting, rows.len() < top) {
             let leads = |found: &Found| is_within(found.score(), SHORT_RUN_NOISE, leader.score());
@@ -76,7 +78,12 @@ impl<'a> Search<'a> {
             rows.par_extend(wave.par_iter().with_max_len(1).filter_map(settle));
             waiting = later;
         }
-        sorted(rows).into_iter().take(top).collect()
+        let mut rows = sorted(rows);
+        rows.truncate(top);
+        if let (Some(winner), Some(_)) = (rows.first_mut(), &judge.question.traffic.trace) {
+            *winner = judge.rematch(*winner, &lists);
+        }
+        rows
     }
 
     fn simulate_all(&self, top: usize, only: Only) -> Vec<Found<'a>> {
@@ -139,7 +146,9 @@ impl<'a> Judge<'a> {
                             .take(contenders)
                             .skip(1)
                             .fold(first, |holder, rival| match holder {
-                                Some(holder) => Some(self.beats(rival, &holder).unwrap_or(holder)),
+                                Some(holder) => {
+                                    Some(self.beats(rival, &holder, Care::Short).unwrap_or(holder))
+                                }
                                 None => self.settle(rival, Care::Short),
                             })?;
                     Some(if is_close {
@@ -169,7 +178,11 @@ impl<'a> Judge<'a> {
                 let prefills = self
                     .prefill_workers()
                     .at_most(self.prefills_beside(&candidate, workers))?;
-                self.beats(&holder.with_counts(Counts::new(workers, prefills)), &holder)
+                self.beats(
+                    &holder.with_counts(Counts::new(workers, prefills)),
+                    &holder,
+                    Care::Short,
+                )
             });
             match better {
                 Some(better) => holder = better,
@@ -178,9 +191,17 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// One short run just past the holder's mark dismisses most rivals.
-    fn beats(&self, rival: &Found<'a>, holder: &Found<'a>) -> Option<Found<'a>> {
-        const CLEAR_LEAD_RUNGS: u32 = 3;
+    /// A short run sees only the start of a trace, so the winner's rivals each get a full one.
+    fn rematch(&self, winner: Found<'a>, lists: &[Vec<Found<'a>>]) -> Found<'a> {
+        let is_rival = |rival: &&Found| rival.candidate.family() == winner.candidate.family();
+        let rivals = lists.par_iter().flatten().filter(is_rival);
+        let better = rivals.filter_map(|rival| self.beats(rival, &winner, Care::Fine));
+        better.min_by(Found::order).unwrap_or(winner)
+    }
+
+    /// One run just past the holder's mark dismisses most rivals.
+    fn beats(&self, rival: &Found<'a>, holder: &Found<'a>, care: Care) -> Option<Found<'a>> {
+        const CLEAR_LEAD_RUNGS: u32 = 2;
         let candidate = &rival.candidate;
         let counts = self.simulable(candidate, rival.counts);
         let dearer =
@@ -196,8 +217,8 @@ impl<'a> Judge<'a> {
             ),
             _ => holder.load,
         };
-        let found = self.decided(&self.trial(candidate, counts), load, Care::Short)?;
-        self.settle(&found, Care::Short)
+        let found = self.decided(&self.trial(candidate, counts), load, care)?;
+        self.settle(&found, care)
             .filter(|found| found.order(holder).is_lt())
     }
 
