@@ -13,6 +13,8 @@ pub const ROWS: usize = 5_000_000;
 /// In one file of measured runs.
 pub const RUNS: usize = 100_000;
 pub const RUN_COLUMNS: usize = 1_000;
+/// For `calibrate` and `fit`, over all files.
+pub const FITTED_RUNS: usize = 10_000;
 pub const LAYERS: u32 = 4_096;
 pub const GPUS: u32 = 1_000_000;
 pub const TOKENS: u32 = 16_777_216;

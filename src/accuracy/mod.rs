@@ -7,6 +7,7 @@ mod case;
 mod coverage;
 mod cross;
 mod fit;
+mod improvement;
 mod metric;
 mod nearest;
 mod parameter_file;

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::calibrate::{Calibrated, Learned};
 use super::case::{Group, sort_into};
 use super::metric::Metric;
 use super::score::{errors, good_picks, in_range};
@@ -25,7 +24,7 @@ const FACETS: [Facet; 3] = [
     ("engine", |group| group.engine),
 ];
 
-pub fn tenths(share: f64) -> String {
+pub(super) fn tenths(share: f64) -> String {
     format!("{:.1}%", share * 100.0)
 }
 
@@ -33,7 +32,7 @@ fn signed(share: f64) -> String {
     format!("{:+.1}%", share * 100.0)
 }
 
-fn or_blank(cell: Option<String>) -> String {
+pub(super) fn or_blank(cell: Option<String>) -> String {
     cell.unwrap_or_else(|| BLANK.to_owned())
 }
 
@@ -82,6 +81,14 @@ pub fn overall(runs: &[&Compared]) -> String {
         &headers,
         &Vec::from_iter(Metric::ALL.iter().filter_map(line)),
     );
+    let overloaded = runs.iter().filter(|run| run.estimate.outcome.overloaded);
+    if let count @ 1.. = overloaded.count() {
+        shown += "\n";
+        shown += &text::prose(&format!(
+            "Predicted to be overloaded, and so left out of the errors in latency: {count} of {}.",
+            runs.len()
+        ));
+    }
     let picks = good_picks(runs);
     if let Some(share) = picks.share() {
         shown += "\n";
@@ -208,68 +215,6 @@ fn describe(estimate: &Estimate) -> String {
         traffic.input_tokens,
         traffic.output_tokens,
     )
-}
-
-/// A row for each group and measurement: the mean error before and after calibrating.
-pub fn of_calibration(calibrated: &Calibrated) -> Vec<Row> {
-    let mut rows = Vec::new();
-    for learned in &calibrated.groups {
-        let ways = [&learned.before, &learned.after, &learned.left_out].map(Vec::from_iter);
-        for metric in Metric::ALL {
-            let found = ways.each_ref().map(|runs| errors(runs, *metric));
-            let [before, after, left_out] = found.map(|found| Some(significant(found?.mean, 4)));
-            let runs = ways[0]
-                .iter()
-                .filter(|run| run.run.measured[*metric].is_some())
-                .count();
-            let group = &learned.group;
-            let cells = [
-                ("model", json!(group.model)),
-                ("gpu", json!(group.gpu)),
-                ("engine", json!(group.engine)),
-                ("weights", json!(group.weights)),
-                ("measurement", json!(metric)),
-                ("runs", json!(runs)),
-                ("error_before", json!(before)),
-                ("error_after", json!(after)),
-                ("error_left_out", json!(left_out)),
-            ];
-            if runs > 0 {
-                rows.push(
-                    cells
-                        .into_iter()
-                        .map(|(key, value)| (key.to_owned(), value))
-                        .collect(),
-                );
-            }
-        }
-    }
-    rows
-}
-
-pub fn calibration_in_full(calibrated: &Calibrated) -> String {
-    let group = |learned: &Learned| {
-        let ways = [&learned.before, &learned.after, &learned.left_out].map(Vec::from_iter);
-        let line = |metric: &Metric| {
-            let found = ways.each_ref().map(|runs| errors(runs, *metric));
-            let cells = found.map(|found| or_blank(found.map(|found| tenths(found.mean))));
-            let runs = found.iter().flatten().map(|found| found.runs).max()?;
-            Some(
-                [metric.to_string(), runs.to_string()]
-                    .into_iter()
-                    .chain(cells)
-                    .collect(),
-            )
-        };
-        let lines = Vec::from_iter(Metric::ALL.iter().filter_map(line));
-        let headers = ["mean error in", "runs", "before", "after", "left out"];
-        text::prose(&learned.group.to_string()) + &text::table(&headers, &lines) + "\n"
-    };
-    String::from_iter(calibrated.groups.iter().map(group))
-        + &text::prose(
-            "\"After\" is on the runs that were learned from. \"Left out\" predicts each run from \
-             the others, and is the better guide to a new one.",
-        )
 }
 
 /// Shares, not percentages: overall, then by model, GPU and engine.

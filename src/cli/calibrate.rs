@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::flags::CalibrateFlags;
 use super::{Context, runs};
-use crate::accuracy::{calibrate, summary};
+use crate::accuracy::calibrate;
 use crate::error::Result;
 use crate::files;
 use crate::report::{Format, Row, render_rows, text};
@@ -39,7 +39,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     runs::check_not_an_input("--out", &arguments.out, &inputs)?;
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
     let cases = runs::usable(&runs, &defaults, &library, context)?;
-    let calibrated = calibrate(&cases)?;
+    let calibrated = runs::while_spinning("calibrating", || calibrate(&cases))?;
     files::write_atomically(&arguments.out, calibrated.calibration.to_toml()?.as_bytes())?;
 
     let after = calibrated.groups.iter().flat_map(|group| &group.after);
@@ -58,13 +58,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let out = arguments.out.to_string_lossy();
     if context.format != Format::Table {
         let extra = Row::from_iter([("calibration".to_owned(), out.into())]);
-        return render_rows(&summary::of_calibration(&calibrated), extra, context.format);
+        return render_rows(&calibrated.rows(), extra, context.format);
     }
     let written = text::prose(&format!(
         "Wrote {out}; give it to any command as --calibration."
     ));
-    Ok(format!(
-        "{}\n{written}",
-        summary::calibration_in_full(&calibrated)
-    ))
+    Ok(format!("{}\n{written}", calibrated.render()))
 }

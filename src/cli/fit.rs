@@ -80,8 +80,11 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     };
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
     let cases = runs::usable(&runs, &defaults, &library, context)?;
-    let refit = Refit::new(&cases, &present, set, arguments.quick)?;
-    let (fitted, cross) = (refit.parameters(), refit.cross_validate(arguments.quick)?);
+    let refit = runs::while_spinning("fitting", || {
+        Refit::new(&cases, &present, set, arguments.quick)
+    })?;
+    let cross = runs::while_spinning("cross-validating", || refit.cross_validate(arguments.quick))?;
+    let fitted = refit.parameters();
 
     if let Some(path) = &arguments.left_out {
         write_left_out(path, cross.as_ref())?;

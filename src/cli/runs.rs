@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::Context;
 use crate::accuracy::{Case, Run, usable_cases};
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::scenario::{Library, Scenario, keys};
 
 /// The runs of these files, or the shipped ones. `defaults` fills what they leave blank.
@@ -68,6 +69,13 @@ pub fn usable<'a>(
     library: &Library,
     context: &Context,
 ) -> Result<Vec<Case<'a>>> {
+    if runs.len() > limits::FITTED_RUNS {
+        return Err(Error::input(format!(
+            "{} runs are more than the limit of {} for one fit",
+            runs.len(),
+            limits::FITTED_RUNS
+        )));
+    }
     let (cases, aside) = usable_cases(runs, defaults, library);
     if let ([], [(run, reason), ..]) = (cases.as_slice(), aside.as_slice()) {
         return Err(Error::input(format!(
@@ -109,6 +117,15 @@ pub fn warn_by_cause<'a>(
             "{unshown} more for other causes; `validate --format csv` gives each"
         ));
     }
+}
+
+/// Shows on a terminal that work which may take many seconds goes on.
+pub fn while_spinning<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+    let spinner = indicatif::ProgressBar::new_spinner().with_message(doing);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(200));
+    let done = work();
+    spinner.finish_and_clear();
+    done
 }
 
 /// Refuses to write over a file of runs.
