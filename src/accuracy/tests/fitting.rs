@@ -103,7 +103,16 @@ fn the_loss_shrinks_to_the_prior_and_resists_an_outlier() {
 
 #[test]
 fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
-    let truth = scaled("transfer_setup_ms", 3.0);
+    let mut truth = Parameters::built_in().unwrap();
+    for parameter in &mut truth.all {
+        match parameter.fitted_on {
+            FittedOn::DisaggregatedRuns if parameter.name == "transfer_setup_ms" => {
+                parameter.value = parameter.prior * 3.0;
+            }
+            FittedOn::DisaggregatedRuns => parameter.value = parameter.prior,
+            _ => {}
+        }
+    }
     let mut runs = runs_under(
         &truth,
         &[
@@ -124,11 +133,13 @@ fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
         left_out.predicted[Metric::Ttft].unwrap()
     };
     let true_ttft = runs[3].measured[Metric::Ttft].unwrap();
-    assert_near(left_out_ttft(&runs), true_ttft, 0.03);
+    let unseen = left_out_ttft(&runs);
+    // The prior holds back part of the way.
+    assert_near(unseen, true_ttft, 0.08);
     for run in &mut runs[3..] {
         run.measured[Metric::Ttft] = Some(true_ttft * 1.5);
     }
-    assert_near(left_out_ttft(&runs), true_ttft, 0.03);
+    assert_near(left_out_ttft(&runs), unseen, 0.01);
 }
 
 #[test]
