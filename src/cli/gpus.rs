@@ -1,11 +1,11 @@
 //! The `gpus` command.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use crate::error::Result;
 use crate::hardware::Gpu;
-use crate::report::{Row, render_rows};
+use crate::report::{Format, Row, render_rows, text};
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 
 /// List the built-in GPUs, or check a data sheet
@@ -28,7 +28,37 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     };
     let borrows = gpus.iter().any(|gpu| gpu.like.is_some());
     let rows: Vec<Row> = gpus.iter().map(|gpu| row(gpu, borrows)).collect();
-    render_rows(&rows, Row::new(), context.format)
+    match context.format {
+        Format::Table => Ok(table(&rows)),
+        format => render_rows(&rows, Row::new(), format),
+    }
+}
+
+/// Puts each unit under its name, so that the columns fit.
+fn table(rows: &[Row]) -> String {
+    let header = |key: &String| {
+        key.replacen('_', "\n", 1)
+            .replace("gb_s", "GB/s")
+            .replace("gib", "GiB")
+            .replace("tflops", "TFLOPS")
+    };
+    let headers: Vec<_> = rows
+        .iter()
+        .take(1)
+        .flat_map(Row::keys)
+        .map(header)
+        .collect();
+    let cell = |value: &Value| match value {
+        Value::String(name) => name.clone(),
+        figure => figure
+            .as_f64()
+            .map_or(text::BLANK.to_owned(), text::grouped),
+    };
+    let lines: Vec<_> = rows
+        .iter()
+        .map(|row| row.values().map(cell).collect())
+        .collect();
+    text::table(&headers, &lines)
 }
 
 fn row(gpu: &Gpu, with_like: bool) -> Row {

@@ -128,6 +128,16 @@ impl Question<'_> {
             choice.neighbours.evidence
         };
         let mut latencies = self.blend(choice, &sizes, &least, best)?;
+        if !is_modelled
+            && latencies
+                .iter()
+                .any(|latency| latency.share(Evidence::Modelled) > 0.0)
+        {
+            notes.push(format!(
+                "Kernel times are scaled by the roofline to the changed figures of {}.",
+                gpu.name
+            ));
+        }
         if calls_for(Action::AddCombine) {
             for (latency, size) in latencies.iter_mut().zip(&sizes) {
                 *latency += untabled(roofline.combine(size.count));

@@ -41,6 +41,12 @@ fn coverage_shows_each_operator_on_each_gpu() {
 }
 
 #[test]
+fn gpus_lists_the_data_sheets() {
+    insta::assert_snapshot!(answer("gpus"));
+    assert!(refusal("gpus h300").contains("unknown GPU"));
+}
+
+#[test]
 fn check_reports_cleaning_and_each_kind_of_error() {
     let found = rows("tables check --gpu h200 --engine vllm --operator experts");
     let check = |name: &str| found.iter().find(|row| row["check"] == name).unwrap();

@@ -319,6 +319,7 @@ fn a_changed_or_unmeasured_gpu_is_scaled_by_the_roofline() {
     let wide = h100.with_field("gpu_bandwidth_gb_s", 6700.0).unwrap();
     assert!((0.5..0.53).contains(&(on(&wide, 1).ms / reading)));
     assert_eq!(on(&wide, 1).evidence, Modelled);
+    on(&wide, 1).says("changed figures of h100");
     on(&wide, 8192).is(computing, Measured);
 
     let twin = on(&h100.unmeasured_like("h100"), 1);
