@@ -11,10 +11,14 @@ use crate::error::Result;
 use crate::evidence::{Evidence, Latency};
 use crate::hardware::Gpu;
 use crate::tables::{Site, Size, Tables, Timings};
-use crate::units::Bytes;
+use crate::units::{Bytes, Seconds};
 
 /// The share of a network's line rate that a collective reaches.
 const NETWORK_EFFICIENCY: f64 = 0.8;
+
+/// What the GEMM tables spend on quantising each input: a launch, and reading and writing a value.
+const QUANTISING_LAUNCH: Seconds = Seconds(2e-6);
+const QUANTISING_TRAFFIC: Bytes = Bytes(3.0);
 
 /// The time of some operators together.
 pub struct Curve {
@@ -149,6 +153,15 @@ fn sample(tables: &Tables, site: Site, grid: Grid, work: &Work) -> Result<Timing
             let mut timings = tables.lookup(site, kernel, &sizes)?;
             for latency in &mut timings.latencies {
                 *latency = latency.at_best(Evidence::Modelled);
+            }
+            Ok(timings)
+        }
+        Work::Prequantised { ref gemm, inputs } => {
+            let mut timings = tables.lookup(site, gemm, &sizes)?;
+            for (latency, size) in timings.latencies.iter_mut().zip(&sizes) {
+                let bytes = QUANTISING_TRAFFIC * (size.count * f64::from(inputs));
+                let quantising = QUANTISING_LAUNCH + bytes / site.gpu.bandwidth;
+                *latency = *latency * (1.0 - (quantising / latency.total()).min(0.5));
             }
             Ok(timings)
         }

@@ -361,23 +361,30 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn gemm(
-        &self,
-        operator: Operator,
-        Projection {
+    fn gemm(&self, operator: Operator, matrix: Projection) -> Op {
+        let Projection {
             part,
             outputs,
             inputs,
-        }: Projection,
-    ) -> Op {
-        self.kernel(
+        } = matrix;
+        let quant = self.quant(part);
+        let gemm = Kernel::Gemm {
+            outputs,
+            inputs,
+            quant,
+        };
+        let has_stored_scales =
+            quant == Quant::Fp8Tensor && !self.worker.deployment.checkpoint().quantised_at_load;
+        let work = if has_stored_scales {
+            Work::Prequantised { gemm, inputs }
+        } else {
+            Work::Kernel(gemm)
+        };
+        Op {
             operator,
-            Kernel::Gemm {
-                outputs,
-                inputs,
-                quant: self.quant(part),
-            },
-        )
+            work,
+            repeat: self.repeat,
+        }
     }
 
     fn kernel(&self, operator: Operator, kernel: Kernel) -> Op {

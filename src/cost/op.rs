@@ -32,6 +32,11 @@ pub enum Work {
     Kernel(Kernel),
     /// A tabled kernel that stands in for one that no table times.
     StandIn(Kernel),
+    /// A GEMM whose input is already quantised, by the kernel before it.
+    Prequantised {
+        gemm: Kernel,
+        inputs: u32,
+    },
     /// A collective over this many 2-byte elements for each token.
     Collective {
         kernel: Kernel,

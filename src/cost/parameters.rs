@@ -68,12 +68,17 @@ macro_rules! tuning {
 tuning! {
     layer_kernels: Seconds = "layer_kernels_us", Seconds::from_us;
     gdn_kernels: Seconds = "gdn_kernels_us", Seconds::from_us;
-    moe_kernels: Seconds = "moe_kernels_us", Seconds::from_us;
-    mla_kernels: Seconds = "mla_kernels_us", Seconds::from_us;
+    qk_norm: Seconds = "qk_norm_us", Seconds::from_us;
+    stream_chunk: Seconds = "stream_chunk_us", Seconds::from_us;
     request_step: Seconds = "request_step_us", Seconds::from_us;
     activation_passes: f64 = "activation_passes", f64::from;
     eager_layer: Seconds = "eager_layer_ms", Seconds::from_ms;
-    prefill_slowdown: f64 = "prefill_slowdown", f64::from;
+    ragged_attention: f64 = "ragged_attention", f64::from;
+    prompt_routing: f64 = "prompt_routing", f64::from;
+    split_prompt_routing: f64 = "split_prompt_routing", f64::from;
+    shared_prefix_read: f64 = "shared_prefix_read", f64::from;
+    speculation_request: Seconds = "speculation_request_us", Seconds::from_us;
+    verify_reads: f64 = "verify_reads", f64::from;
     shared_expert_exposed: f64 = "shared_expert_exposed", f64::from;
     routing_spread: f64 = "routing_spread", f64::from;
     collective_factor: f64 = "collective_factor", f64::from;

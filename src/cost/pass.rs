@@ -11,7 +11,7 @@ use super::tally::{Tally, Time};
 use crate::deployment::Worker;
 use crate::engine::Execution;
 use crate::error::Result;
-use crate::model::Block;
+use crate::model::{Block, QkNorm};
 use crate::serving::{Batch, Ranks};
 use crate::tables::Tables;
 use crate::units::{Bytes, Seconds};
@@ -40,6 +40,7 @@ pub struct Pass {
     cached_pair: Seconds,
     small_kernels: Seconds,
     elementwise_per_token: Seconds,
+    prompt_routing: f64,
     ranks: f64,
     dense_spans_ranks: bool,
     pads_ranks_alike: bool,
@@ -53,6 +54,7 @@ pub struct Mode<'a> {
     /// Whether the step's prefill chunks take part.
     pub prefills: bool,
     pub graphed: bool,
+    pub shared_prefix: f64,
     pub execution: &'a Execution,
     pub tuning: &'a Tuning,
 }
@@ -78,6 +80,32 @@ impl Mode<'_> {
             } else {
                 0.0
             }
+    }
+
+    /// The tables' tokens that load the experts as these real ones do.
+    #[inline]
+    fn routed_tokens(&self, batch: &Batch, prompt_routing: f64) -> f64 {
+        let prompts = if self.prefills {
+            batch.chunk_tokens
+        } else {
+            0.0
+        };
+        batch.decoding * self.queries * self.tuning.routing_spread + prompts * prompt_routing
+    }
+
+    /// All requests but the first find a shared prefix in the GPU's own cache.
+    #[inline]
+    fn context_read<T: Tally>(&self, batch: &Batch) -> f64 {
+        if self.shared_prefix == 0.0 {
+            return batch.context;
+        }
+        let later = if T::IS_BOUND {
+            1.0
+        } else {
+            1.0 - 1.0 / batch.decoding.max(1.0)
+        };
+        let saved = (1.0 - self.tuning.shared_prefix_read).max(0.0) * later;
+        batch.context - self.shared_prefix.min(batch.context) * saved
     }
 
     /// A larger prefill may outgrow its graph, so a bound does not pad it.
@@ -144,6 +172,11 @@ impl Pass {
                 .sum(),
             elementwise_per_token: activation * (tuning.activation_passes * layers)
                 / deployment.gpu.bandwidth,
+            prompt_routing: if worker.layout.ep == 1 {
+                tuning.prompt_routing
+            } else {
+                tuning.split_prompt_routing
+            },
             ranks: f64::from(worker.layout.dp),
             dense_spans_ranks: worker.dense_tp() > worker.layout.tp,
             pads_ranks_alike: !worker.all_to_all(),
@@ -154,10 +187,12 @@ impl Pass {
     #[inline]
     pub fn kernels<T: Tally>(&self, step: &[Ranks], mode: Mode) -> T {
         let (mut slowest, mut tokens, mut most_tokens) = (T::default(), 0.0, 0.0_f64);
+        let mut routed = 0.0;
         for Ranks { batch, count } in step {
             let padded = mode.padded_tokens::<T>(batch);
             slowest = slowest.longer(self.rank_kernels(batch, padded, mode));
             tokens += mode.tokens(batch) * count;
+            routed += mode.routed_tokens(batch, self.prompt_routing) * count;
             most_tokens = most_tokens.max(padded);
         }
         let gathered = if mode.is_padded::<T>() && self.pads_ranks_alike {
@@ -176,19 +211,14 @@ impl Pass {
         }
         slowest
             + shared_expert
-            + self.expert_kernels(tokens, most_tokens, mode)
+            + self.expert_kernels(routed.max(1.0), most_tokens, mode)
             + read_tokens(&self.stage, gathered)
             + read_tokens::<T>(&self.stage_collectives, gathered) * mode.tuning.collective_factor
             + T::modelled(Operator::SmallKernels, self.small_kernels)
     }
 
     #[inline]
-    fn expert_kernels<T: Tally>(&self, tokens: f64, most_tokens: f64, mode: Mode) -> T {
-        let routed = if mode.prefills {
-            tokens
-        } else {
-            (tokens * mode.tuning.routing_spread).max(1.0)
-        };
+    fn expert_kernels<T: Tally>(&self, routed: f64, most_tokens: f64, mode: Mode) -> T {
         let phase = usize::from(mode.prefills);
         read_tokens::<T>(&self.experts[phase], routed)
             + read_tokens(&self.dispatch[phase], most_tokens)
@@ -208,7 +238,9 @@ impl Pass {
         if decoded > 0.0 {
             time = time
                 + read_tokens(&self.decoded, decoded)
-                + self.read_cache(batch.decoding, mode.queries, batch.context);
+                + self.read_cache::<T>(batch.decoding, mode.queries, mode.context_read::<T>(batch))
+                    * (mode.tuning.ragged_attention
+                        * (1.0 + mode.tuning.verify_reads * (mode.queries - 1.0)));
         }
         if mode.prefills && batch.chunk_tokens > 0.0 {
             time = time + self.prefill_kernels(batch);
@@ -264,10 +296,17 @@ impl Pass {
 
 fn small_kernels(block: &Block, tuning: &Tuning) -> Seconds {
     match block {
-        Block::Attention(_) => tuning.layer_kernels,
-        Block::Mla(_) => tuning.layer_kernels + tuning.mla_kernels,
+        Block::Attention(attention) => {
+            let norms = match attention.qk_norm {
+                QkNorm::None => 0.0,
+                QkNorm::PerHead => 1.0,
+                // The sums are taken before the exchange, and applied after it.
+                QkNorm::AcrossHeads => 2.0,
+            };
+            tuning.layer_kernels + tuning.qk_norm * norms
+        }
+        Block::Mla(_) => tuning.layer_kernels,
         Block::Gdn(_) => tuning.layer_kernels + tuning.gdn_kernels,
-        Block::Mlp(_) => Seconds::ZERO,
-        Block::Moe(_) => tuning.moe_kernels,
+        Block::Mlp(_) | Block::Moe(_) => Seconds::ZERO,
     }
 }

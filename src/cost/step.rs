@@ -27,6 +27,7 @@ pub struct CompiledCost {
     /// A pipeline runs at the pace of the stage with the most layers.
     stage_imbalance: f64,
     handoff_per_token: Seconds,
+    shared_prefix: f64,
 }
 
 impl CompiledCost {
@@ -63,8 +64,17 @@ impl CompiledCost {
             per_step: lockstep + (tuning.stage_handoff + link.latency) * handoffs,
             stage_imbalance: f64::from(layers.div_ceil(layout.pp) * layout.pp) / f64::from(layers),
             handoff_per_token: handoff / link.bandwidth * handoffs,
+            shared_prefix: 0.0,
             tuning,
         })
+    }
+
+    /// For requests that all attend to one cached copy of their first `tokens`.
+    pub fn with_shared_prefix(self, tokens: u32) -> Self {
+        Self {
+            shared_prefix: tokens.into(),
+            ..self
+        }
     }
 
     pub fn breakdown(&self, step: &[Ranks]) -> Breakdown {
@@ -94,6 +104,7 @@ impl CompiledCost {
             queries,
             prefills,
             graphed,
+            shared_prefix: self.shared_prefix,
             execution,
             tuning,
         };
@@ -101,11 +112,8 @@ impl CompiledCost {
         if let Some(draft) = &self.draft {
             time = time
                 + self
-                    .speculation::<T>(draft, step, mode, decoding > 0.0)
+                    .speculation::<T>(draft, step, mode, decoding)
                     .under(Operator::Speculation);
-        }
-        if prefills {
-            time = time * tuning.prefill_slowdown.max(1.0);
         }
         let waiting = if graphed {
             Seconds::ZERO
@@ -125,9 +133,9 @@ impl CompiledCost {
 
     /// The draft layer first catches up on the step's tokens, then drafts one token at a time.
     #[inline]
-    fn speculation<T: Tally>(&self, draft: &Pass, step: &[Ranks], mode: Mode, decodes: bool) -> T {
+    fn speculation<T: Tally>(&self, draft: &Pass, step: &[Ranks], mode: Mode, decoding: f64) -> T {
         let catching_up = draft.kernels::<T>(step, mode);
-        if !decodes {
+        if decoding == 0.0 {
             return catching_up;
         }
         let one_token = Mode {
@@ -138,7 +146,10 @@ impl CompiledCost {
         };
         catching_up
             + draft.kernels::<T>(step, one_token) * (self.draft_tokens - 1.0)
-            + T::modelled(Operator::Host, self.tuning.speculation_step)
+            + T::modelled(
+                Operator::Host,
+                self.tuning.speculation_step + self.tuning.speculation_request * decoding,
+            )
     }
 }
 

@@ -10,7 +10,7 @@ use crate::deployment::{Deployment, Layout};
 use crate::engine::Engine;
 use crate::evidence::Evidence;
 use crate::model::Model;
-use crate::precision::Quant;
+use crate::precision::{Quant, Weights};
 use crate::serving::{Batch, Ranks, StepCost};
 use crate::tables::{Collective, Kernel};
 
@@ -170,6 +170,43 @@ fn a_cached_prefix_costs_attention_but_no_matrices() {
     let halves = cost.time(&step(0.0, 4096.0, 1.0)) + cost.time(&after_prefix);
     let ratio = halves / cost.time(&step(0.0, 8192.0, 1.0));
     assert!((0.92..1.1).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_stored_scale_saves_the_quantising_kernel() {
+    let mut stored = deployment("llama-3.1-70b", "vllm", [4, 1, 1, 1]);
+    stored.weights = Weights::Fp8;
+    assert!(
+        lower(&stored)
+            .rank
+            .iter()
+            .all(|op| matches!(op.work, Work::Prequantised { .. }))
+    );
+    let mut at_load = deployment("llama-2-70b", "vllm", [4, 1, 1, 1]);
+    at_load.weights = Weights::Fp8;
+    let projections = |deployment| {
+        compile(deployment).breakdown(&step(1.0, 0.0, 1.0)).parts()[0]
+            .1
+            .total()
+    };
+    let saved_per_matrix = (projections(&at_load) - projections(&stored)).ms() * 1e3 / 160.0;
+    assert!(
+        (saved_per_matrix - 2.0).abs() < 0.01,
+        "{saved_per_matrix} us"
+    );
+}
+
+#[test]
+fn a_shared_prefix_is_cheaper_to_read_for_all_requests_but_one() {
+    let deployment = deployment("llama-2-7b", "vllm", [1, 1, 1, 1]);
+    let (apart, shared) = (
+        compile(&deployment),
+        compile(&deployment).with_shared_prefix(2000),
+    );
+    let ratio =
+        |decoding| shared.time(&step(decoding, 0.0, 1.0)) / apart.time(&step(decoding, 0.0, 1.0));
+    assert_eq!(ratio(1.0), 1.0);
+    assert!((0.5..0.8).contains(&ratio(64.0)), "{}", ratio(64.0));
 }
 
 #[test]

@@ -9,7 +9,7 @@ pub use estimate::{Conditions, Estimate};
 use crate::accuracy::{Calibration, Uncertainty};
 pub use crate::cost::KernelChoices;
 use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
-use crate::deployment::{Deployment, Memory, Worker};
+use crate::deployment::{Deployment, Memory, Role, Worker};
 use crate::error::Result;
 use crate::serving::{
     self, FrontEnd, Method, Outcome, Policy, Station, System, Traffic, Transfer, TypicalStep,
@@ -27,7 +27,7 @@ pub struct Predictor {
 /// A worker, ready for the scheduler.
 #[derive(Clone)]
 pub struct Prepared {
-    /// Does not depend on the token budget, the traffic or the role's partner.
+    /// Does not depend on the token budget, the lengths or the role's partner.
     pub cost: Arc<CompiledCost>,
     pub policy: Policy,
     pub memory: Memory,
@@ -80,14 +80,22 @@ impl Predictor {
             .tuning(&deployment.engine.name)
     }
 
-    pub fn compile(&self, worker: Worker) -> Result<Arc<CompiledCost>> {
+    pub fn compile(&self, worker: Worker, traffic: &Traffic) -> Result<Arc<CompiledCost>> {
         let tuning = self.tuning(worker.deployment);
-        self.compiler.compile(worker, tuning).map(Arc::new)
+        let cost = self.compiler.compile(worker, tuning)?;
+        // A decode worker is sent its own copy of each prompt.
+        let shares = worker.role == Role::Aggregated && worker.prefix_cache(traffic);
+        let prefix = if shares {
+            traffic.shared_prefix_tokens
+        } else {
+            0
+        };
+        Ok(Arc::new(cost.with_shared_prefix(prefix)))
     }
 
     pub fn prepare(&self, worker: Worker, traffic: &Traffic) -> Result<Prepared> {
         Ok(Prepared {
-            cost: self.compile(worker)?,
+            cost: self.compile(worker, traffic)?,
             policy: worker.policy(traffic),
             memory: worker.memory(traffic),
         })
@@ -100,7 +108,7 @@ impl Predictor {
             per_request: tuning.front_request,
             per_prompt_token: tuning.front_token,
             lookahead_steps: tuning.lookahead_steps,
-            per_chunk: tuning.request_step,
+            per_chunk: tuning.stream_chunk,
         }
     }
 

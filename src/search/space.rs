@@ -319,7 +319,7 @@ fn sides(
             continue;
         }
         refusals.legal(role);
-        let cost = predictor.compile(worker)?;
+        let cost = predictor.compile(worker, traffic)?;
         sides.extend(sized.iter().map(|(max_batch_tokens, policy, memory)| Side {
             role,
             layout,

@@ -252,8 +252,14 @@ impl<'a> Question<'a> {
             Gemm | AbsorbQuery | AbsorbOutput | GdnConvolution | GdnDeltaRule => {
                 apart::ENGINE_SAME_LIBRARY
             }
+            Operator::Experts if self.is_same_experts(table) => apart::ENGINE_SAME_LIBRARY,
             _ => apart::ENGINE,
         }
+    }
+
+    fn is_same_experts(&self, table: &Table) -> bool {
+        let backends = self.stage.backend.zip(table.label.backend.as_deref());
+        backends.is_some_and(|(asked, measured)| self.rules.are_same_experts(asked, measured))
     }
 
     fn alternative_gap(&self, table: &Table) -> f64 {

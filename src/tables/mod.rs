@@ -23,10 +23,10 @@ pub use operator::Operator;
 pub use pack::Pack;
 pub use table::{Label, Table, Tally};
 
-use self::choose::Question;
+use self::choose::{Choice, Question};
 use self::neighbours::Hidden;
 use self::operator::{Kind, Stage};
-use self::rules::Rules;
+use self::rules::{Action, Rules};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
 use crate::hardware::Gpu;
@@ -202,6 +202,9 @@ impl Tables {
         };
         let built_in = question.choose(self.built_in.serving(operator))?;
         let mut timings = question.read(built_in.as_ref(), sizes)?;
+        if let Some(choice) = &built_in {
+            self.cap(question, choice, sizes, &mut timings)?;
+        }
         if self.users.tables.is_empty() {
             return Ok(timings);
         }
@@ -229,6 +232,57 @@ impl Tables {
                 Ok(timings)
             }
         }
+    }
+
+    /// Takes another engine's times where they are less, if a rule says that the table overstates.
+    fn cap(
+        &self,
+        question: Question,
+        choice: &Choice,
+        sizes: &[Size],
+        timings: &mut Timings,
+    ) -> Result<()> {
+        let mut rules = self.rules.for_table(choice.table).iter();
+        let Some(rule) = rules.find(|rule| rule.action == Action::Cap) else {
+            return Ok(());
+        };
+        let engine = rule.by.as_deref().unwrap_or(question.site.engine);
+        let other = Question {
+            site: Site {
+                engine,
+                engine_version: None,
+                ..question.site
+            },
+            stage: Stage {
+                backend: None,
+                ..question.stage
+            },
+            ..question
+        };
+        let chosen = other.choose(self.built_in.serving(other.stage.kind.operator))?;
+        let Some(chosen) = chosen.filter(|chosen| {
+            other.is_own(chosen.table) && chosen.table.label.kind == choice.table.label.kind
+        }) else {
+            return Ok(());
+        };
+        let theirs = other.read(Some(&chosen), sizes)?.latencies;
+        let is_less: Vec<bool> = theirs
+            .iter()
+            .zip(&timings.latencies)
+            .map(|(theirs, own)| theirs.total() < own.total())
+            .collect();
+        let borrowed = Timings {
+            latencies: theirs
+                .iter()
+                .map(|time| time.at_best(Evidence::Modelled))
+                .collect(),
+            notes: vec![format!(
+                "{} The {engine} table serves where it is faster.",
+                rule.reason
+            )],
+        };
+        timings.fill_from(borrowed, |place| is_less[place]);
+        Ok(())
     }
 
     /// A note for when the user could expect their tables to serve.

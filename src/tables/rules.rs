@@ -19,6 +19,7 @@ pub struct Rules {
     _format: u32,
     engines: Vec<Engine>,
     pub backends: Vec<Backend>,
+    same_experts: Vec<Vec<String>>,
     pub sparse_architectures: BTreeMap<String, u32>,
     #[serde(rename = "rule")]
     pub all: Vec<Rule>,
@@ -48,6 +49,8 @@ pub struct Rule {
     pub unless: Option<Conditions>,
     /// Limits a drop to rows of at least this many tokens or sequences.
     pub from_count: Option<u32>,
+    /// The engine whose table a `cap` compares with.
+    pub by: Option<String>,
     pub reason: String,
 }
 
@@ -62,6 +65,8 @@ crate::precision::words! {
         Keep = "keep",
         /// Another table serves in its place, unless it is the user's.
         Replace = "replace",
+        /// Another engine's table serves at the sizes where it is faster.
+        Cap = "cap",
         /// The table serves only when its version is asked for, and then as modelled.
         OnRequest = "on_request",
         /// The table serves only if its backend is asked for, or nothing else is near.
@@ -180,6 +185,15 @@ impl Rules {
     pub fn engine_rank(&self, name: &str) -> f64 {
         let place = self.engines.iter().position(|engine| engine.name == name);
         place.map_or(1.0, |place| place as f64 / self.engines.len() as f64)
+    }
+
+    /// Whether two engines' flag values select the same expert kernel.
+    pub fn are_same_experts(&self, one: &str, other: &str) -> bool {
+        let holds =
+            |names: &[String], name: &str| names.iter().any(|own| own.eq_ignore_ascii_case(name));
+        self.same_experts
+            .iter()
+            .any(|names| holds(names, one) && holds(names, other))
     }
 
     pub fn is_default_version(&self, label: &Label) -> bool {

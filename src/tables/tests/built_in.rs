@@ -234,12 +234,6 @@ fn a_table_that_times_the_wrong_thing_is_replaced() {
             "without CUDA graphs",
         ),
         (
-            gemm(4096, 4096, Quant::Fp8Tensor),
-            "trtllm",
-            "sglang",
-            "13 us floor",
-        ),
-        (
             mla(Phase::Prefill, KvType::Bf16),
             "sglang",
             "trtllm",
@@ -251,6 +245,28 @@ fn a_table_that_times_the_wrong_thing_is_replaced() {
         found.is(at(site("h200", sound), &kernel, 8, 4096).ms, Modelled);
         found.says(reason);
     }
+}
+
+#[test]
+fn a_table_with_a_false_floor_yields_only_where_it_is_slower() {
+    let kernel = gemm(8192, 8192, Quant::Fp8Tensor);
+    let time = |engine, tokens| at(site("h200", engine), &kernel, tokens, 1);
+    time("trtllm", 4).is(time("sglang", 4).ms, Modelled);
+    time("trtllm", 4).says("13 us floor");
+    time("trtllm", 8192).is(0.8842, Measured);
+}
+
+#[test]
+fn a_kernel_that_only_another_engine_timed_is_read_from_that_engine() {
+    let time = |engine, backend| {
+        at(
+            site("b200", engine),
+            &experts(DEEPSEEK, Quant::Fp8Block, Some(backend)),
+            4,
+            1,
+        )
+    };
+    time("trtllm", "TRTLLM").is(time("sglang", "flashinfer_trtllm").ms, Modelled);
 }
 
 #[test]
