@@ -22,6 +22,7 @@ const NOISE: Noise = Noise {
     tpot: 0.03,
     ttft: 0.12,
     correlation: 0.0,
+    curve_correlation: 0.7,
 };
 const EFFORT: Effort = Effort {
     rounds: 5,
@@ -124,7 +125,11 @@ fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Learned<
         weights: group.weights,
         runs: cases.len(),
         values: values.collect(),
-        widths: widths(cases.len(), &left_out, &coverage),
+        widths: widths(
+            sort_into(cases, |case| case.curve()).len(),
+            &left_out,
+            &coverage,
+        ),
         coverage,
         parameters: None,
     };
@@ -176,11 +181,11 @@ fn leave_out_in_turn<'a>(cases: &[&Case<'a>], base: &Arc<Parameters>) -> Result<
     Ok(folds.into_iter().flatten().collect())
 }
 
-/// A user's runs are often of one layout, so their own errors may widen the built-in widths of a
-/// calibration, but never narrow them.
-fn widths(runs: usize, left_out: &[Compared], coverage: &Coverage) -> Each<Width> {
+/// Runs of one curve say little of other layouts and lengths, however well they agree. So widths
+/// narrow with the curves measured, and the runs' own errors can only widen them.
+fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> Each<Width> {
     let ranges = Ranges::built_in();
-    let learned = runs.min(STUDY_RUNS) as f64 / STUDY_RUNS as f64;
+    let learned = curves.min(STUDY_RUNS) as f64 / STUDY_RUNS as f64;
     let usual = ranges.unseen.join(ranges.calibrated, |unseen, calibrated| {
         unseen.join(calibrated, |unseen, calibrated| {
             unseen + (calibrated - unseen) * learned

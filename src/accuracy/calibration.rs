@@ -10,6 +10,7 @@ use super::coverage::Coverage;
 use super::ranges::{Each, Width};
 use crate::cost::Parameters;
 use crate::deployment::Deployment;
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::{Model, catalogue};
 use crate::precision::Weights;
@@ -81,6 +82,7 @@ impl Correction {
 
     /// A name that this release no longer has is passed over, if another release wrote it.
     fn resolve(&mut self, built_in: &Parameters, is_this_release: bool) -> Result<()> {
+        self.engine = Engine::load(&self.engine)?.name;
         let mut parameters = built_in.clone();
         for (name, value) in &self.values {
             let own = parameters.all.iter_mut().filter(|parameter| {

@@ -12,7 +12,7 @@ use super::fit::telling_metrics;
 use super::metric::Figures;
 use super::runs::Run;
 use crate::cost::Parameters;
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, Layout};
 use crate::error::{Error, Result};
 use crate::precision::Weights;
 use crate::predict::{Conditions, Estimate, Predictor};
@@ -69,6 +69,13 @@ impl<'a> Case<'a> {
 
     pub fn group(&self) -> Group {
         Group::of(&self.deployment)
+    }
+
+    /// Shared by the runs of a group that differ only in load, or little in prompt length.
+    pub(super) fn curve(&self) -> (Layout, Option<Layout>, i32) {
+        let doublings = self.question.traffic.mean_input().log2().round() as i32;
+        let prefill = self.deployment.prefill.map(|pool| pool.layout);
+        (self.deployment.pool.layout, prefill, doublings)
     }
 
     /// What the run would vouch for.

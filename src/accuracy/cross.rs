@@ -24,6 +24,7 @@ const NOISE: Noise = Noise {
     tpot: 0.1,
     ttft: 0.2,
     correlation: 0.15,
+    curve_correlation: 0.0,
 };
 /// Fewer runs than this do not vouch for a kind of deployment.
 const FEWEST_TO_COVER: usize = 5;

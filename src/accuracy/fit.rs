@@ -46,6 +46,8 @@ pub struct Noise {
     pub ttft: f64,
     /// Between the errors of one group's runs, which makes a large group count for less.
     pub correlation: f64,
+    /// What being on one curve adds to that.
+    pub curve_correlation: f64,
 }
 
 pub struct Problem<'a> {
@@ -190,8 +192,12 @@ impl Problem<'_> {
     fn observe(&self, predicted: &[Figures]) -> Vec<Observation> {
         let mut observations = Vec::new();
         for group in sort_into(0..self.cases.len(), |case| self.cases[*case].group()).values() {
-            let weight = 1.0 / (1.0 + self.noise.correlation * (group.len() - 1) as f64);
+            let curves = sort_into(group, |case| self.cases[**case].curve());
             for &case in group {
+                let on_curve = curves[&self.cases[case].curve()].len();
+                let echoes = self.noise.correlation * (group.len() - 1) as f64
+                    + self.noise.curve_correlation * (on_curve - 1) as f64;
+                let weight = 1.0 / (1.0 + echoes);
                 let observe = |metric: Metric| Observation {
                     case,
                     metric,

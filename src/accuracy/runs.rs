@@ -19,6 +19,8 @@ pub(super) const SHIPPED: &str = include_str!("../../data/runs.csv");
 /// Keys that change the predictor, and say nothing of what was run.
 const NOT_OF_A_RUN: [&str; 2] = ["tables", "calibration"];
 pub(super) const PREDICTED: &str = "predicted_";
+pub(super) const REASON: &str = "reason";
+pub(super) const WARNING: &str = "warning";
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -57,8 +59,14 @@ impl Run {
         let keys = Scenario::key_names();
         let sheet = Sheet::parse(path, text, &Vec::from_iter(keys.chain(metrics)))?;
         let mut columns: Vec<(&str, Column, Cell)> = Vec::new();
+        let is_validated = sheet.columns().any(|(name, _)| name.starts_with(PREDICTED));
         for (name, column) in sheet.columns() {
-            let name = Key::find(name).map_or(name, |key| key.name);
+            let name = match name {
+                REASON | WARNING if is_validated => continue,
+                REASON => "given_reason",
+                WARNING => "given_warning",
+                name => Key::find(name).map_or(name, |key| key.name),
+            };
             if columns.len() == limits::RUN_COLUMNS {
                 let cause = format!("has more columns than the limit of {}", columns.len());
                 return Err(Error::in_file(path, cause));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::case::Case;
 use super::metric::Figures;
-use super::runs::{PREDICTED, Run};
+use super::runs::{PREDICTED, REASON, Run, WARNING};
 use crate::cost::Parameters;
 use crate::error::{Error, Result};
 use crate::predict::Estimate;
@@ -119,7 +119,7 @@ fn row(run: &Run, results: Row, reason: Value, warning: Value) -> Row {
     for (name, value) in results {
         row.insert(format!("{PREDICTED}{name}"), value);
     }
-    row.insert("reason".to_owned(), reason);
-    row.insert("warning".to_owned(), warning);
+    row.insert(REASON.to_owned(), reason);
+    row.insert(WARNING.to_owned(), warning);
     row
 }
