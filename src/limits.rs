@@ -20,6 +20,8 @@ pub const GPUS: u32 = 1_000_000;
 pub const TOKENS: u32 = 16_777_216;
 pub const CONCURRENCY: u32 = 10_000_000;
 pub const REQUESTS: u32 = 10_000_000;
+/// Ranks and requests in flight, in the one slice of a deployment that is simulated.
+pub const SIMULATED_AT_ONCE: u32 = 500_000;
 pub const SWEEP_CELLS: usize = 100_000;
 /// In one comma list.
 pub const LIST_VALUES: usize = 1_024;

@@ -64,6 +64,11 @@ impl Worker<'_> {
             draft_tokens: deployment.draft_tokens,
             recv_interval: self.recv_interval(),
             stream_interval: deployment.stream_interval,
+            balance_wait_steps: if self.role == Role::Aggregated && self.layout.dp > 1 {
+                scheduler.balance_wait_steps
+            } else {
+                0
+            },
         }
     }
 

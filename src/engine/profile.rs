@@ -16,6 +16,9 @@ pub struct Scheduler {
     /// The token budget and running limit are typed for the worker, and divided among its DP ranks.
     pub limits_span_ranks: bool,
     pub has_recv_interval: bool,
+    /// How long an aggregated attention-DP worker holds prompts for every rank to have one.
+    #[serde(default)]
+    pub balance_wait_steps: u32,
     pub decode_workers_cache_prefixes: bool,
     /// The largest cache page that its default kernels use.
     pub page_tokens: u32,

@@ -158,7 +158,7 @@ impl Predictor {
         };
         let outcome = match conditions.method() {
             Method::Steady => serving::solve(&system, traffic, load),
-            Method::Simulate => serving::simulate(&system, traffic, load, seed),
+            Method::Simulate => serving::simulate(&system, traffic, load, seed)?,
         };
         Ok(Served {
             decode,

@@ -21,6 +21,8 @@ pub struct Policy {
     pub draft_tokens: u32,
     pub recv_interval: u32,
     pub stream_interval: u32,
+    /// While all ranks decode, prompts are held until each rank has one, for at most this many steps.
+    pub balance_wait_steps: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]

@@ -51,7 +51,7 @@ fn the_two_methods_agree_on_real_step_costs() {
 fn each_setting_has_its_effect() {
     let with = |flags: &str| {
         estimate(&format!(
-            "--engine sglang --isl 2000 --osl 200 --request-rate 6 --requests 600 {flags}"
+            "--engine sglang --isl 2000 --osl 200 --request-rate 5 --requests 600 {flags}"
         ))
     };
     let plain = with("");
@@ -60,7 +60,7 @@ fn each_setting_has_its_effect() {
         ("--stream-interval 30", "tpot_mean_ms", false),
         ("--burstiness 0.2", "ttft_p99_ms", true),
         ("--shared-prefix-tokens 1500", "ttft_mean_ms", false),
-        ("--max-running 12", "ttft_p99_ms", true),
+        ("--max-running 16", "ttft_p99_ms", true),
     ] {
         let change = figure(&with(flags), name) - figure(&plain, name);
         assert!(

@@ -156,12 +156,12 @@ mod tests {
     #[test]
     fn matching_steadies_a_tail_without_moving_it() {
         let runs = |draw: fn(&mut ChaCha8Rng) -> Vec<f64>| -> Vec<f64> {
-            (0..16)
+            (0..60)
                 .map(|seed| tail_wait(&draw(&mut ChaCha8Rng::seed_from_u64(seed))))
                 .collect()
         };
-        let plain = runs(|random| (0..8192).map(|_| gamma(random, 1.0)).collect());
-        let steadied = runs(|random| matched(random, 1.0, 8192));
+        let plain = runs(|random| (0..4096).map(|_| gamma(random, 1.0)).collect());
+        let steadied = runs(|random| matched(random, 1.0, 4096));
         assert!(steadied.iter().std_dev() < plain.iter().std_dev() / 2.0);
         // M/D/1 at this load has a 99th percentile of 10.36 service times.
         assert!((steadied.mean() / (10.36 * 0.8) - 1.0).abs() < 0.05);

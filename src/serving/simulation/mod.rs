@@ -11,6 +11,7 @@ mod prefixes;
 mod rank;
 mod request;
 mod run;
+mod slicing;
 mod source;
 mod steps;
 mod worker;
@@ -22,6 +23,8 @@ pub use measure::Tail;
 use run::Run;
 
 use super::{Load, Means, Outcome, Solver, System, Traffic};
+use crate::error::{Error, Result};
+use crate::limits;
 use crate::units::{PerSecond, Seconds};
 
 /// The requests that a full run measures at least, under open arrivals and in a closed loop.
@@ -59,12 +62,19 @@ impl Effort {
     };
 }
 
-pub fn simulate(system: &System, traffic: &Traffic, load: Load, seed: u64) -> Outcome {
-    simulate_with(system, traffic, load, seed, Effort::FULL)
-        .expect("a run without limits is never given up")
+/// Refuses a deployment whose smallest slice is too large.
+pub fn simulate(system: &System, traffic: &Traffic, load: Load, seed: u64) -> Result<Outcome> {
+    // A run with no limits is never given up, so only its size can stop it.
+    simulate_with(system, traffic, load, seed, Effort::FULL).ok_or_else(|| {
+        Error::input(format!(
+            "the simulation would hold more than the limit of {} ranks and requests at once; \
+             lower the load, or use `--method steady`",
+            limits::SIMULATED_AT_ONCE
+        ))
+    })
 }
 
-/// Nothing, if it gave up.
+/// Nothing, if it gave up or is too large.
 pub fn simulate_with(
     system: &System,
     traffic: &Traffic,
@@ -72,6 +82,8 @@ pub fn simulate_with(
     seed: u64,
     effort: Effort,
 ) -> Option<Outcome> {
+    let (system, traffic, load) = slicing::rounded(system, traffic, load);
+    let (system, traffic) = (&system, &traffic);
     let experiment = Experiment {
         system,
         traffic,
@@ -98,14 +110,12 @@ struct Experiment<'a> {
 }
 
 impl Experiment<'_> {
-    /// The most equal parts that the workers and all these counts divide into.
     fn slices(&self, counts: &[u32]) -> u32 {
-        let prefill = self.system.prefill.map(|(station, _)| station.workers);
-        counts
-            .iter()
-            .copied()
-            .chain(prefill)
-            .fold(self.system.decode.workers, greatest_common_divisor)
+        slicing::slices(self.system, counts)
+    }
+
+    fn require_room(&self, slices: u32, in_flight: impl Into<f64>) -> Option<()> {
+        slicing::fits(self.system, slices, in_flight.into()).then_some(())
     }
 
     /// A run from the steady state that `means` describe, which measures at least `requests`.
@@ -173,6 +183,7 @@ impl Experiment<'_> {
         } else {
             1
         };
+        self.require_room(slices, users)?;
         let run = self.cold_run(Load::Concurrency(users), slices, requests as usize);
         let varies = is_random && self.traffic.length_floor < 1.0;
         let repeats = if varies {
@@ -195,6 +206,7 @@ impl Experiment<'_> {
             self.solver.means(users),
             CLOSED_REQUESTS,
         );
+        self.require_room(run.slices, users)?;
         let mut measurements = Measurements::new(run.measured, give_up);
         self.play(run, self.seed, &mut measurements)?;
         // Little's law, which has no edges of a window to add noise.
@@ -205,25 +217,24 @@ impl Experiment<'_> {
         )
     }
 
-    /// The outcome, if the deployment serves less than `rate` even with a queue that never empties.
-    fn overloaded(&self, rate: PerSecond) -> Option<Outcome> {
-        let slices = f64::from(self.slices(&[]));
-        let users = (self.solver.saturating_users() / slices)
-            .ceil()
-            .min(MOST_REQUESTS)
-            * slices;
-        let saturated = self.closed_loop(
-            users.min((f64::from(u32::MAX) / slices).floor() * slices) as u32,
-            None,
-        )?;
-        (rate >= saturated.requests_per_s * SATURATED).then(|| saturated.into_overloaded())
+    /// Stops with the outcome if the deployment serves less than `rate` even with a queue that never
+    /// empties, and with none if that run is too large.
+    fn check_capacity(&self, rate: PerSecond) -> ControlFlow<Option<Outcome>> {
+        let slices = self.slices(&[]);
+        let in_slice = (self.solver.saturating_users() / f64::from(slices)).ceil() as u32;
+        match self.closed_loop(in_slice.min(u32::MAX / slices) * slices, None) {
+            Some(saturated) if rate < saturated.requests_per_s * SATURATED => {
+                ControlFlow::Continue(())
+            }
+            saturated => ControlFlow::Break(saturated.map(Outcome::into_overloaded)),
+        }
     }
 
     fn open_arrivals(&self, rate: PerSecond) -> Option<Outcome> {
         let near_capacity = self.solver.capacity() * NEAR_CAPACITY;
-        let mut is_known_to_cope = rate >= near_capacity;
-        if is_known_to_cope && let Some(outcome) = self.overloaded(rate) {
-            return Some(outcome);
+        let mut is_checked = rate >= near_capacity;
+        if is_checked && let ControlFlow::Break(outcome) = self.check_capacity(rate) {
+            return outcome;
         }
         let expected = self.solver.at_rate(PerSecond(rate.0.min(near_capacity.0)));
         let expected = expected.unwrap_or_else(|| self.solver.means(1));
@@ -232,6 +243,7 @@ impl Experiment<'_> {
         let hurry = (sparsest / rate.0).max(1.0);
         let run = self.open_run(rate * hurry, expected);
         let usual = expected.requests_per_s.0 * expected.e2e.0 / f64::from(run.slices);
+        self.require_room(run.slices, usual * f64::from(run.slices))?;
         let suspicious =
             (usual * 1.5 + 4.0 * usual.sqrt() + (run.measured as f64).sqrt() / 2.0) as usize;
         let mut measurements = Measurements::new(run.measured, self.effort.give_up);
@@ -239,12 +251,10 @@ impl Experiment<'_> {
             if so_far.must_miss() {
                 return ControlFlow::Break(None);
             }
-            let must_check =
-                in_flight > suspicious && !std::mem::replace(&mut is_known_to_cope, true);
-            match must_check.then(|| self.overloaded(rate)).flatten() {
-                Some(outcome) => ControlFlow::Break(Some(outcome)),
-                None => ControlFlow::Continue(()),
+            if in_flight > suspicious && !std::mem::replace(&mut is_checked, true) {
+                return self.check_capacity(rate);
             }
+            ControlFlow::Continue(())
         };
         match run.play(
             self.system,
@@ -282,12 +292,4 @@ fn over_duration(measurements: Measurements, slices: u32, duration: Seconds) -> 
     measurements.into_outcome(mean_output, |_| {
         PerSecond(count * f64::from(slices) / duration.0)
     })
-}
-
-fn greatest_common_divisor(a: u32, b: u32) -> u32 {
-    if b == 0 {
-        a
-    } else {
-        greatest_common_divisor(b, a % b)
-    }
 }

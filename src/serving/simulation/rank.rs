@@ -64,6 +64,11 @@ impl Rank {
         !self.prefills.is_empty()
     }
 
+    /// Whether a request waits with a place to run in.
+    pub fn has_prompt(&self, rules: &Rules) -> bool {
+        !self.waiting.is_empty() && self.admitted() < rules.policy.max_running as usize
+    }
+
     fn free(&self, rules: &Rules) -> f64 {
         rules.policy.cache_tokens - self.held - self.shared + ROUNDING
     }
@@ -109,6 +114,7 @@ impl Rank {
         rules: &Rules,
         requests: &mut Requests,
         now: Seconds,
+        admits: bool,
     ) -> (Batch, f64) {
         let mut has_evicted = false;
         while self.growth > self.free(rules) && self.admitted() > 1 && !self.running.is_empty() {
@@ -126,7 +132,7 @@ impl Rank {
         let step_budget = step_budget.max(if self.is_prefilling() { 1.0 } else { 0.0 });
         let budget = step_budget * f64::from(rules.policy.stages);
         let mut wanted = self.prefills.last().map_or(0.0, |prefill| prefill.left);
-        while wanted < budget && !has_evicted {
+        while wanted < budget && admits && !has_evicted {
             let Some(tokens) = self.admit(rules, requests, now) else {
                 break;
             };

@@ -6,8 +6,9 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::gaps;
 use super::request::{Origin, Request};
-use super::{gaps, greatest_common_divisor};
+use super::slicing::greatest_common_divisor;
 use crate::serving::{Trace, Traffic};
 
 pub struct Source<'a> {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::policy::{self, Admission, Stepping};
+use super::policy::{self, Admission, Balance, Stepping};
 use super::rank::Rank;
 use super::request::{Id, Requests};
 use super::steps::{Tally, merge_light_ranks};
@@ -111,6 +111,7 @@ pub struct Worker {
     front_end_free: Seconds,
     next_rank: usize,
     steps_since_reading: u64,
+    balance: Balance,
     /// The step under way, or the last.
     step: Vec<Ranks>,
     step_time: Seconds,
@@ -127,6 +128,7 @@ impl Worker {
             front_end_free: Seconds::ZERO,
             next_rank: 0,
             steps_since_reading: 0,
+            balance: Balance::default(),
             step: Vec::new(),
             step_time: Seconds::ZERO,
         }
@@ -192,6 +194,7 @@ impl Worker {
                     }
                 }
                 self.steps_since_reading = 0;
+                self.balance.pass(rules, 1);
                 log.steps.add(&self.step, 1.0);
             }
             Activity::Decoding { steps, .. } => {
@@ -200,6 +203,7 @@ impl Worker {
                 }
                 self.steps_since_reading =
                     (self.steps_since_reading + steps) % rules.recv_interval();
+                self.balance.pass(rules, steps);
                 log.steps.add(&self.step, steps as f64);
             }
         }
@@ -215,9 +219,10 @@ impl Worker {
             return self.wake_for_inbox(rules);
         }
         self.step.clear();
-        let (mut following, mut steps) = (0.0_f64, u64::MAX);
+        let hold = self.balance.hold(rules, &self.ranks);
+        let (mut following, mut steps) = (0.0_f64, hold.unwrap_or(u64::MAX));
         for rank in &mut self.ranks {
-            let (batch, micro_batches) = rank.schedule(rules, requests, now);
+            let (batch, micro_batches) = rank.schedule(rules, requests, now, hold.is_none());
             following = following.max(micro_batches);
             log.most_running = log.most_running.max(rank.admitted());
             if rank.is_prefilling() {
@@ -242,10 +247,7 @@ impl Worker {
             }
         }
         let prefills = !self.step.is_empty();
-        // Only an eviction leaves a rank with requests, but none running.
-        if !prefills && steps == u64::MAX {
-            return self.plan(rules, requests, now, log);
-        }
+
         let decodes = !prefills || rules.stepping.decodes_beside_prefill(rules.policy, false);
         let middle = if prefills {
             0.0

@@ -20,7 +20,13 @@ impl Stall {
     pub fn of(policy: &Policy) -> Self {
         match policy.order {
             Order::Mixed => Self::None,
-            Order::PrefillFirst if policy.ranks > 1 && policy.draft_tokens == 0 => Self::OwnRank,
+            Order::PrefillFirst
+                if policy.ranks > 1
+                    && policy.draft_tokens == 0
+                    && policy.balance_wait_steps == 0 =>
+            {
+                Self::OwnRank
+            }
             Order::PrefillFirst => Self::AllRanks,
         }
     }
@@ -54,6 +60,8 @@ pub struct Arrivals {
     pub window: f64,
     /// The decode steps between a user's last token and the next request's first chance to run.
     pub away: f64,
+    /// The steps that it is then held for the other ranks' prompts.
+    pub held: Option<f64>,
 }
 
 /// What one request meets while the others go about their own.
@@ -68,6 +76,7 @@ pub struct Mix {
     pub either_steps: f64,
     /// Others' prefill steps that a new request sits through before the scheduler reads it.
     pub missed_steps: f64,
+    pub held_steps: f64,
     /// The steps from then to its first token, and what they hold.
     pub own_steps: f64,
     pub own: PrefillStep,
@@ -100,12 +109,13 @@ impl Mix {
                 (1.0 + rank_rounds, rank_rounds / (1.0 + rank_rounds))
             }
         };
+        // The prefill steps for each decode step, if the ranks of a group all start together.
+        let in_step = occupied / arrivals.window * group_rounds;
         let (decode_steps, prefill_steps, prefilling) = if stall == Stall::AllRanks {
-            (
-                1.0,
-                occupied / arrivals.window * group_rounds,
-                together.min(ranks),
-            )
+            (1.0, in_step, together.min(ranks))
+        } else if arrivals.held.is_some() {
+            let any = in_step.min(1.0);
+            (1.0 - any, any, (together * in_step.max(1.0)).min(ranks))
         } else {
             let any = -(ranks * (-busy).ln_1p()).exp_m1();
             (
@@ -172,6 +182,7 @@ impl Mix {
             decode_steps,
             prefill_steps,
             either_steps: 0.0,
+            held_steps: arrivals.held.unwrap_or(0.0),
             missed_steps: interrupted
                 * if stall == Stall::OwnRank {
                     prompts.rounds
@@ -187,6 +198,7 @@ impl Mix {
     pub fn least(self, high: &Self, stall: Stall) -> Self {
         Self {
             decode_steps: high.decode_steps,
+            held_steps: high.held_steps,
             either_steps: self.decode_steps - high.decode_steps,
             prefill: self.prefill.least(&high.prefill, stall),
             own: self.own.least(&high.own, stall),

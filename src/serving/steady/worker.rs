@@ -17,6 +17,7 @@ pub struct Worker<'a> {
     pub intake: Seconds,
     lookahead: f64,
     recv_interval: f64,
+    balance_wait_steps: f64,
     /// The decode steps that pass while a request is in the front end, at a middling load.
     front_steps: f64,
     /// For each request, the prompts that are computed again while there is a queue.
@@ -44,7 +45,7 @@ impl Timed {
             pace: decode * mix.decode_steps
                 + prefill * mix.prefill_steps
                 + decode.min(prefill) * mix.either_steps,
-            own: time(mix.own.ranks()) * mix.own_steps,
+            own: time(mix.own.ranks()) * mix.own_steps + decode * mix.held_steps,
             missed: prefill * mix.missed_steps,
         }
     }
@@ -93,6 +94,7 @@ impl<'a> Worker<'a> {
             delay: front_end.delay,
             intake,
             recomputed,
+            balance_wait_steps: policy.balance_wait_steps.into(),
             lookahead: front_end.lookahead_steps,
             recv_interval: f64::from(policy.recv_interval.max(1)),
             front_steps: (front_end.delay + intake) / decoder.clock.time(&[middling]),
@@ -118,33 +120,65 @@ impl<'a> Worker<'a> {
     pub fn mix(&self, users: f64, bunching: f64) -> Mix {
         let queued = users > self.most_running;
         let others = users.min(self.most_running) - 1.0;
-        let per_step = others / self.cycle(queued) * bunching;
-        let away = self.front_steps + self.lookahead;
+        let mean = self.prompts_per_step(others, queued);
+        let per_step = mean * bunching;
         let arrivals = if queued {
             // A queue fills each place as it frees, whatever the scheduler has read since.
-            Arrivals {
-                per_step: per_step * (1.0 + self.recomputed),
-                window: 1.0,
-                away: 0.0,
-            }
+            self.arrivals(others, per_step * (1.0 + self.recomputed), 1.0, 0.0)
         } else {
-            Arrivals {
+            self.arrivals(
+                others,
                 per_step,
-                window: self.recv_interval,
-                away,
-            }
+                self.recv_interval,
+                self.front_steps + self.lookahead,
+            )
         };
-        self.mix_of(others * self.decoder.steps / self.cycle(queued), arrivals)
+        self.mix_of(mean, arrivals)
     }
 
-    fn mix_of(&self, others_decoding: f64, arrivals: Arrivals) -> Mix {
-        Mix::new(
-            &self.decoder,
-            &self.prompts,
-            self.stall,
-            1.0 + others_decoding,
-            arrivals,
-        )
+    /// The users from whom prompts are held: a rank whose only request has ended cannot wait.
+    fn fewest_held(&self) -> f64 {
+        if self.balance_wait_steps > 1.0 {
+            2.0 * self.decoder.ranks
+        } else {
+            f64::INFINITY
+        }
+    }
+
+    fn prompts_per_step(&self, others: f64, queued: bool) -> f64 {
+        let cycle = self.cycle(queued);
+        if others + 1.0 < self.fewest_held() {
+            return others / cycle;
+        }
+        // A hold ends with its timer or with the last rank's prompt, and a prompt sits out half of it.
+        let timed_out = others / (cycle + self.balance_wait_steps / 2.0);
+        timed_out.max((others - self.decoder.ranks / 2.0) / cycle)
+    }
+
+    fn arrivals(&self, others: f64, per_step: f64, window: f64, away: f64) -> Arrivals {
+        if others + 1.0 < self.fewest_held() {
+            return Arrivals {
+                per_step,
+                window,
+                away,
+                held: None,
+            };
+        }
+        let hold = self
+            .balance_wait_steps
+            .min((self.decoder.ranks - 0.5) / per_step)
+            .max(1.0);
+        Arrivals {
+            per_step,
+            window: window.max(hold),
+            away,
+            held: Some((hold - 1.0) / 2.0),
+        }
+    }
+
+    fn mix_of(&self, mean_per_step: f64, arrivals: Arrivals) -> Mix {
+        let decoding = 1.0 + mean_per_step * self.decoder.steps;
+        Mix::new(&self.decoder, &self.prompts, self.stall, decoding, arrivals)
     }
 
     /// The mix at `rate` with `others` in flight, when a lone prompt's step takes `prefill`.
@@ -153,14 +187,7 @@ impl<'a> Worker<'a> {
         // Open arrivals go on during a prefill, and those that come then share the next one.
         let meanwhile = rate.0 * prefill.0;
         let window = self.recv_interval + meanwhile * meanwhile / (1.0 + meanwhile) / per_step;
-        self.mix_of(
-            per_step * self.decoder.steps,
-            Arrivals {
-                per_step,
-                window,
-                away: 0.0,
-            },
-        )
+        self.mix_of(per_step, self.arrivals(others, per_step, window, 0.0))
     }
 
     pub fn timed(&self, mix: &Mix) -> Timed {
@@ -179,24 +206,18 @@ impl<'a> Worker<'a> {
     }
 
     pub fn bound(&self, low: f64, high: f64) -> Means {
-        let part = |low: f64, high: f64| {
-            let company = low.max(1.0);
-            let mix = self
-                .mix(company, 1.0)
-                .least(&self.mix(high.max(1.0), 1.0), self.stall);
-            self.closed(
-                company,
-                high,
-                &Timed::of(&mix, |step| self.decoder.clock.least_time(step)),
-            )
-        };
-        // A queue changes how prompts are grouped, so the mixes on its two sides are not ordered.
-        let means = if low <= self.most_running && self.most_running < high {
-            part(low, self.most_running).best(part(self.most_running.next_up(), high))
-        } else {
-            part(low, high)
-        };
-        means.with_slack()
+        // A queue or a hold changes how prompts are grouped, so the mixes on its two sides are not ordered.
+        for edge in [self.most_running, self.fewest_held().next_down()] {
+            if low <= edge && edge < high {
+                return self.bound(low, edge).best(self.bound(edge.next_up(), high));
+            }
+        }
+        let company = low.max(1.0);
+        let mix = self
+            .mix(company, 1.0)
+            .least(&self.mix(high.max(1.0), 1.0), self.stall);
+        let timed = Timed::of(&mix, |step| self.decoder.clock.least_time(step));
+        self.closed(company, high, &timed).with_slack()
     }
 
     /// The TTFT of a request that finds a place free.

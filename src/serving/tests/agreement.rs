@@ -81,6 +81,23 @@ fn under_attention_dp() {
 }
 
 #[test]
+fn when_ranks_are_balanced() {
+    let changes: [fn(&mut Setup); 2] = [
+        |setup| (setup.policy.ranks, setup.policy.balance_wait_steps) = (8, 50),
+        |setup| {
+            setup.policy = Policy {
+                ranks: 4,
+                balance_wait_steps: 50,
+                routing: Routing::LeastLoaded,
+                max_running: 24,
+                ..setup.policy
+            }
+        },
+    ];
+    check(&grid(&changes, &[1, 4, 32]), AGREED, 0.2);
+}
+
+#[test]
 fn with_a_queue() {
     let changes: [fn(&mut Setup); 4] = [
         |setup| setup.policy.max_running = 48,

@@ -16,11 +16,12 @@ prop_compose! {
         max_running in select(&[1, 24, 2048, 2048][..]),
         cache_tokens in select(&[3e4, 1e6, 1e8][..]),
         draft_tokens in select(&[0, 0, 3][..]),
-        recv_interval in select(&[1, 1, 30][..]),
+        (recv_interval, balance_wait_steps) in select(&[(1, 0), (1, 0), (30, 0), (1, 50)][..]),
     ) -> Policy {
         let plain = Setup::realistic(order, 1, 1).policy;
         Policy {
             when_full, ranks, stages, token_budget, max_running, cache_tokens, draft_tokens, recv_interval,
+            balance_wait_steps: if ranks > 1 { balance_wait_steps } else { 0 },
             prefix_cache: true,
             ..plain
         }

@@ -136,6 +136,7 @@ impl Setup {
             draft_tokens: 0,
             recv_interval: 1,
             stream_interval: 1,
+            balance_wait_steps: 0,
         };
         Self {
             cost,
@@ -185,7 +186,7 @@ impl Setup {
     }
 
     fn simulate(&self, load: Load) -> Outcome {
-        simulate(&self.system(), &self.traffic, load, 1)
+        simulate(&self.system(), &self.traffic, load, 1).unwrap()
     }
 
     fn screen(&self, load: Load, share: f64) -> Outcome {

@@ -217,11 +217,28 @@ fn work_grows_with_requests_and_not_with_their_tokens() {
         let (traffic, load) = replay(&scaled.collect::<Vec<_>>());
         let setup = Setup::new(PLAIN, Order::Mixed, traffic);
         let recorder = Recorder(PLAIN, Mutex::default());
-        simulate(&setup.system_on(&recorder), &setup.traffic, load, 1);
+        simulate(&setup.system_on(&recorder), &setup.traffic, load, 1).unwrap();
         recorder.1.into_inner().unwrap().len() as f64
     };
     assert!(steps_timed(5000, 1) < 5000.0 * 4.0);
     assert!(steps_timed(5000, 1) < steps_timed(500, 1) * 10.5);
     // A run of steps is cut as its contexts grow by an eighth, so length costs its logarithm.
     assert!(steps_timed(500, 1000) < steps_timed(500, 1) * 25.0);
+}
+
+#[test]
+fn a_huge_fleet_is_rounded_to_slices_and_a_huge_queue_is_refused() {
+    let fleet = single_server().with(|setup| setup.workers = 999_983);
+    // Twice the users wait for each other once.
+    let outcome = fleet.screen(Load::Concurrency(1_999_993), 0.0);
+    assert_near(outcome.ttft.mean.ms(), 200.0, 0.01);
+    assert_near(outcome.requests_per_s.0, 9_999_830.0, 0.01);
+    let one = single_server();
+    let refusal = simulate(
+        &one.system(),
+        &one.traffic,
+        Load::Concurrency(10_000_000),
+        1,
+    );
+    assert!(refusal.unwrap_err().to_string().contains("limit of 500000"));
 }

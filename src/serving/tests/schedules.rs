@@ -341,7 +341,8 @@ fn the_cache_never_overflows() {
                 &setup.traffic,
                 Load::Concurrency(50),
                 1,
-            );
+            )
+            .unwrap();
             // The first step that is timed is the solver's.
             let steps = recorder
                 .1
@@ -360,4 +361,27 @@ fn the_cache_never_overflows() {
             );
         }
     }
+}
+
+#[test]
+fn balancing_holds_a_prompt_for_the_other_ranks_or_its_timer() {
+    let balancing =
+        |setup: &mut Setup| (setup.policy.ranks, setup.policy.balance_wait_steps) = (2, 5);
+    let requests = [(0.0, 10, 9), (0.0, 10, 9), (25.0, 40, 1), (35.0, 40, 1)];
+    // The first prefill ends at 20, and four more steps pass before the timer lets one in.
+    check(
+        Order::Mixed,
+        balancing,
+        &requests[..3],
+        &[20.0, 20.0, 85.0],
+        &[85.0, 140.0, 140.0],
+    );
+    // At 40 both ranks have one.
+    check(
+        Order::Mixed,
+        balancing,
+        &requests,
+        &[20.0, 20.0, 55.0, 65.0],
+        &[55.0, 65.0, 140.0, 140.0],
+    );
 }

@@ -1,10 +1,13 @@
 //! The choices in which schedulers differ: what goes into a step, and what happens in a full cache.
 
+mod balance;
 mod mixed;
 mod no_evict;
 mod preempt;
 mod prefill_first;
 mod retract;
+
+pub use balance::Balance;
 
 use crate::serving::{Order, Policy, WhenFull};
 
