@@ -6,6 +6,7 @@ use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::report::columns::Bill;
 use crate::report::text::{figure, grouped, percent};
+use crate::units::Seconds;
 
 /// Below this chance of meeting the targets, a deployment sits at them.
 pub const COMFORTABLE: f64 = 0.75;
@@ -40,6 +41,16 @@ pub fn meets(estimate: &Estimate, remark: &str) -> Option<Fact> {
         chance(probability)
     );
     Some(Fact::new("Chance", text.trim_end()).caution(probability < COMFORTABLE))
+}
+
+/// Without a limit on waiting, a search gladly queues requests to gain throughput.
+pub fn long_wait<'a>(winners: impl Iterator<Item = &'a Estimate>) -> Option<Fact> {
+    const LONG: Seconds = Seconds(5.0);
+    let unlimited = winners.filter(|e| e.targets.ttft.is_none() && e.targets.e2e.is_none());
+    let waits = unlimited.map(|estimate| estimate.outcome.ttft.mean);
+    let longest = duration(waits.filter(|wait| *wait > LONG).reduce(Seconds::max)?);
+    let text = format!("Mean TTFT reaches {longest}, as no target limits it; --ttft sets one.");
+    Some(Fact::new("Long wait", text).caution(true))
 }
 
 pub fn evidence(estimate: &Estimate) -> Fact {

@@ -256,7 +256,7 @@ impl<'a, E: Entry> Map<'a, E> {
     pub fn changes(&self, medium: Medium) -> Section {
         const TITLE: &str = "Where the best layout changes";
         if let [only] = &self.shapes[..] {
-            let text = format!("Nowhere: A, {only}, wins every feasible cell.");
+            let text = format!("Nowhere: layout A ({only}) wins every feasible cell.");
             return Section::new(TITLE, [Block::Prose(text)]);
         }
         let legend = self.shapes.iter().enumerate().map(|(shape, name)| {

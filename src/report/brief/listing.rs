@@ -211,12 +211,10 @@ impl<'a, E: Entry> Listing<'a, E> {
         let disaggregated = self.estimates().any(|e| e.deployment.prefill.is_some());
         let tied = self.entries.iter().flatten().any(|e| e.is_near_tie());
         let parts = [
-            Some("A "),
-            Some(E::UNIT),
-            Some(" is workers × parallelism"),
-            disaggregated.then_some(", prefill → decode"),
+            Some("4×tp2 means four workers, each on two GPUs"),
+            disaggregated.then_some("; → leads from prefill to decode"),
             Some("."),
-            tied.then_some(" ≈ is too close to the best to call."),
+            tied.then_some(" ≈ marks a near-tie."),
         ];
         parts.into_iter().flatten().collect()
     }

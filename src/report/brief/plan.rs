@@ -166,6 +166,7 @@ fn trust(Fleet { estimate, .. }: &Fleet) -> Section {
     };
     let facts = (assurance::range(estimate).into_iter())
         .chain(assurance::meets(estimate, remark))
+        .chain(assurance::long_wait([estimate].into_iter()))
         .chain([assurance::evidence(estimate)])
         .chain(assurance::uncovered(estimate));
     Section::new("How sure this is", Block::facts(facts))

@@ -152,6 +152,7 @@ fn trust(found: &Recommendation, winner: &Estimate, goal: Goal) -> Option<Block>
     let facts = (assurance::range(winner).into_iter())
         .chain(assurance::meets(winner, remark))
         .chain(safer_load(found, winner))
+        .chain(assurance::long_wait([winner].into_iter()))
         .chain([assurance::evidence(winner)])
         .chain(assurance::uncovered(winner))
         .chain(backed)

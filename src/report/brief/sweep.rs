@@ -1,6 +1,6 @@
 //! The brief of a grid of questions, whose answers are deployments or fleets.
 
-use super::assurance::{COMFORTABLE, OPTIMUM_MISSES};
+use super::assurance::{self, COMFORTABLE, OPTIMUM_MISSES};
 use super::grid::Map;
 use super::listing::{Cell, Listing, Need};
 use super::phrases::{self, chance, count, dollars};
@@ -16,6 +16,9 @@ use crate::search::{Ranked, Sweep};
 
 /// A browser slows down past this; the CSV holds every row.
 const MOST_PAGE_ROWS: usize = 2_000;
+
+/// A longer key breaks at its underscores.
+const HEADER_WIDTH: usize = 11;
 
 /// A number to compare cells by.
 #[derive(Clone, Copy)]
@@ -181,7 +184,8 @@ fn table<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Se
             let number = axis_value(axis.key, &text).as_f64();
             Some(Cell { text, number })
         });
-        listing.cells(&axis.key.replacen('_', "_\n", 1), Need::Always, cells);
+        let header = textwrap::fill(&axis.key.replace('_', "_ "), HEADER_WIDTH).replace(' ', "");
+        listing.cells(&header, Need::Always, cells);
     }
     if rows.iter().any(|(_, place)| *place > 0) {
         listing.ranks(rows.iter().map(|(_, place)| Some(place + 1)));
@@ -271,6 +275,7 @@ fn trust<E: Entry>(map: &Map<E>) -> Section {
         let text = format!("No measured run covers {gaps}, so the ranges are wider in {cells}.");
         Fact::new("Untested", text).caution(true)
     });
-    let facts = meets.into_iter().chain(untested);
+    let wait = assurance::long_wait(map.winners().map(|(_, entry)| entry.estimate()));
+    let facts = meets.into_iter().chain(wait).chain(untested);
     Section::new("How sure this is", Block::facts(facts))
 }

@@ -82,6 +82,18 @@ fn the_loser_is_compared_by_what_was_ranked() {
 }
 
 #[test]
+fn a_long_wait_is_pointed_out_only_when_no_target_limits_it() {
+    let with = |target| {
+        let mut found = recommendation();
+        let winner = &mut found.rows[0].estimate;
+        (winner.outcome.ttft, winner.targets.ttft) = (Spread::of_mean(Seconds(30.0)), target);
+        shown(recommended(found, ""))
+    };
+    assert!(with(None).contains("Mean TTFT reaches 30.0 s"));
+    assert!(!with(Some(Seconds(60.0))).contains("Long wait"));
+}
+
+#[test]
 fn colour_adds_only_escape_codes() {
     let (answer, scenario) = recommended(recommendation(), "gpus=8");
     let render = |colour| answer.render(&scenario, Format::Table, colour).unwrap();

@@ -21,14 +21,18 @@ fn assert_rounds(shown: f64, exact: &Value) {
     assert!((shown / exact - 1.0).abs() < 0.006, "{shown} for {exact}");
 }
 
-/// The first paragraph with each number masked, then the title of each section.
+/// The first paragraph with all that a refit may change masked, then the title of each section.
 fn outline(text: &str) -> String {
     let (headline, rest) = text.split_once("\n\n").unwrap();
-    let mask = |word: &str| {
-        let is_number = word.starts_with(|first: char| first.is_ascii_digit() || first == '$');
-        if is_number { "N" } else { word }.to_owned()
-    };
-    let headline = Vec::from_iter(headline.split_whitespace().map(mask)).join(" ");
+    let mut headline = unwrapped(headline);
+    for (varying, mask) in [
+        (r"(?-u)\b\d+([,.]\d+)*", "N"),
+        (r"(?-u)\b(node|replica|worker)s?\b", "$1(s)"),
+        (r" No measured run[^.]*\.", ""),
+    ] {
+        let varying = regex::Regex::new(varying).unwrap();
+        headline = varying.replace_all(&headline, mask).into_owned();
+    }
     let firsts = rest
         .split("\n\n")
         .filter_map(|paragraph| paragraph.lines().next());
