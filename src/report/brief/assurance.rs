@@ -19,7 +19,7 @@ pub fn warning(estimate: &Estimate) -> &'static str {
     if estimate.uncertainty.uncovered.is_empty() {
         ""
     } else {
-        " No measured run is of this kind."
+        " No measured run covers all of this."
     }
 }
 
