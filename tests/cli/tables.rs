@@ -114,6 +114,18 @@ fn a_suspect_table_is_warned_of_and_a_broken_one_refused() {
 }
 
 #[test]
+fn damaged_parquet_is_refused_without_a_panic() {
+    for name in ["damaged-page", "huge-dictionary"] {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tables");
+        let message = refusal(&format!("tables check '{folder}/{name}.parquet'"));
+        assert!(
+            message.contains("is not a sound Parquet table") && !message.contains("panicked"),
+            "{message}"
+        );
+    }
+}
+
+#[test]
 fn a_data_sheet_is_predicted_near_the_gpu_that_it_describes() {
     let folder = tempfile::tempdir().unwrap();
     let sheet = folder.path().join("next.toml");

@@ -1,8 +1,11 @@
 //! Rows from a Parquet file.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::File;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
+use std::sync::Once;
 
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
 use parquet::data_type::{AsBytes, DataType};
@@ -118,9 +121,22 @@ pub fn for_each(path: &Path, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> R
     Ok(())
 }
 
-/// The Parquet library panics on some damaged files.
+/// The Parquet library panics on some damaged files. That becomes an error, and is not printed.
 fn guarded<T>(path: &Path, read: impl FnOnce() -> parquet::errors::Result<T>) -> Result<T> {
-    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(read)) {
+    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !IS_GUARDED.get() {
+                usual(info);
+            }
+        }));
+    });
+    IS_GUARDED.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+    IS_GUARDED.set(false);
+    match outcome {
         Ok(result) => result.map_err(|cause| broken(path, cause)),
         Err(_) => Err(broken(path, "its pages cannot be decoded")),
     }
@@ -130,10 +146,24 @@ fn open_columns(
     group: &dyn RowGroupReader,
     fields: &[(Field, usize)],
 ) -> parquet::errors::Result<Vec<(Field, ColumnReader)>> {
-    fields
-        .iter()
-        .map(|&(field, index)| Ok((field, group.get_column_reader(index)?)))
-        .collect()
+    let open = |&(field, index): &(Field, usize)| {
+        // The library allocates for as many values as a page claims to have.
+        for page in group.get_column_page_reader(index)? {
+            let page = page?;
+            let most = if page.is_dictionary_page() {
+                page.buffer().len()
+            } else {
+                limits::ROWS
+            };
+            if page.num_values() as usize > most {
+                return Err(ParquetError::General(format!(
+                    "a page of `{field}` claims too many values"
+                )));
+            }
+        }
+        Ok((field, group.get_column_reader(index)?))
+    };
+    fields.iter().map(open).collect()
 }
 
 fn read_batch(reader: &mut ColumnReader, field: Field) -> parquet::errors::Result<Cells> {
