@@ -3,7 +3,7 @@
 use super::charts::{Chart, MOST_SERIES, Point, Series};
 use super::phrases::{self, count};
 use super::sweep::Metric;
-use super::{Block, Fact, Medium, Section, View};
+use super::{Block, Fact, Section, View};
 use crate::report::rows::{Entry, axis_value};
 use crate::report::text::BLANK;
 use crate::search::Sweep;
@@ -11,6 +11,7 @@ use crate::search::Sweep;
 /// For one metric, over all its heat maps.
 const MOST_TILES: usize = 10_000;
 const MOST_GRIDS: usize = 12;
+const MOST_CHANGES: usize = 8;
 
 /// The last two axes of a sweep, at one value of each of the others.
 pub struct Grid {
@@ -230,7 +231,8 @@ impl<'a, E: Entry> Map<'a, E> {
             })
         };
         let starts = (0..self.sweep.cells.len()).filter(|at| self.before(*at, axis).is_none());
-        let series = starts.map(|start| {
+        let lines = self.sweep.cells.len() / numbers.len();
+        let series = starts.step_by(lines.div_ceil(MOST_SERIES)).map(|start| {
             let cells = (start..).step_by(self.stride(axis)).zip(numbers);
             let mut points = Vec::from_iter(cells.filter_map(|(at, x)| point(at, *x)));
             points.sort_by(|a, b| a.x.total_cmp(&b.x));
@@ -247,13 +249,13 @@ impl<'a, E: Entry> Map<'a, E> {
         Chart {
             x_label: format!("{key}{unit}"),
             y_label: metric.name.into(),
-            series: series.take(MOST_SERIES).collect(),
+            series: series.collect(),
             rule: None,
         }
     }
 
     /// The layouts that win, and the steps along each axis at which the winner changes.
-    pub fn changes(&self, medium: Medium) -> Section {
+    pub fn changes(&self) -> Section {
         const TITLE: &str = "Where the best layout changes";
         if let [only] = &self.shapes[..] {
             let text = format!("Nowhere: layout A ({only}) wins every feasible cell.");
@@ -268,9 +270,8 @@ impl<'a, E: Entry> Map<'a, E> {
         let mut steps = Vec::from_iter(axes.flat_map(|(index, axis)| {
             (1..axis.values.len()).filter_map(move |step| self.change(index, step))
         }));
-        let most = if medium == Medium::Page { 40 } else { 8 };
-        let more = steps.len().saturating_sub(most);
-        steps.truncate(most);
+        let more = steps.len().saturating_sub(MOST_CHANGES);
+        steps.truncate(MOST_CHANGES);
         let more =
             (more > 0).then(|| format!("It changes at {}.", count(more as f64, "more step")));
         let blocks = [

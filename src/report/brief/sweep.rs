@@ -105,7 +105,7 @@ pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -
     let mut metrics = subject.metrics.clone();
     metrics.retain(|metric| map.extremes(metric).is_some());
     let table = table(sweep, subject, medium);
-    let changes = map.changes(medium);
+    let changes = map.changes();
     let trust = trust(&map);
     let sections = match medium {
         Medium::Terminal => {

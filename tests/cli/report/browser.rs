@@ -19,7 +19,8 @@ fn probe(saved: &Saved, function: &str, width: u32) -> Option<Value> {
         .output();
     if version.is_err_and(|cause| cause.kind() == ErrorKind::NotFound) {
         // Unlike `eprintln!`, this is not captured.
-        writeln!(std::io::stderr(), "skipped a browser test: no `{browser}`").unwrap();
+        let notice = format!("skipped a browser test: no `{browser}`\n");
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
         return None;
     }
     let listen = "<script>window.errors = []; onerror = (error) => errors.push(error)</script>";
