@@ -4,6 +4,7 @@ use super::candidate::{Candidate, Counts};
 use super::goal::{Found, Shortlist};
 use super::judge::Judge;
 use super::ladder::{Probe, lowest};
+use super::settle::Care;
 use crate::serving::Load;
 
 /// Up to this many worker counts of a candidate are all tried; among more, they are bisected.
@@ -47,8 +48,13 @@ impl<'a> Judge<'a> {
         let most = self.most_counts(candidate, least, bar)?;
         if !is_small(most) {
             let test = |counts| self.solved(&self.trial(candidate, counts), load);
-            let found = test(most)
-                .and_then(|_| self.descend(candidate, (least, most), self.screens, &test));
+            let care = if self.screens {
+                Care::Short
+            } else {
+                Care::Fine
+            };
+            let found =
+                test(most).and_then(|_| self.descend(candidate, (least, most), care, &test));
             found.into_iter().for_each(|found| best.offer(found));
         }
         if let Some(most) = self
@@ -114,14 +120,16 @@ impl<'a> Judge<'a> {
     }
 
     /// Counts up to `most` that work while one worker or one replica fewer does not. The answer is
-    /// looked for near `start`, and only to 1% if `is_coarse`.
+    /// looked for near `start`.
     pub fn descend(
         &self,
         candidate: &Candidate<'a>,
         (start, most): (Counts, Counts),
-        is_coarse: bool,
+        care: Care,
         test: Test<'_, 'a>,
     ) -> Option<Found<'a>> {
+        // Two simulated pools are rounded to whole replicas, so single workers are not worth a run.
+        let is_coarse = care == Care::Short || (self.screens && candidate.prefill.is_some());
         let probe = |start: u32| Probe {
             start,
             stride: 1 + start / 32,
@@ -166,22 +174,20 @@ impl<'a> Judge<'a> {
                 }
             }
             best = self.in_whole_replicas(candidate, best, test);
+            if care != Care::Short {
+                best = self.with_fewest_replicas(best, test);
+            }
         }
         Some(best).filter(|best| self.is_in_budget(candidate, best.counts))
     }
 
-    /// Rounds two pools up to many small replicas where that saves on spares, then sheds replicas.
+    /// Rounds two pools up to many small replicas where that saves on spares.
     fn in_whole_replicas(
         &self,
         candidate: &Candidate<'a>,
-        mut best: Found<'a>,
+        best: Found<'a>,
         test: Test<'_, 'a>,
     ) -> Found<'a> {
-        let allowed = |counts: &Counts| {
-            self.workers().at_least(counts.workers) == Some(counts.workers)
-                && self.prefill_workers().at_least(counts.prefill_workers)
-                    == Some(counts.prefill_workers)
-        };
         let Counts {
             workers,
             prefill_workers,
@@ -194,15 +200,26 @@ impl<'a> Judge<'a> {
         });
         let bill = |counts: Counts| self.goal.billed_gpus(candidate, counts);
         let cheapest = rounded
-            .filter(allowed)
+            .filter(|&counts| self.allows(counts))
             .min_by(|a, b| bill(*a).total_cmp(&bill(*b)));
-        best = cheapest
+        cheapest
             .filter(|&counts| counts != best.counts)
             .and_then(test)
-            .unwrap_or(best);
+            .unwrap_or(best)
+    }
+
+    fn allows(&self, counts: Counts) -> bool {
+        self.workers().at_least(counts.workers) == Some(counts.workers)
+            && self.prefill_workers().at_least(counts.prefill_workers)
+                == Some(counts.prefill_workers)
+    }
+
+    fn with_fewest_replicas(&self, best: Found<'a>, test: Test<'_, 'a>) -> Found<'a> {
         let (unit, replicas) = (best.counts.of_one_replica(), best.counts.replicas());
         let fewer = lowest(1..=replicas - 1, Probe::at(replicas - 1), |replicas| {
-            Some(unit.times(replicas)).filter(allowed).and_then(test)
+            Some(unit.times(replicas))
+                .filter(|&counts| self.allows(counts))
+                .and_then(test)
         });
         fewer.map_or(best, |(_, found)| found)
     }

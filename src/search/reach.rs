@@ -6,7 +6,7 @@ use super::ladder::{Probe, highest};
 use super::space::{Side, Variant};
 use super::users::SEARCHED_USERS;
 use crate::accuracy::Spreads;
-use crate::deployment::{Role, Worker};
+use crate::deployment::Role;
 use crate::serving::{Decoder, Load, Means, Prefiller, Solver, System};
 use crate::units::{PerSecond, Seconds};
 
@@ -76,11 +76,7 @@ impl Judge<'_> {
                 1.0 + width
             }
         };
-        let worker = Worker {
-            deployment: &variant.template,
-            layout: side.layout,
-            role: side.role,
-        };
+        let worker = variant.worker(side);
         let spreads = self.narrowest(|conditions, calibration| {
             Spreads::narrowest_with(worker, conditions, calibration)
         });

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::deployment::{Role, Violation};
+use crate::deployment::{Role, Violation, Worker};
 use crate::units::Bytes;
 
 /// Whether a worker serves by itself, and then its cache.
@@ -22,6 +22,15 @@ impl Refusals {
     pub fn illegal(&mut self, role: Role, violation: Violation) {
         *self.by_rule.entry(violation.rule).or_default() += 1;
         self.roles[role as usize].0.get_or_insert(violation);
+    }
+
+    /// The worker, unless it breaks a rule.
+    pub fn admit<'a>(&mut self, worker: Worker<'a>) -> Option<Worker<'a>> {
+        let legal = worker.check_legal();
+        legal
+            .map_err(|violation| self.illegal(worker.role, violation))
+            .ok()
+            .map(|()| worker)
     }
 
     pub fn legal(&mut self, role: Role) {

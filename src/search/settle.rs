@@ -126,9 +126,7 @@ impl<'a> Judge<'a> {
         if self.goal.any && self.is_in_budget(candidate, enough.counts) {
             return Some(enough);
         }
-        // Two pools are rounded to whole replicas, so their single workers are not worth a run.
-        let is_coarse = care == Care::Short || candidate.prefill.is_some();
-        self.descend(candidate, (guess.counts, enough.counts), is_coarse, &test)
+        self.descend(candidate, (guess.counts, enough.counts), care, &test)
     }
 
     /// The nearest counts that divide into replicas small enough to simulate: no fewer workers

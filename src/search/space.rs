@@ -120,6 +120,14 @@ fn or<'a, T>(listed: &'a [T], searched: &'a [T]) -> &'a [T] {
     if listed.is_empty() { searched } else { listed }
 }
 
+fn worker(deployment: &Deployment, role: Role, layout: Layout) -> Worker<'_> {
+    Worker {
+        deployment,
+        layout,
+        role,
+    }
+}
+
 fn roles(serving: Serving) -> &'static [Role] {
     match serving {
         Serving::Aggregated => &[Role::Aggregated],
@@ -204,13 +212,14 @@ impl Variant {
         }
     }
 
+    /// Without the side's own kernels and token budget.
+    pub fn worker(&self, side: &Side) -> Worker<'_> {
+        worker(&self.template, side.role, side.layout)
+    }
+
     pub fn transfer(&self, predictor: &Predictor, prefill: &Side, decode: &Side) -> Transfer {
-        let worker = |side: &Side| Worker {
-            deployment: &self.template,
-            layout: side.layout,
-            role: side.role,
-        };
-        predictor.transfer(worker(prefill), worker(decode))
+        let [prefill, decode] = [prefill, decode].map(|side| self.worker(side));
+        predictor.transfer(prefill, decode)
     }
 
     /// Fewest GPUs first.
@@ -281,15 +290,9 @@ fn sides(
     let mut sized = Vec::new();
     for max_batch_tokens in budgets {
         trial.max_batch_tokens = max_batch_tokens;
-        let worker = Worker {
-            deployment: &trial,
-            layout,
-            role,
-        };
-        if let Err(violation) = worker.check_legal() {
-            refusals.illegal(role, violation);
+        let Some(worker) = refusals.admit(worker(&trial, role, layout)) else {
             continue;
-        }
+        };
         let memory = worker.memory(traffic);
         match worker.check_fit(&memory, traffic) {
             Ok(()) => sized.push((max_batch_tokens, worker.policy_in(&memory, traffic), memory)),
@@ -300,24 +303,11 @@ fn sides(
         return Ok((sides, refusals));
     };
     trial.max_batch_tokens = *legal_budget;
-    for (attention_kernel, moe_kernel) in kernels(
-        question,
-        Worker {
-            deployment: &trial,
-            layout,
-            role,
-        },
-    )? {
+    for (attention_kernel, moe_kernel) in kernels(question, worker(&trial, role, layout))? {
         (trial.attention_kernel, trial.moe_kernel) = (attention_kernel, moe_kernel);
-        let worker = Worker {
-            deployment: &trial,
-            layout,
-            role,
-        };
-        if let Err(violation) = worker.check_legal() {
-            refusals.illegal(role, violation);
+        let Some(worker) = refusals.admit(worker(&trial, role, layout)) else {
             continue;
-        }
+        };
         refusals.legal(role);
         let cost = predictor.compile(worker, traffic)?;
         sides.extend(sized.iter().map(|(max_batch_tokens, policy, memory)| Side {
