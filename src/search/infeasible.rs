@@ -34,6 +34,10 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
             remedy: Some(remedy),
         });
     }
+    // Changes are looked for in spaces far too large to search without bounds.
+    let mut bounded = question.clone();
+    bounded.scenario.exhaustive = false;
+    let question = &bounded;
     let oracle = Oracle { question, space };
     let within = budget_in_words(question, goal.budget);
     let runs_at_all = oracle.allows(&without_targets(goal));

@@ -105,7 +105,7 @@ fn within(limits: &Targets, means: &Means) -> bool {
 impl<'a> Judge<'a> {
     pub fn new(question: &'a Question, goal: Goal) -> Self {
         let screens = goal.screens(question);
-        let exhaustive = question.scenario.exhaustive && !goal.any;
+        let exhaustive = question.scenario.exhaustive;
         let bound =
             accuracy::bound_targets(&goal.targets, question.predictor.calibration.as_deref());
         // Whatever the confidence, no row misses a target.
