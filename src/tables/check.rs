@@ -103,10 +103,12 @@ impl Tables {
     /// Tables that are known to time the wrong thing are not scored.
     pub fn score(&self, tables: &[&Table]) -> Result<Scores> {
         let is_sound = |table: &&&Table| {
-            !self
-                .rules_for(table)
-                .iter()
-                .any(|rule| matches!(rule.action, Action::Replace | Action::OnRequest))
+            !self.rules_for(table).iter().any(|rule| {
+                matches!(
+                    rule.action,
+                    Action::Replace | Action::OnRequest | Action::Cap
+                )
+            })
         };
         let merge = |mut all: Scores, more: Scores| {
             for (key, errors) in more.iter().filter(|(_, errors)| errors.points() > 0) {

@@ -28,7 +28,7 @@ pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
     let rules: BTreeSet<_> = tables
         .iter()
         .flat_map(|table| all.rules_for(table))
-        .filter(|rule| rule.action.is_fault())
+        .filter(|rule| rule.action.is_fault() || rule.by.is_some())
         .map(|rule| (rule.action, &rule.reason))
         .collect();
     if context.format != Format::Table {
