@@ -14,7 +14,7 @@ use super::score::errors;
 use super::summary::leading_metrics;
 use super::validation::Compared;
 use crate::cost::Parameters;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::predict::Predictor;
 use crate::report::text::{percent, significant};
 
@@ -92,6 +92,29 @@ pub(super) fn fit_group(cases: &[&Case], base: &Arc<Parameters>) -> Result<(Fit,
 }
 
 impl Learned<'_> {
+    /// Refuses runs that no correction could explain.
+    pub fn check_plausible(&self) -> Result<()> {
+        const FARTHEST: f64 = 10.0;
+        let all_far = |runs: &[Compared], metric: Metric| {
+            let mut errors = runs.iter().filter_map(|run| run.error(metric)).peekable();
+            errors.peek().is_some() && errors.all(|error| error.ln_1p().abs() > FARTHEST.ln())
+        };
+        // A queue can make TTFT that far off before calibrating, but not after.
+        let checks = [
+            (&self.before, Metric::Tpot),
+            (&self.after, Metric::Ttft),
+            (&self.after, Metric::E2e),
+        ];
+        let Some((_, metric)) = checks.iter().find(|(runs, metric)| all_far(runs, *metric)) else {
+            return Ok(());
+        };
+        Err(Error::input(format!(
+            "{}: every run's {metric} is over {FARTHEST} times from its prediction; check its \
+             unit, and that the layout and load are the ones that were run",
+            self.group
+        )))
+    }
+
     /// Runs that stay far off usually had settings other than those given.
     pub fn unexplained(&self) -> Option<String> {
         const FAR: f64 = 0.25;

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::coverage::Gap;
 use super::fit::telling_metrics;
 use super::metric::Figures;
-use super::runs::Run;
+use super::runs::{MAX_CONCURRENCY, Run};
 use crate::cost::Parameters;
 use crate::deployment::{Deployment, Layout};
 use crate::error::{Error, Result};
@@ -19,7 +19,7 @@ use crate::predict::{Conditions, Estimate, Predictor};
 use crate::scenario::{Library, Question, Scenario};
 use crate::serving::{Load, Method};
 
-/// Predictions see `question`, `deployment` and `load`, and never `run`.
+/// Predictions see `question`, `deployment` and `load`, and never the measurements of `run`.
 pub struct Case<'a> {
     pub run: &'a Run,
     pub question: Question,
@@ -57,14 +57,38 @@ impl fmt::Display for Group {
 impl<'a> Case<'a> {
     /// `defaults` fills what the run leaves blank.
     pub fn resolve(run: &'a Run, defaults: &Scenario, library: &Library) -> Result<Self> {
-        let question = Question::resolve(&run.scenario(defaults)?, library)?;
+        let mut question = Question::resolve(&run.scenario(defaults)?, library)?;
+        question.traffic.happened = true;
         let (deployment, load) = question.pinned()?;
-        Ok(Self {
+        let mut case = Self {
             run,
             question,
             deployment,
             load,
-        })
+        };
+        if let Some(users) = run.number(MAX_CONCURRENCY).filter(|users| *users >= 1.0)
+            && case.would_fill(users)?
+        {
+            case.load = Load::Concurrency(users as u32);
+        }
+        Ok(case)
+    }
+
+    /// Whether a client's limit on its users, and not its rate, is predicted to hold the load back.
+    fn would_fill(&self, users: f64) -> Result<bool> {
+        const NEARLY_FULL: f64 = 0.85;
+        let Load::Rate(rate) = self.load else {
+            return Ok(false);
+        };
+        let conditions = Conditions {
+            method: Some(Method::Steady),
+            ..self.conditions()
+        };
+        let outcome = self
+            .question
+            .predictor
+            .outcome(&self.deployment, conditions)?;
+        Ok(rate.0 * outcome.e2e.mean.0 >= NEARLY_FULL * users)
     }
 
     pub fn group(&self) -> Group {

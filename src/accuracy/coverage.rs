@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ranges::Ranges;
 use crate::deployment::Deployment;
+use crate::engine::AttentionKind;
+use crate::hardware::Gpu;
 use crate::model::Block;
 use crate::precision::{Weights, words};
 use crate::serving::{Load, Traffic};
@@ -18,7 +20,8 @@ pub(super) const WIDE_DP: u32 = 4;
 words! {
     /// Something about a deployment or its traffic that brings errors of its own.
     Feature, "feature" {
-        Attention = "grouped-query attention",
+        /// In every layer: an engine runs a hybrid model in another way.
+        Attention = "plain attention",
         Mla = "MLA",
         SparseMla = "sparse MLA",
         Gdn = "gated delta net",
@@ -50,7 +53,7 @@ impl Feature {
         let node = deployment.gpu.gpus_per_node;
         #[rustfmt::skip]
         let all = [
-            (Self::Attention, has(|block| matches!(block, Block::Attention(_)))),
+            (Self::Attention, deployment.attention_kind() < AttentionKind::Hybrid),
             (Self::Mla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_none()))),
             (Self::SparseMla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_some()))),
             (Self::Gdn, has(|block| matches!(block, Block::Gdn(_)))),
@@ -95,7 +98,7 @@ pub struct Coverage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gap<'a> {
     Gpu(&'a str),
-    /// A GPU with no kernel tables of its own, or with figures changed.
+    /// A GPU with no kernel tables of its own, or with speeds changed.
     UnmeasuredGpu(&'a str),
     Engine(&'a str),
     Weights(Weights),
@@ -106,7 +109,8 @@ pub enum Gap<'a> {
 impl<'a> Gap<'a> {
     fn of_deployment(deployment: &'a Deployment) -> impl Iterator<Item = Self> {
         let (gpu, engine) = (&*deployment.gpu, deployment.engine.name.as_str());
-        let is_as_measured = crate::hardware::Gpu::measured().is_ok_and(|all| all.contains(gpu));
+        let is_as_measured = Gpu::measured().is_ok_and(|all| all.contains(gpu.as_built()))
+            && gpu.is_as_fast_as(gpu.as_built());
         let gpu = if is_as_measured {
             Self::Gpu(&gpu.name)
         } else {

@@ -6,6 +6,7 @@ mod calibration;
 mod case;
 mod coverage;
 mod cross;
+mod doubts;
 mod fit;
 mod improvement;
 mod metric;

@@ -6,11 +6,9 @@ use serde_json::Value;
 
 use super::bench::{self, SERVED_MODEL};
 use super::metric::{Figures, Metric};
-use crate::deployment::Deployment;
 use crate::error::{Error, Result};
 use crate::files::{self, Column, Record, Sheet};
 use crate::limits;
-use crate::model::catalogue;
 use crate::report::Row;
 use crate::scenario::{Key, Kind, REPLACED_BY_TRACE, Scenario, Task};
 
@@ -19,6 +17,8 @@ pub(super) const SHIPPED: &str = include_str!("../../data/runs.csv");
 /// Keys that change the predictor, and say nothing of what was run.
 const NOT_OF_A_RUN: [&str; 2] = ["tables", "calibration"];
 pub(super) const PREDICTED: &str = "predicted_";
+/// A limit on users beside a `request_rate`.
+pub(super) const MAX_CONCURRENCY: &str = "max_concurrency";
 pub(super) const REASON: &str = "reason";
 pub(super) const WARNING: &str = "warning";
 
@@ -163,13 +163,9 @@ impl Run {
         }
     }
 
-    /// What makes the run a doubtful measurement of this deployment.
-    pub(super) fn doubts_about(&self, deployment: &Deployment) -> impl Iterator<Item = String> {
-        let served = self.text(SERVED_MODEL);
-        let served = served.and_then(|name| catalogue::find(name).ok().flatten());
-        let other = served.filter(|served| !served.has_shape_of(&deployment.model));
-        let other = other.map(|served| format!("the file says that {} was served", served.name));
-        self.doubts.iter().cloned().chain(other)
+    /// A benchmark tool's counts are expected to refine the traffic that was planned.
+    pub fn overrides(&self, key: &str) -> bool {
+        self.gives(key) && self.mean_lengths.is_none()
     }
 
     pub fn gives(&self, key: &str) -> bool {
@@ -203,6 +199,7 @@ pub(super) fn too_many(path: &Path) -> Error {
 enum Cell {
     Count,
     Decimal,
+    Rate,
     /// A number that may have a unit, such as `90%` or `30ms`.
     Quantity,
     Measurement(Metric),
@@ -215,6 +212,8 @@ impl Cell {
             return Self::Measurement(*metric);
         }
         match key_of_a_run(name).map(|key| key.kind) {
+            _ if ["gpus", MAX_CONCURRENCY].contains(&name) => Self::Count,
+            _ if name == "request_rate" => Self::Rate,
             Some(Kind::Whole(..)) => Self::Count,
             Some(Kind::Number(..)) => Self::Decimal,
             Some(Kind::Share(..) | Kind::Duration | Kind::Percentile) => Self::Quantity,
@@ -223,9 +222,13 @@ impl Cell {
     }
 
     fn read(&self, record: &Record, column: Column) -> Result<Value> {
+        // Python's words for a missing measurement and, in benchmark clients, for no limit on rate.
+        let spells = |word: &str| record.text(column).eq_ignore_ascii_case(word);
         Ok(match self {
+            Self::Measurement(_) if spells("nan") => Value::Null,
+            Self::Rate if spells("inf") => Value::Null,
             Self::Count => record.whole(column)?.into(),
-            Self::Decimal => record.number(column)?.map(plain_number).into(),
+            Self::Decimal | Self::Rate => record.number(column)?.map(plain_number).into(),
             Self::Quantity => match record.number(column) {
                 Ok(number) => number.map(plain_number).into(),
                 Err(_) => Self::Text.read(record, column)?,

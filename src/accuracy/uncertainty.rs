@@ -135,7 +135,11 @@ impl Spreads {
         };
         let latencies = [&outcome.ttft, &outcome.tpot, &outcome.e2e].map(at_target);
         let waiting = outcome.ttft.mean / outcome.e2e.mean;
-        Some(self.chance(targets, latencies, waiting))
+        // However short the queue is, it has no end if real steps are slow enough.
+        let keeps_up = outcome
+            .utilisation
+            .map_or(1.0, |used| ERROR.cdf(-used.ln() / self.0.tpot.above));
+        Some(self.chance(targets, latencies, waiting).min(keeps_up))
     }
 
     /// `waiting` is TTFT's share of the whole latency.

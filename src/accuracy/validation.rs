@@ -53,7 +53,7 @@ impl<'a> Compared<'a> {
         let overloaded = outcome
             .overloaded
             .then(|| "predicted to be overloaded, so its latencies are not scored".to_owned());
-        let doubts = self.run.doubts_about(deployment);
+        let doubts = self.run.doubts_about(deployment, traffic);
         let all = Vec::from_iter(doubts.chain(broken).chain(overloaded));
         (!all.is_empty()).then(|| all.join("; "))
     }

@@ -40,21 +40,19 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
     let cases = runs::usable(&runs, &defaults, &library, context)?;
     let calibrated = runs::while_spinning("calibrating", || calibrate(&cases))?;
-    files::write_atomically(&arguments.out, calibrated.calibration.to_toml()?.as_bytes())?;
-
     let after = calibrated.groups.iter().flat_map(|group| &group.after);
     runs::warn_by_cause(
         "",
         after.filter_map(|run| Some((run.run, run.warning()?))),
         context,
     );
-    for warning in calibrated
-        .groups
-        .iter()
-        .filter_map(|group| group.unexplained())
-    {
-        context.warn(warning);
+    for group in &calibrated.groups {
+        group.check_plausible()?;
+        if let Some(warning) = group.unexplained() {
+            context.warn(warning);
+        }
     }
+    files::write_atomically(&arguments.out, calibrated.calibration.to_toml()?.as_bytes())?;
     let out = arguments.out.to_string_lossy();
     if context.format != Format::Table {
         let extra = Row::from_iter([("calibration".to_owned(), out.into())]);

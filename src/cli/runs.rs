@@ -30,7 +30,7 @@ pub fn read(
     let always_win = ["method", "seed", "tables", "calibration", "length_floor"];
     let idle = keys().filter(|key| {
         let is_given = key.is_set(defaults) && !always_win.contains(&key.name);
-        is_given && runs.iter().all(|run| run.gives(key.name))
+        is_given && runs.iter().all(|run| run.overrides(key.name))
     });
     let idle = Vec::from_iter(idle.map(|key| key.name));
     if !idle.is_empty() {

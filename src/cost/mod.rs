@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use choices::{KernelChoices, kernel_choices};
 use curve::Curves;
 pub use op::Operator;
-pub use parameters::{FittedOn, Parameter, Parameters, Tuning};
+pub use parameters::{FittedOn, Parameters, Tuning};
 pub use step::CompiledCost;
 pub use tally::Breakdown;
 

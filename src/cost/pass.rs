@@ -118,7 +118,7 @@ impl Mode<'_> {
     fn padded_tokens<T: Tally>(&self, batch: &Batch) -> f64 {
         if !self.is_padded::<T>() {
             self.tokens(batch)
-        } else if self.execution.graphs_by_tokens {
+        } else if self.execution.graphs_by_tokens || self.prefills {
             self.execution.graph_size(self.tokens(batch))
         } else {
             self.execution.graph_size(batch.decoding) * self.queries

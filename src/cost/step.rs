@@ -23,6 +23,7 @@ pub struct CompiledCost {
     draft_tokens: f64,
     /// The host's time to launch a pass that no graph holds.
     eager_floor: Seconds,
+    graphed_prefill_tokens: f64,
     per_step: Seconds,
     /// A pipeline runs at the pace of the stage with the most layers.
     stage_imbalance: f64,
@@ -61,6 +62,7 @@ impl CompiledCost {
             draft: speculates.then(|| pass(PassKind::Draft)).transpose()?,
             draft_tokens: f64::from(deployment.draft_tokens),
             eager_floor: tuning.eager_layer * f64::from(layers),
+            graphed_prefill_tokens: worker.graphed_prefill_tokens().into(),
             per_step: lockstep + (tuning.stage_handoff + link.latency) * handoffs,
             stage_imbalance: f64::from(layers.div_ceil(layout.pp) * layout.pp) / f64::from(layers),
             handoff_per_token: handoff / link.bandwidth * handoffs,
@@ -99,7 +101,7 @@ impl CompiledCost {
             decoding = decoding.max(batch.decoding);
             tokens = tokens.max(batch.decoding * queries + batch.chunk_tokens);
         }
-        let graphed = !prefills || execution.graphs_a_prefill_of(tokens);
+        let graphed = !prefills || tokens <= self.graphed_prefill_tokens;
         let mode = Mode {
             queries,
             prefills,

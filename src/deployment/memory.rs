@@ -81,11 +81,18 @@ impl Worker<'_> {
     pub fn check_fit(&self, memory: &Memory, traffic: &Traffic) -> Result<(), Violation> {
         let (gpu, engine) = (&self.deployment.gpu, &self.deployment.engine);
         if memory.cache <= Bytes::ZERO {
+            let is_squeezed = self.room_for_weights(memory) < gpu.memory * 0.5;
+            let cause = if is_squeezed {
+                " under this `max_batch_tokens` and `memory_fraction`"
+            } else {
+                ""
+            };
             return self.broken(
                 "the weights do not fit",
                 format_args!(
-                    "the weights do not fit: they take {:.1} GiB on each GPU, and {} leaves them \
-                     {:.1} of {}'s {:.1} GiB",
+                    "the weights do not fit: in {} they take {:.1} GiB on each GPU, and {} leaves \
+                     them {:.1} of {}'s {:.1} GiB{cause}",
+                    self.deployment.weights,
                     memory.weights.gib(),
                     engine.title,
                     self.room_for_weights(memory).gib().max(0.0),
@@ -252,8 +259,7 @@ impl<'a> Ledger<'a> {
             + reserve.mib_per_token * tokens.max(f64::from(reserve.least_tokens))
             + reserve.mib_per_gpu * f64::from(layout.gpus())
             + (reserve.mib_per_graph + per_rank * f64::from(layout.dp)) * f64::from(graphs);
-        let text_only = deployment.model.vision_parameters == 0;
-        if role == Role::Aggregated && layout.dp == 1 && layout.pp == 1 && text_only {
+        if self.worker.is_plain() {
             mib += match deployment.attention_kind() {
                 AttentionKind::Latent | AttentionKind::Sparse => reserve.latent_prefill_graphs_mib,
                 _ => reserve.prefill_graphs_mib,
@@ -266,7 +272,7 @@ impl<'a> Ledger<'a> {
             mib = mib.min(self.most_prefill_reserve().gib() * 1024.0);
         }
         let mut share = 1.0 - Bytes::from_mib(mib) / deployment.gpu.memory;
-        if !text_only {
+        if deployment.model.vision_parameters > 0 {
             share *= reserve.vision_share * tower_share(deployment.model.vision_parameters);
         }
         (share * STEPS).round().max(1.0) / STEPS

@@ -41,15 +41,15 @@ impl Deployment {
                 quant: checkpoint.main_quant(),
                 ..worker.situation()
             };
-            let has_cores = match checkpoint.weights {
+            let has_kernels = situation.meets_any(&self.engine.types.native);
+            let is_native = match checkpoint.weights {
+                // Even a generic kernel gains from FP8 cores.
                 Weights::Fp8 => self.gpu.fp8_flops.is_some(),
-                Weights::Nvfp4 => self.gpu.fp4_flops.is_some(),
-                Weights::Bf16 | Weights::Mxfp4 | Weights::Int4 => true,
+                Weights::Nvfp4 => has_kernels && self.gpu.fp4_flops.is_some(),
+                Weights::Bf16 | Weights::Mxfp4 | Weights::Int4 => has_kernels,
             };
             match worker.check_types() {
-                Ok(()) if has_cores && situation.meets_any(&self.engine.types.native) => {
-                    native.push(checkpoint.weights);
-                }
+                Ok(()) if is_native => native.push(checkpoint.weights),
                 Ok(()) => fallback.push(checkpoint.weights),
                 Err(_) => {}
             }

@@ -3,6 +3,7 @@
 use super::{Deployment, Memory, Role, Worker};
 use crate::engine::{AttentionKind, ExpertSplit, Situation};
 use crate::model::{Block, Moe, Part};
+use crate::precision::{KvType, Quant};
 use crate::serving::{Order, Policy, Traffic};
 
 /// The GPUs of a usual node. Up to this many, gathering every rank's tokens is cheap.
@@ -26,6 +27,22 @@ impl Deployment {
             Block::Attention(_) | Block::Mlp(_) | Block::Moe(_) => AttentionKind::Grouped,
         });
         kinds.max().unwrap_or(AttentionKind::Grouped)
+    }
+
+    /// Where the engine cannot be held to the cache type that is predicted.
+    pub fn cache_caveat(&self) -> Option<String> {
+        let checkpoint = self.checkpoint();
+        let may_ask = matches!(checkpoint.main_quant(), Quant::Fp8Tensor | Quant::Nvfp4)
+            && !checkpoint.quantised_at_load;
+        (may_ask && self.kv == KvType::Bf16 && self.engine.types.checkpoint_picks_cache).then(
+            || {
+                format!(
+                    "{} uses an FP8 cache if the checkpoint asks for one, as ModelOpt's mostly do; \
+                 give `kv` fp8 for such a checkpoint.",
+                    self.engine.title
+                )
+            },
+        )
     }
 
     pub fn moe(&self) -> Option<&Moe> {
@@ -165,6 +182,24 @@ impl Worker<'_> {
             1
         } else {
             self.layout.stage_gpus()
+        }
+    }
+
+    /// An aggregated worker of a text model, with no attention DP or pipeline.
+    pub(super) fn is_plain(&self) -> bool {
+        self.role == Role::Aggregated
+            && (self.layout.dp, self.layout.pp) == (1, 1)
+            && self.deployment.model.vision_parameters == 0
+    }
+
+    /// A step with a prefill is replayed from graphs up to this many tokens.
+    pub fn graphed_prefill_tokens(&self) -> u32 {
+        let execution = &self.deployment.engine.execution;
+        let kinds = &execution.graphs_plain_prefills_of;
+        if self.is_plain() && kinds.contains(&self.deployment.attention_kind()) {
+            u32::MAX
+        } else {
+            execution.graphed_prefill_tokens
         }
     }
 

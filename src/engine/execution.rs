@@ -1,5 +1,7 @@
 //! How an engine runs a forward pass.
 
+use super::AttentionKind;
+
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Execution {
@@ -9,6 +11,9 @@ pub struct Execution {
     pub graph_steps: Vec<(u32, u32)>,
     /// A step with a prefill is replayed from graphs up to this many tokens.
     pub graphed_prefill_tokens: u32,
+    /// Whatever their size, a plain worker's prefills are graphed for these kinds of attention.
+    #[serde(default)]
+    pub graphs_plain_prefills_of: Vec<AttentionKind>,
     /// The shared expert runs beside the routed ones up to this many tokens.
     pub shared_expert_overlap_tokens: u32,
     /// Under attention DP the shared expert and dense MLPs stay within the attention group.
@@ -29,11 +34,6 @@ impl Execution {
             .or(self.graph_steps.last())
             .map_or(1.0, |&(_, step)| f64::from(step));
         (size / step).ceil() * step
-    }
-
-    #[inline]
-    pub fn graphs_a_prefill_of(&self, tokens: f64) -> bool {
-        tokens <= f64::from(self.graphed_prefill_tokens)
     }
 }
 

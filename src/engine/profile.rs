@@ -131,9 +131,13 @@ pub struct Trial {
 pub struct Types {
     /// Can turn a BF16 checkpoint into FP8.
     pub quantises_at_load: bool,
+    /// It has no setting for a BF16 cache, and follows the checkpoint.
+    #[serde(default)]
+    pub checkpoint_picks_cache: bool,
     /// Weights with kernels made for the GPU.
     pub native: Vec<When>,
-    /// Weights that run by slower or unverified kernels. Searched only if nothing else runs.
+    /// Weights that run by slower or unverified kernels. Searched only if nothing else runs, or
+    /// they are FP8 and the GPU has cores for it.
     pub fallback: Vec<When>,
     pub cache: Vec<When>,
 }

@@ -69,7 +69,12 @@ impl Gpu {
         if is_toml || (path.is_file() && !measured.iter().any(|gpu| gpu.answers_to(name))) {
             return Self::read(path);
         }
-        Self::named(name).cloned()
+        let or_sheet = |unknown| {
+            Error::input(format!(
+                "{unknown}. Another GPU needs a data sheet, FILE.toml"
+            ))
+        };
+        Self::named(name).cloned().map_err(or_sheet)
     }
 
     pub fn built_in() -> Result<Vec<Self>> {
@@ -103,7 +108,32 @@ impl Gpu {
         };
         gpu.like = Some(like.name.clone());
         gpu.sm = sheet.sm.unwrap_or(like.sm);
+        if !(50..1000).contains(&gpu.sm) {
+            return Err(Error::input(format!(
+                "`sm` is {}; it is the compute capability times ten, such as 90",
+                gpu.sm
+            )));
+        }
         Ok(gpu)
+    }
+
+    /// Names a figure so far from that of the nearest measured GPU that its unit is in doubt.
+    pub fn unit_warning(&self) -> Option<String> {
+        const FARTHEST: f64 = 50.0;
+        let like = Self::named(self.like.as_ref()?).ok()?;
+        let ratios = [
+            ("memory_gib", self.memory / like.memory),
+            ("bandwidth_gb_s", self.bandwidth / like.bandwidth),
+            ("bf16_tflops", self.bf16_flops / like.bf16_flops),
+            ("link_gb_s", self.link.bandwidth / like.link.bandwidth),
+        ];
+        let (field, _) = ratios
+            .iter()
+            .find(|(_, ratio)| ratio.ln().abs() > FARTHEST.ln())?;
+        Some(format!(
+            "{}: `{field}` differs from {}'s by over {FARTHEST} times; check its unit",
+            self.source, like.name
+        ))
     }
 
     /// Letter case, punctuation and the maker's name do not count.
@@ -155,6 +185,14 @@ impl Gpu {
     /// The GPU that its own kernel tables were measured on, whatever has been swept since.
     pub fn as_built(&self) -> &Self {
         self.original.as_deref().unwrap_or(self)
+    }
+
+    pub fn is_as_fast_as(&self, other: &Self) -> bool {
+        let speeds = |gpu: &Self| {
+            let arithmetic = (gpu.bf16_flops, gpu.fp8_flops, gpu.fp4_flops);
+            (gpu.bandwidth, arithmetic, gpu.link, gpu.network)
+        };
+        speeds(self) == speeds(other)
     }
 
     /// The same data sheet, as if it had no tables and were like another GPU.

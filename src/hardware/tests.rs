@@ -42,3 +42,16 @@ fn every_field_can_be_changed() {
     let hopper = Gpu::load("h100").unwrap();
     assert!(hopper.with_field("gpu_fp4_tflops", 4000.0).is_err());
 }
+
+#[test]
+fn a_figure_that_may_be_in_another_unit_gets_a_warning() {
+    assert_eq!(from_text(SHEET).unwrap().unit_warning(), None);
+    let in_terabytes = from_text(&SHEET.replace("5000", "5")).unwrap();
+    assert!(
+        in_terabytes
+            .unit_warning()
+            .unwrap()
+            .contains("`bandwidth_gb_s`")
+    );
+    assert!(from_text(&format!("{SHEET}sm = 9")).is_err());
+}

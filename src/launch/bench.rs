@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::facts::model_argument;
+use super::facts::{Plan, model_argument};
 use super::template::{Facts, quote};
 use super::{FRONT_PORT, heading, saved, unwritable};
 use crate::error::Result;
@@ -10,6 +10,7 @@ use crate::predict::Estimate;
 use crate::report::{SavedFile, planned_keys};
 use crate::serving::{Load, Traffic};
 
+pub const TRACE_FILE: &str = "trace.jsonl";
 /// A steady run lasts this many requests' latencies, so that its start and end count for little.
 const GENERATIONS: u32 = 20;
 const LEAST_REQUESTS: u32 = 100;
@@ -30,7 +31,7 @@ pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
             .requests
             .map_or(usize::MAX, |count| count as usize);
         let lines = trace.json_lines(rate).take(first);
-        files.push(saved("trace.jsonl", lines.collect()));
+        files.push(saved(TRACE_FILE, lines.collect()));
     }
     Ok(files)
 }
@@ -39,6 +40,11 @@ pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
 fn planned(estimate: &Estimate) -> Result<String> {
     const OF_THE_QUESTION: [&str; 4] = ["concurrency", "request_rate", "seed", "price"];
     let mut keys = planned_keys(estimate);
+    // A benchmark may send more users than the server was launched for.
+    keys["max_running"] = Plan::decoding(estimate).typed_running().into();
+    if estimate.traffic.trace.is_some() {
+        keys["trace"] = TRACE_FILE.into();
+    }
     keys.retain(|key, value| !value.is_null() && !OF_THE_QUESTION.contains(&key.as_str()));
     let keys = toml::to_string(&keys).map_err(unwritable)?;
     Ok(format!(
@@ -132,7 +138,9 @@ fn open_loop(estimate: &Estimate, rate: f64) -> LoadLines {
 
 fn prompts(traffic: &Traffic) -> Vec<String> {
     if traffic.trace.is_some() {
-        return vec!["--input-file trace.jsonl --custom-dataset-type mooncake_trace".to_owned()];
+        return vec![format!(
+            "--input-file {TRACE_FILE} --custom-dataset-type mooncake_trace"
+        )];
     }
     // aiperf puts the prefix in front of `--isl` tokens.
     let prefix = traffic.shared_prefix_tokens.min(traffic.input_tokens - 1);

@@ -103,6 +103,15 @@ impl<'a> Plan<'a> {
         roomy.max(needed).clamp(1, self.memory.running)
     }
 
+    pub fn typed_running(&self) -> u32 {
+        match self.worker.deployment.max_running {
+            Some(pinned) if self.worker.role != Role::Prefill => pinned,
+            _ => self
+                .running()
+                .saturating_mul(self.worker.ranks_in_a_limit()),
+        }
+    }
+
     /// Spare states must not take the cache that the load itself needs.
     fn states_that_fit_beside(&self, requests: u32) -> f64 {
         let traffic = &self.estimate.traffic;
@@ -129,7 +138,7 @@ impl<'a> Plan<'a> {
         let execution = &self.worker.deployment.engine.execution;
         let decoding = running.saturating_mul(self.worker.tokens_per_decode());
         let padded = execution.graph_size(f64::from(decoding)) as u32;
-        let covering = padded.max(execution.graphed_prefill_tokens);
+        let covering = padded.max(self.worker.graphed_prefill_tokens());
         covering.min(self.worker.step_tokens(running))
     }
 
@@ -182,10 +191,7 @@ impl<'a> Plan<'a> {
         let (worker, traffic) = (self.worker, &self.estimate.traffic);
         let (deployment, layout) = (worker.deployment, worker.layout);
         let running = self.running();
-        let typed_running = match deployment.max_running {
-            Some(pinned) if worker.role != Role::Prefill => pinned,
-            _ => running.saturating_mul(worker.ranks_in_a_limit()),
-        };
+        let typed_running = self.typed_running();
         let experts = deployment.moe().map_or(0, |moe| moe.experts);
         let decoded = running.saturating_mul(worker.tokens_per_decode());
         let most_dispatched = deployment.engine.parallelism.most_dispatch_tokens;

@@ -94,10 +94,9 @@ impl Manifest<'_> {
     }
 
     fn image(&self) -> String {
-        let deployment = &self.estimate.deployment;
-        let version = deployment.engine_version.as_ref();
-        let version = version.unwrap_or(&deployment.engine.version);
-        format!("{}{version}", deployment.engine.launch.image)
+        // The flags are this version's, whichever one's tables were asked for.
+        let engine = &self.estimate.deployment.engine;
+        format!("{}{}", engine.launch.image, engine.version)
     }
 
     fn container(&self, name: &str, script: &str) -> Value {

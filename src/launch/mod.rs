@@ -8,6 +8,7 @@ mod template;
 #[cfg(all(test, unix))]
 mod tests;
 
+pub use self::bench::TRACE_FILE;
 use self::facts::{Place, Plan};
 use crate::error::{Error, Result};
 use crate::predict::Estimate;

@@ -29,8 +29,7 @@ pub fn is_id(name: &str) -> bool {
 
 /// The path of the config in the cache. Its quantisation config, if it has one, lies beside it.
 pub fn fetch(id: &str) -> Fetched<PathBuf> {
-    let cache =
-        setting("HF_HUB_CACHE").map_or_else(Cache::from_env, |path| Cache::new(path.into()));
+    let cache = setting("HF_HUB_CACHE").map_or_else(home_cache, |path| Cache::new(path.into()));
     let offline = setting("HF_HUB_OFFLINE")
         .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()));
     match (cache.model(id.to_owned()).get(CONFIG), offline) {
@@ -107,8 +106,16 @@ fn download(cache: &Cache, repo: &Repo, file: &'static str) -> Fetched<Option<Pa
     }
 }
 
+/// Where Hugging Face's own tools keep the cache, beside their token.
+fn home_cache() -> Cache {
+    match setting("XDG_CACHE_HOME").filter(|_| setting("HF_HOME").is_none()) {
+        Some(caches) => Cache::new(Path::new(&caches).join("huggingface/hub")),
+        None => Cache::from_env(),
+    }
+}
+
 fn client(cache: &Cache) -> ApiBuilder {
-    let mut client = ApiBuilder::from_cache(Cache::from_env())
+    let mut client = ApiBuilder::from_cache(home_cache())
         .with_cache_dir(cache.path().clone())
         .with_progress(false);
     if let Some(endpoint) = setting("HF_ENDPOINT") {

@@ -7,10 +7,13 @@ use super::{Model, catalogue, hub};
 use crate::error::{Error, Result};
 use crate::{files, limits};
 
+const HUB_PAGE: &str = "https://huggingface.co/";
+
 impl Model {
     /// By catalogue name or checkpoint id, else by path, else by Hub id.
     pub fn load(name: &str) -> Result<Self> {
         let name = name.trim();
+        let name = name.strip_prefix(HUB_PAGE).unwrap_or(name);
         if let Some(model) = catalogue::find(name)? {
             return Ok(model);
         }

@@ -28,6 +28,8 @@ pub struct Estimate {
     pub uncertainty: Uncertainty,
     /// For one GPU. Whoever knows the prices sets it.
     pub price: Option<UsdPerHour>,
+    /// Whether the user's calibration speaks for the deployment; none without one.
+    pub calibrated: Option<bool>,
     /// What the prediction borrowed or assumed.
     pub notes: Vec<String>,
 }

@@ -11,10 +11,12 @@ pub use crate::cost::KernelChoices;
 use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
 use crate::deployment::{Deployment, Memory, Role, Worker};
 use crate::error::Result;
+use crate::hardware::Gpu;
 use crate::serving::{
     self, FrontEnd, Method, Outcome, Policy, Station, System, Traffic, Transfer, TypicalStep,
 };
 use crate::tables::Tables;
+use crate::units::{Bytes, Seconds};
 
 /// Cheap to clone; clones share tables and compiled curves across threads.
 #[derive(Clone)]
@@ -47,6 +49,31 @@ impl Prepared {
             .iter()
             .map(|typical| self.cost.breakdown(&typical.step) * typical.per_request);
         each.fold(Breakdown::default(), |sum, part| sum + part)
+    }
+}
+
+/// What a prefill worker sends a decode worker, over whichever link.
+#[derive(Clone, Copy)]
+pub struct Handover {
+    per_token: Bytes,
+    per_request: Bytes,
+    setup: Seconds,
+}
+
+impl Handover {
+    /// The router pairs any two workers, so beyond one link domain the network sets the pace.
+    pub fn among(self, gpus: f64, gpu: &Gpu) -> Transfer {
+        let link = if gpus <= f64::from(gpu.domain) {
+            gpu.link
+        } else {
+            gpu.network
+        };
+        Transfer {
+            per_token: self.per_token,
+            per_request: self.per_request,
+            bandwidth: link.bandwidth,
+            latency: link.latency + self.setup,
+        }
     }
 }
 
@@ -112,21 +139,15 @@ impl Predictor {
         }
     }
 
-    /// Depends on the two layouts, not on the worker counts: a pair that fits in one link domain is
-    /// taken to be placed in one.
-    pub fn transfer(&self, prefill: Worker, decode: Worker) -> Transfer {
-        let gpu = &decode.deployment.gpu;
-        let together = prefill.layout.gpus() + decode.layout.gpus() <= gpu.domain;
-        let link = if together { gpu.link } else { gpu.network };
+    pub fn handover(&self, prefill: Worker, decode: Worker) -> Handover {
         // Each receiving GPU needs its whole shard, even where shards are copies of one another.
         let holders = |worker: Worker| f64::from(worker.layout.tp * worker.layout.pp);
         let shards_on_busiest_link = (holders(decode) / holders(prefill)).max(1.0);
         let size = decode.cache_size();
-        Transfer {
+        Handover {
             per_token: size.per_token * shards_on_busiest_link,
             per_request: size.handed_over_per_request() * shards_on_busiest_link,
-            bandwidth: link.bandwidth,
-            latency: link.latency + self.tuning(decode.deployment).transfer_setup,
+            setup: self.tuning(decode.deployment).transfer_setup,
         }
     }
 
@@ -146,7 +167,9 @@ impl Predictor {
         let prefill = prefill_worker
             .map(|worker| self.prepare(worker, traffic))
             .transpose()?;
-        let transfer = prefill_worker.map(|worker| self.transfer(worker, deployment.worker()));
+        let handover = prefill_worker.map(|worker| self.handover(worker, deployment.worker()));
+        let transfer =
+            handover.map(|handover| handover.among(deployment.gpus().into(), &deployment.gpu));
         let prefill_station = prefill
             .as_ref()
             .zip(deployment.prefill)
@@ -192,6 +215,7 @@ impl Predictor {
             .collect();
         notes.sort();
         notes.dedup();
+        notes.extend(deployment.cache_caveat());
         notes.extend(
             self.calibration
                 .iter()
@@ -218,6 +242,8 @@ impl Predictor {
             evidence,
             outcome,
             price: None,
+            calibrated: (self.calibration.as_ref())
+                .map(|own| own.parameters_for(deployment).is_some()),
             notes,
         })
     }

@@ -124,6 +124,9 @@ pub(super) const RESULTS: Columns<Estimate> = &[
     ("e2e_p50_ms", |e| percentile(&e.outcome.e2e, 50.0)),
     ("e2e_p90_ms", |e| percentile(&e.outcome.e2e, 90.0)),
     ("e2e_p99_ms", |e| percentile(&e.outcome.e2e, 99.0)),
+    ("ttft_percentile_ms", |e| judged(e, &e.outcome.ttft)),
+    ("tpot_percentile_ms", |e| judged(e, &e.outcome.tpot)),
+    ("e2e_percentile_ms", |e| judged(e, &e.outcome.e2e)),
     ("ttft_low_ms", |e| ms(e.uncertainty.ttft.0)),
     ("ttft_high_ms", |e| ms(e.uncertainty.ttft.1)),
     ("tpot_low_ms", |e| ms(e.uncertainty.tpot.0)),
@@ -137,6 +140,7 @@ pub(super) const RESULTS: Columns<Estimate> = &[
     ("share_extrapolated", |e| share(e, Evidence::Extrapolated)),
     ("share_modelled", |e| share(e, Evidence::Modelled)),
     ("uncovered", |e| joined(&e.uncertainty.uncovered, "; ")),
+    ("calibrated", |e| e.calibrated.into()),
     ("method", |e| e.outcome.method.name().into()),
     ("usd_per_hour", |e| Bill::of(e).per_hour().map(|usd| rounded(usd.0)).into()),
     ("usd_per_million_output_tokens", |e| Bill::of(e).per_million().map(rounded).into()),
@@ -240,6 +244,12 @@ fn share(estimate: &Estimate, kind: Evidence) -> Value {
 
 fn percentile(spread: &Spread, percent: f64) -> Value {
     spread.percentile(percent).map(ms).into()
+}
+
+/// At the percentile that the targets apply to.
+fn judged(estimate: &Estimate, spread: &Spread) -> Value {
+    let at = estimate.targets.percentile;
+    at.map_or(Value::Null, |at| percentile(spread, at))
 }
 
 pub(super) fn ms(time: Seconds) -> Value {

@@ -205,6 +205,9 @@ fn sweep_rows<'a, E: Entry>(
             for (axis, text) in sweep.axes.iter().zip(&cell.values) {
                 // Headroom makes a fleet's load differ from the demand that was swept.
                 let is_load = matches!(axis.key, "concurrency" | "request_rate");
+                if let Some(demand) = rest.get_mut("demand").filter(|_| is_load) {
+                    *demand = axis_value(axis.key, text);
+                }
                 let found = rest.shift_remove(axis.key);
                 let value = found.filter(|value| is_load && !value.is_null());
                 let value = value.unwrap_or_else(|| axis_value(axis.key, text));

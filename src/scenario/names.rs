@@ -35,12 +35,30 @@ impl Scenario {
                 .blocks()
                 .any(|(block, _)| matches!(block, Block::Gdn(_)));
         }
-        self.gpus_in_cells(library)?;
+        let gpus = self.gpus_in_cells(library)?;
         self.check_kernels(library)?;
         for path in self.values_in_cells("trace") {
             library.trace(Path::new(&path))?;
         }
-        let mut warnings = library.predictor(self)?.tables().warnings().to_vec();
+        let predictor = library.predictor(self)?;
+        let tables = predictor.tables();
+        let mut warnings = tables.warnings().to_vec();
+        warnings.extend(gpus.iter().filter_map(|gpu| gpu.unit_warning()));
+        warnings.extend(tables.unused_devices(&gpus).map(|device| {
+            format!(
+                "the given tables for `{device}` are not used: no GPU here has that name or alias"
+            )
+        }));
+        let versions = self.values_in_cells("engine_version").into_iter();
+        warnings.extend(
+            versions
+                .filter(|version| !tables.has_version(version))
+                .map(|version| {
+                    format!(
+                        "no kernel table is of version {version}, so the default version's serve"
+                    )
+                }),
+        );
         for axis in ["tables", "calibration"]
             .map(|key| self.axis(key))
             .into_iter()
@@ -55,6 +73,19 @@ impl Scenario {
         if self.gives("state_dtype") && !has_state {
             warnings.push(
                 "`state_dtype` changes nothing here: the model has no recurrent state".into(),
+            );
+        }
+        let shortest = self
+            .input_tokens
+            .zip(self.length_floor)
+            .map(|(most, floor)| f64::from(most) * floor);
+        if shortest
+            .zip(self.shared_prefix_tokens)
+            .is_some_and(|(least, shared)| least < shared.into())
+        {
+            warnings.push(
+                "some prompts are shorter than `shared_prefix_tokens`, and count as wholly cached"
+                    .into(),
             );
         }
         warnings.dedup();

@@ -50,7 +50,8 @@ fn json_row(text: &str, place: usize) -> Result<(Option<Row>, usize)> {
     #[derive(serde::Deserialize)]
     struct Output {
         schema: u32,
-        rows: Vec<Row>,
+        #[serde(default)]
+        rows: serde_json::Value,
     }
 
     let malformed = |cause| Error::input(format!("is not inferplan's JSON output: {cause}"));
@@ -61,7 +62,8 @@ fn json_row(text: &str, place: usize) -> Result<(Option<Row>, usize)> {
             output.schema
         )));
     }
-    Ok((output.rows.get(place - 1).cloned(), output.rows.len()))
+    let rows: Vec<Row> = serde_json::from_value(output.rows).map_err(malformed)?;
+    Ok((rows.get(place - 1).cloned(), rows.len()))
 }
 
 fn csv_row(path: &Path, place: usize) -> Result<(Option<Row>, usize)> {

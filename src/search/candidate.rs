@@ -3,14 +3,15 @@
 use super::space::{Side, Variant};
 use crate::deployment::{Deployment, Layout, Pool, Serving};
 use crate::precision::Weights;
-use crate::serving::{System, Transfer};
+use crate::predict::Handover;
+use crate::serving::System;
 
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub variant: &'a Variant,
     /// The worker that decodes.
     pub side: &'a Side,
-    pub prefill: Option<(&'a Side, Transfer)>,
+    pub prefill: Option<(&'a Side, Handover)>,
     /// No worker serves more requests a second within the targets.
     pub reach: f64,
     pub prefill_reach: f64,
@@ -99,9 +100,10 @@ impl<'a> Candidate<'a> {
     pub fn system(&self, counts: Counts) -> System<'a> {
         System {
             decode: self.side.prepared.station(counts.workers),
-            prefill: self
-                .prefill
-                .map(|(side, transfer)| (side.prepared.station(counts.prefill_workers), transfer)),
+            prefill: self.prefill.map(|(side, handover)| {
+                let transfer = handover.among(self.gpus(counts), &self.variant.template.gpu);
+                (side.prepared.station(counts.prefill_workers), transfer)
+            }),
             front_end: self.variant.front_end,
         }
     }

@@ -43,6 +43,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
     let runs_at_all = oracle.allows(&without_targets(goal));
     let looser = runs_at_all.then(|| oracle.loosened(goal)).flatten();
     let lighter = oracle.most_load(goal);
+    let headroom = question.scenario.headroom.unwrap_or(0.0);
     let mut limit = match (&looser, lighter, goal.demand.clone()) {
         (_, Some(most), Demand::Exactly(load)) => {
             let how = if runs_at_all {
@@ -50,8 +51,13 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
             } else {
                 "at all"
             };
+            let included = if headroom > 0.0 {
+                ", headroom included,"
+            } else {
+                ""
+            };
             format!(
-                "No deployment{within} carries {} {how}; the most within the targets is {}.",
+                "No deployment{within} carries {}{included} {how}; the most within the targets is {}.",
                 in_words(load),
                 in_words(most)
             )
@@ -60,7 +66,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
         _ => match &space.refusals.nearest_misfit {
             Some((_, misfit)) if space.candidates(goal.budget) == 0 => {
                 format!(
-                    "Memory is the limit{within}. Even in the best layout, {}.",
+                    "Memory is the limit{within}. Even in the best layout searched, {}.",
                     misfit.detail
                 )
             }
@@ -79,10 +85,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
         remedies.extend(Oracle { question, space }.more_gpus(goal, runs_at_all));
     }
     remedies.extend(looser.map(|looser| raise(&goal.targets, &looser)));
-    remedies.extend(lighter.map(|load| match load {
-        Load::Concurrency(users) => format!("lower `concurrency` to {users}"),
-        Load::Rate(rate) => format!("lower `request_rate` to {}", rate.0),
-    }));
+    remedies.extend(lighter.and_then(|load| lower(load, headroom)));
     let remedy = (!remedies.is_empty()).then(|| {
         format!(
             "The smallest change that works: {}.",
@@ -90,6 +93,20 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
         )
     });
     Ok(Infeasible { limit, remedy })
+}
+
+/// To the demand that the headroom raises to no more than `most`.
+fn lower(most: Load, headroom: f64) -> Option<String> {
+    let demand = amount(most) / (1.0 + headroom);
+    match most {
+        Load::Concurrency(_) => {
+            (demand >= 1.0).then(|| format!("lower `concurrency` to {}", demand.floor()))
+        }
+        Load::Rate(_) => Some(format!(
+            "lower `request_rate` to {}",
+            RATES.value(RATES.rung(demand))
+        )),
+    }
 }
 
 fn without_targets(goal: &Goal) -> Goal {
@@ -237,20 +254,31 @@ impl Oracle<'_> {
             demand: Demand::Exactly(load(rung)),
             ..goal.clone()
         };
+        let carries = |rung| self.allows(&at(rung)).then_some(());
         let rung = if goal.is_open() {
             let most = self.best(Goal {
                 demand: Demand::MostRate,
                 by_cost: false,
                 ..goal.clone()
             })?;
-            RATES.rung(amount(most.load)).min(top)
+            let most = RATES.rung(amount(most.load)).min(top);
+            // That search spends the spares' GPUs too.
+            let probe = Probe {
+                start: most,
+                stride: 32,
+                precision: 1,
+            };
+            match goal.spares {
+                0 => most,
+                _ => highest(0..=most, probe, carries)?.0,
+            }
         } else {
             let probe = Probe {
                 start: 1,
                 stride: 1,
                 precision: 1,
             };
-            highest(1..=top, probe, |rung| self.allows(&at(rung)).then_some(()))?.0
+            highest(1..=top, probe, carries)?.0
         };
         match self
             .confirmed(

@@ -39,6 +39,11 @@ pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
     let (targets, at) = (&judge.goal.targets, in_words(next));
     let side = winner.candidate.side;
     let running_limit = side.prepared.policy.max_running;
+    let holder = if side.layout.dp > 1 {
+        "attention-DP rank"
+    } else {
+        "worker"
+    };
     let missed = Target::ALL
         .into_iter()
         .find(|target| target.is_missed(targets, &outcome));
@@ -46,17 +51,17 @@ pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
         format!("Capacity limits it: at {at} its queue would grow without end.")
     } else if !trial.fits(next, outcome.e2e.mean - outcome.ttft.mean) && side.room < running_limit {
         format!(
-            "Memory limits it: the cache of each attention-DP rank holds {} requests at their full length.",
+            "Memory limits it: the cache of each {holder} holds {} requests at their full length.",
             grouped(side.room)
         )
     } else if matches!(next, Load::Concurrency(users) if users / trial.ranks() > running_limit) {
         format!(
-            "The running limit binds: each attention-DP rank runs at most {} requests at once.",
+            "The running limit binds: each {holder} runs at most {} requests at once.",
             grouped(running_limit)
         )
     } else if matches!(next, Load::Concurrency(users) if users / trial.ranks() > SEARCHED_USERS) {
         format!(
-            "The search stops at {} users on each attention-DP rank.",
+            "The search stops at {} users on each {holder}.",
             grouped(SEARCHED_USERS)
         )
     } else if let Some(target) = missed {
@@ -84,6 +89,9 @@ pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
             "Confidence limits it: at {at}, the chance of meeting the targets falls below {}.",
             percent(confidence)
         )
+    } else if matches!(next, Load::Rate(_)) {
+        // The rate was set under the median of several seeds, and this one is luckier.
+        format!("The targets limit it: at {at}, about half of simulated runs would miss one.")
     } else {
         format!("Throughput peaks here: {at} would serve no more tokens.")
     })

@@ -208,7 +208,7 @@ impl<'a> Search<'a> {
                     break;
                 }
                 let transfer =
-                    variant.transfer(&judge.question.predictor, prefill.side, worker.side);
+                    variant.handover(&judge.question.predictor, prefill.side, worker.side);
                 let place = [variant_place, worker.place, prefill.place];
                 explore(
                     Candidate {

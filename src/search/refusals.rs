@@ -39,7 +39,6 @@ impl Refusals {
 
     /// A legal worker with too little cache.
     pub fn misfit(&mut self, role: Role, cache: Bytes, violation: Violation) {
-        self.legal(role);
         *self.by_rule.entry(violation.rule).or_default() += 1;
         self.nearer((role == Role::Aggregated, cache), violation);
     }

@@ -11,7 +11,7 @@ use super::throughput::rate;
 use crate::serving::Load;
 
 /// The simulation runs one replica of a deployment, which may be this large by either measure.
-const REPLICA_GPUS: u32 = 48;
+const REPLICA_GPUS: u32 = 128;
 const REPLICA_WORKERS: u32 = 5;
 /// How much a screened fleet is grown, in turn, until it works.
 const GROWTH: &[f64] = &[1.0, 1.03, 1.1, 1.3, 2.0, 4.0];

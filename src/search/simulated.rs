@@ -57,7 +57,17 @@ impl<'a> Search<'a> {
         // A short list is screened like a long one, so that both have the same winner.
         let screened = top.max(DEFAULT_ROWS as usize) + RESERVE_FAMILIES;
         let lists = self.shortlists(screened, CONTENDERS, only);
-        let chosen = judge.choose(&lists, top);
+        // A short run sees only the start of a trace, so it dismisses no family there.
+        let has_trace = judge.question.traffic.trace.is_some();
+        let (wanted, top) = (
+            top,
+            if has_trace {
+                top.max(DEFAULT_ROWS as usize)
+            } else {
+                top
+            },
+        );
+        let chosen = judge.choose(&lists, if has_trace { screened } else { top });
         let seed = chosen.first().and_then(|leader| judge.typical_seed(leader));
         let (mut waiting, mut rows) = (&chosen[..], Vec::new());
         while let ([leader, ..], true) = (waiting, rows.len() < top) {
@@ -79,10 +89,19 @@ impl<'a> Search<'a> {
             waiting = later;
         }
         let mut rows = sorted(rows);
-        rows.truncate(top);
-        if let (Some(winner), Some(_)) = (rows.first_mut(), &judge.question.traffic.trace) {
-            *winner = judge.rematch(*winner, &lists);
+        if let Some(&last) = rows.get(top - 1).filter(|_| has_trace) {
+            let late = waiting
+                .par_iter()
+                .filter_map(|found| judge.beats(found, &last, Care::Rough));
+            rows.par_extend(late);
+            rows = sorted(rows);
         }
+        if let Some(&winner) = rows.first().filter(|_| has_trace) {
+            let better = judge.rematch(winner, &lists);
+            rows.retain(|row| row.candidate.family() != better.candidate.family());
+            rows.insert(0, better);
+        }
+        rows.truncate(wanted);
         rows
     }
 
@@ -191,9 +210,11 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A short run sees only the start of a trace, so the winner's rivals each get a full one.
+    /// Gives a full run to every candidate that the screen hoped could beat the winner.
     fn rematch(&self, winner: Found<'a>, lists: &[Vec<Found<'a>>]) -> Found<'a> {
-        let is_rival = |rival: &&Found| rival.candidate.family() == winner.candidate.family();
+        let is_rival = |rival: &&Found| {
+            rival.candidate.family() == winner.candidate.family() || rival.score() > winner.score()
+        };
         let rivals = lists.par_iter().flatten().filter(is_rival);
         let better = rivals.filter_map(|rival| self.beats(rival, &winner, Care::Fine));
         better.min_by(Found::order).unwrap_or(winner)

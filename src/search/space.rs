@@ -6,9 +6,9 @@ use super::candidate::Family;
 use super::refusals::Refusals;
 use crate::deployment::{Deployment, Layout, Pins, Role, Serving, Violation, Worker};
 use crate::error::{Error, Result};
-use crate::predict::{Predictor, Prepared};
+use crate::predict::{Handover, Predictor, Prepared};
 use crate::scenario::{Question, Scenario};
-use crate::serving::{FrontEnd, Policy, Transfer};
+use crate::serving::{FrontEnd, Policy};
 
 const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];
 const DRAFT_TOKENS: &[u32] = &[0, 1, 2, 3, 4, 5];
@@ -217,9 +217,9 @@ impl Variant {
         worker(&self.template, side.role, side.layout)
     }
 
-    pub fn transfer(&self, predictor: &Predictor, prefill: &Side, decode: &Side) -> Transfer {
+    pub fn handover(&self, predictor: &Predictor, prefill: &Side, decode: &Side) -> Handover {
         let [prefill, decode] = [prefill, decode].map(|side| self.worker(side));
-        predictor.transfer(prefill, decode)
+        predictor.handover(prefill, decode)
     }
 
     /// Fewest GPUs first.
@@ -287,7 +287,7 @@ fn sides(
             .map(Some)
             .collect(),
     };
-    let mut sized = Vec::new();
+    let (mut sized, mut misfits, mut legal_budget) = (Vec::new(), Vec::new(), None);
     for max_batch_tokens in budgets {
         trial.max_batch_tokens = max_batch_tokens;
         let Some(worker) = refusals.admit(worker(&trial, role, layout)) else {
@@ -296,19 +296,27 @@ fn sides(
         let memory = worker.memory(traffic);
         match worker.check_fit(&memory, traffic) {
             Ok(()) => sized.push((max_batch_tokens, worker.policy_in(&memory, traffic), memory)),
-            Err(violation) => refusals.misfit(role, memory.cache, violation),
+            Err(violation) => misfits.push((memory.cache, violation)),
         }
+        legal_budget.get_or_insert(max_batch_tokens);
     }
-    let Some((legal_budget, ..)) = sized.first() else {
+    let Some(legal_budget) = legal_budget else {
         return Ok((sides, refusals));
     };
-    trial.max_batch_tokens = *legal_budget;
+    trial.max_batch_tokens = legal_budget;
     for (attention_kernel, moe_kernel) in kernels(question, worker(&trial, role, layout))? {
         (trial.attention_kernel, trial.moe_kernel) = (attention_kernel, moe_kernel);
         let Some(worker) = refusals.admit(worker(&trial, role, layout)) else {
             continue;
         };
         refusals.legal(role);
+        // Memory is to blame only where some kernel is legal.
+        for (cache, violation) in misfits.drain(..) {
+            refusals.misfit(role, cache, violation);
+        }
+        if sized.is_empty() {
+            break;
+        }
         let cost = predictor.compile(worker, traffic)?;
         sides.extend(sized.iter().map(|(max_batch_tokens, policy, memory)| Side {
             role,

@@ -10,6 +10,8 @@ pub struct Outcome {
     pub method: Method,
     /// Arrivals outrun service. Latencies are then infinite, and rates are the most it can serve.
     pub overloaded: bool,
+    /// Under arrivals that go on without end, their rate over the solver's capacity.
+    pub utilisation: Option<f64>,
     pub requests_per_s: PerSecond,
     pub output_tokens_per_s: PerSecond,
     pub ttft: Spread,

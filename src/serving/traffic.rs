@@ -20,6 +20,8 @@ pub struct Traffic {
     pub trace: Option<Arc<Trace>>,
     /// A finite benchmark from a cold start.
     pub requests: Option<u32>,
+    /// A measured benchmark came to an end, so it has latencies even if its rate was too high.
+    pub happened: bool,
 }
 
 impl Traffic {
@@ -33,12 +35,15 @@ impl Traffic {
             burstiness: 1.0,
             trace: None,
             requests: None,
+            happened: false,
         }
     }
 
     pub fn of_trace(trace: Arc<Trace>) -> Self {
         let Moments { input, output, .. } = trace.moments;
+        let prefixes = trace.rows.iter().map(|row| row.shared_prefix);
         Self {
+            shared_prefix_tokens: prefixes.min().unwrap_or(0),
             trace: Some(trace),
             ..Self::fixed(input.round() as u32, output.round() as u32)
         }

@@ -31,6 +31,18 @@ mod apart {
     pub const PREFERENCE: f64 = 0.001;
 }
 
+/// A `v` in front and a build tag behind do not count.
+pub fn is_same_version(one: &str, other: &str) -> bool {
+    fn plain(version: &str) -> Option<&str> {
+        version
+            .trim()
+            .trim_start_matches(['v', 'V'])
+            .split(['-', '+'])
+            .next()
+    }
+    plain(one) == plain(other)
+}
+
 pub struct Choice<'a> {
     pub table: &'a Table,
     pub measured_on: &'a Gpu,
@@ -151,17 +163,9 @@ impl<'a> Question<'a> {
         self.rules.for_table(table).iter().copied().find(bars)
     }
 
-    /// A `v` in front and a build tag behind do not count.
     fn is_version_asked(&self, table: &Table) -> bool {
-        fn plain(version: &str) -> Option<&str> {
-            version
-                .trim()
-                .trim_start_matches(['v', 'V'])
-                .split(['-', '+'])
-                .next()
-        }
-        table.label.engine == self.site.engine
-            && self.site.engine_version.and_then(plain) == plain(&table.label.version)
+        let is_asked = |asked| is_same_version(asked, &table.label.version);
+        table.label.engine == self.site.engine && self.site.engine_version.is_some_and(is_asked)
     }
 
     fn is_current(&self, table: &Table) -> bool {

@@ -15,7 +15,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub use import::{Import, Importer};
 pub use kernel::{Collective, Experts, Kernel, Phase, Routing, Size};
@@ -100,6 +102,25 @@ impl Tables {
     /// About the user's tables, such as a suspect unit.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// The devices of the user's tables that serve none of these GPUs, if any is given.
+    pub fn unused_devices(&self, gpus: &[Arc<Gpu>]) -> impl Iterator<Item = &str> {
+        let serves =
+            |device: &str, gpu: &Gpu| gpu.answers_to(device) || gpu.like.as_deref() == Some(device);
+        let devices = self
+            .users
+            .tables
+            .iter()
+            .map(|table| table.label.gpu.as_str());
+        let unused = devices
+            .filter(|device| !gpus.is_empty() && !gpus.iter().any(|gpu| serves(device, gpu)));
+        BTreeSet::from_iter(unused).into_iter()
+    }
+
+    pub fn has_version(&self, version: &str) -> bool {
+        let mut all = self.users.tables.iter().chain(&self.built_in.tables);
+        all.any(|table| choose::is_same_version(version, &table.label.version))
     }
 
     pub fn built_in(&self) -> &Pack {

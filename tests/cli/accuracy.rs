@@ -243,3 +243,62 @@ fn fit_writes_parameters_ranges_and_left_out_predictions() {
             .contains("[unseen.tpot]")
     );
 }
+
+#[test]
+fn a_finite_run_past_capacity_gets_latencies() {
+    let folder = Folder::new();
+    let runs =
+        "input_tokens,output_tokens,request_rate,requests\n1000,200,500,100\n1000,200,500,1000\n";
+    let found = rows(&format!(
+        "validate {} {LLAMA}",
+        folder.file("runs.csv", runs)
+    ));
+    let [few, many] = [0, 1].map(|run| number(&found[run], "predicted_ttft_mean_ms"));
+    assert!(many > 5.0 * few, "{few} and {many}");
+}
+
+#[test]
+fn latencies_in_seconds_give_no_calibration() {
+    let folder = Folder::new();
+    let runs =
+        "input_tokens,output_tokens,concurrency,tpot_mean_ms\n1000,100,2,0.009\n1000,100,8,0.011\n";
+    let (runs, out) = (
+        folder.file("runs.csv", runs),
+        folder.path("calibration.toml"),
+    );
+    let message = refusal(&format!("calibrate {runs} {LLAMA} --out {out}"));
+    assert!(
+        message.contains("tpot_mean_ms is over 10 times"),
+        "{message}"
+    );
+    assert!(!std::path::Path::new(&out).exists());
+}
+
+#[test]
+fn a_ranking_says_which_rows_are_calibrated() {
+    let folder = Folder::new();
+    let (runs, out) = (
+        folder.file("runs.csv", RUNS),
+        folder.path("calibration.toml"),
+    );
+    answer(&format!("calibrate {runs} --out {out}"));
+    let question = format!(
+        "recommend --model llama-3.1-8b --gpu h100 --gpus 1 --engine vllm --isl 1000 --osl 100 \
+         --tpot 20 --calibration {out}"
+    );
+    for row in rows(&question) {
+        assert_eq!(row["calibrated"], row["weights"] == "bf16");
+    }
+    assert!(answer(&question).contains("Only rank 2"));
+}
+
+#[test]
+fn a_fleet_near_capacity_is_unsure_however_loose_its_targets() {
+    let at = |rate: f64| {
+        let flags = "--isl 2000 --osl 50 --ttft 600s --tpot 10s";
+        rows(&format!("estimate {LLAMA} {flags} --request-rate {rate}")).remove(0)
+    };
+    let capacity = number(&at(1000.0), "requests_per_s");
+    assert!(number(&at(capacity * 0.95), "meet_probability") < 0.85);
+    assert!(number(&at(capacity * 0.5), "meet_probability") > 0.98);
+}

@@ -37,5 +37,27 @@ fn a_launch_folders_scenario_gives_its_row_again() {
     );
     answer(&format!("{question} --save {saved}"));
     let again = format!("estimate {saved}/launch/rank-1/planned.toml --concurrency 16");
-    assert_eq!(rows(&again), rows(&question));
+    assert_eq!(rows(&again), rows(&format!("{question} --max-running 16")));
+}
+
+#[test]
+fn a_launch_folder_carries_its_trace_and_the_page_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let (log, saved) = (folder.path().join("log.csv"), folder.path().join("saved"));
+    std::fs::write(
+        &log,
+        "arrival_s,input_tokens,output_tokens\n0,900,50\n1,700,50\n",
+    )
+    .unwrap();
+    let (trace, out) = (log.display(), saved.display());
+    answer(&format!(
+        "estimate --model qwen3-8b --gpu h100 --engine vllm --trace {trace} --request-rate 4 --save {out}"
+    ));
+    std::fs::remove_file(&log).unwrap();
+    assert_eq!(
+        rows(&format!("estimate {out}/launch/rank-1/planned.toml"))[0]["request_rate"],
+        4
+    );
+    let page = std::fs::read_to_string(saved.join("report.html")).unwrap();
+    assert!(!page.contains("input_length"));
 }

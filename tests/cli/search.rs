@@ -180,3 +180,45 @@ fn a_plan_grows_with_demand_and_pays_for_its_spares() {
         );
     }
 }
+
+#[test]
+fn a_lower_demand_that_is_offered_works_with_headroom_and_spares() {
+    let question = format!(
+        "plan {DENSE} --gpus 4 --serving aggregated --weights fp8 --kv fp8 --tpot 20ms --spare 1 --headroom 20% --method steady"
+    );
+    let why = infeasible(&format!("{question} --request-rate 500"));
+    let rate = remedy_after(&why, "`request_rate` to ");
+    assert!(!rows(&format!("{question} --request-rate {rate}")).is_empty());
+    infeasible(&format!("{question} --request-rate {}", rate * 1.03));
+}
+
+#[test]
+fn an_illegal_kernel_is_not_blamed_on_memory() {
+    let message = refusal(
+        "recommend --model qwen3-32b --gpu h100 --gpus 8 --isl 4000 --osl 1000 --attention-kernel trtllm_mha",
+    );
+    assert!(message.contains("trtllm_mha does not run"), "{message}");
+}
+
+#[test]
+fn a_trace_that_starts_unlike_its_rest_has_one_winner_at_any_top() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let row = |at: u32| {
+        format!(
+            "{at},{},20\n",
+            if at < 400 { 200 } else { 200 + at * 37 % 6000 }
+        )
+    };
+    let log = String::from_iter((0..2000).map(row));
+    std::fs::write(
+        &file,
+        format!("arrival_s,input_tokens,output_tokens\n{log}"),
+    )
+    .unwrap();
+    let question = format!(
+        "recommend --model qwen3-8b --gpu h100 --gpus 2 --engine vllm --weights fp8 --kv fp8 --tpot 30ms \
+         --ttft 400ms --percentile 99 --max-batch-tokens 8192 --trace '{}'",
+        file.path().display()
+    );
+    assert_eq!(rows(&format!("{question} --top 1"))[0], rows(&question)[0]);
+}

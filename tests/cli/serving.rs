@@ -123,3 +123,56 @@ fn a_broken_trace_is_refused_with_its_line() {
         "{message}"
     );
 }
+
+#[test]
+fn a_cache_crosses_the_network_once_the_fleet_outgrows_a_node() {
+    let ttft = |workers: u32, network: f64| {
+        let flags = format!(
+            "--engine vllm --isl 8000 --osl 100 --prefill-workers 1 --workers {workers} \
+             --concurrency 1 --method simulate --gpu-network-gb-s {network}"
+        );
+        figure(&estimate(&flags), "ttft_mean_ms")
+    };
+    assert_eq!(ttft(7, 1.0), ttft(7, 50.0));
+    // 8,000 tokens of 144 KiB take 1.18 s at 1 GB/s, and 24 ms at 50.
+    let added = ttft(8, 1.0) - ttft(8, 50.0);
+    assert!((1100.0..1300.0).contains(&added), "{added}");
+}
+
+#[test]
+fn sglang_graphs_the_prefills_of_a_plain_worker_alone() {
+    let ttft = |layout: &str| {
+        let flags = format!("--engine sglang --isl 128 --osl 10 --concurrency 1 {layout}");
+        figure(&estimate(&flags), "ttft_mean_ms")
+    };
+    assert!(ttft("") < 30.0);
+    assert!(ttft("--pp 2") > 60.0);
+}
+
+#[test]
+fn a_prefix_that_a_whole_trace_shares_saves_memory() {
+    let log = String::from_iter((0..50).map(|at| format!("{at},8000,100,7000\n")));
+    let (_file, by_trace) = trace(&format!(
+        "arrival_s,input_tokens,output_tokens,shared_prefix_tokens\n{log}"
+    ));
+    let by_flags = "--engine vllm --isl 8000 --osl 100 --shared-prefix-tokens 7000";
+    let [traced, flagged] = [by_trace.as_str(), by_flags]
+        .map(|traffic| estimate(&format!("{traffic} --concurrency 150 --method steady")));
+    assert_eq!(traced["ttft_mean_ms"], flagged["ttft_mean_ms"]);
+}
+
+#[test]
+fn a_mooncake_trace_as_csv_must_name_the_unit_of_its_times() {
+    let log = "input_length,output_length\n0,100,10\n500,100,10\n";
+    let (_file, flag) = trace(&format!("timestamp,{log}"));
+    assert!(refusal(&format!("{WORKER} {flag}")).contains("`arrival_ms` or `arrival_s`"));
+    let (_file, flag) = trace(&format!("arrival_ms,{log}"));
+    assert_eq!(estimate(&flag)["request_rate"], 2);
+}
+
+#[test]
+fn a_row_holds_the_percentile_that_was_judged() {
+    let row = estimate("--engine vllm --isl 1000 --osl 100 --request-rate 10 --percentile 95");
+    let judged = figure(&row, "ttft_percentile_ms");
+    assert!(figure(&row, "ttft_p90_ms") < judged && judged < figure(&row, "ttft_p99_ms"));
+}

@@ -145,3 +145,34 @@ fn a_data_sheet_is_predicted_near_the_gpu_that_it_describes() {
         "h100"
     );
 }
+
+#[test]
+fn tables_and_versions_that_serve_nothing_get_a_warning() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, scaled_mla(1.0)).unwrap();
+    let question = format!("{DEEPSEEK} --tables {}", file.path().display());
+    assert_eq!(run(&question).stderr, "");
+    let elsewhere = run(&question.replace("--gpu b200", "--gpu b300")).stderr;
+    assert!(
+        elsewhere.contains("tables for `b200` are not used"),
+        "{elsewhere}"
+    );
+    let unknown = run(&format!("{DEEPSEEK} --engine-version 9.9")).stderr;
+    assert!(
+        unknown.contains("no kernel table is of version 9.9"),
+        "{unknown}"
+    );
+}
+
+#[test]
+fn more_memory_leaves_a_gpu_measured() {
+    let uncovered = |flag: &str| rows(&format!("{DEEPSEEK} {flag}"))[0]["uncovered"].clone();
+    assert!(uncovered("--gpu-memory-gib 400").is_null());
+    assert!(uncovered("--gpu-bandwidth-gb-s 12000").is_string());
+}
+
+#[test]
+fn a_faster_gpu_is_no_slower_for_mla_on_vllm() {
+    let question = DEEPSEEK.replace("sglang", "vllm");
+    assert!(tpot(&question.replace("--gpu b200", "--gpu b300")) < 1.05 * tpot(&question));
+}

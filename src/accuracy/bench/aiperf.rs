@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use super::{Benchmark, Fields, SERVED_MODEL};
+use super::{Benchmark, CACHEABLE, Fields, SERVED_MODEL};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::runs::plain_number;
 use crate::error::{Error, Result};
 
-const CACHEABLE: &str = "cacheable_prefix_tokens";
 /// A gamma shape at which gaps are all but equal.
 const EVEN_ARRIVALS: f64 = 100.0;
 
@@ -84,10 +83,6 @@ impl Benchmark {
             benchmark
                 .labels
                 .insert(CACHEABLE.to_owned(), plain_number(shared.floor()));
-            benchmark.doubt(&format!(
-                "{hits:.0}% of its prompt tokens could be cached; give `shared_prefix_tokens` if \
-                 the prefix cache was on"
-            ));
         }
         if fields.get("was_cancelled") == Some(&Value::Bool(true)) {
             benchmark.doubt("the benchmark was cancelled");
@@ -107,12 +102,6 @@ impl Benchmark {
         let settings = Fields(&settings);
         self.concurrency = settings.number(&["concurrency"])?;
         self.request_rate = settings.number(&["request_rate"])?;
-        if settings
-            .get("fixed_schedule")
-            .is_some_and(|on| *on != false)
-        {
-            self.request_rate = fields.number(&["request_throughput.avg"])?;
-        }
         self.burstiness = match settings.text(&["arrival_pattern", "request_rate_mode"]) {
             Some("constant") => Some(EVEN_ARRIVALS),
             Some("gamma") => settings.number(&["arrival_smoothness"])?,
@@ -121,6 +110,9 @@ impl Benchmark {
         // Users who join one by one make no opening burst: that is the steady state.
         if settings.number(&["concurrency_ramp_duration"])?.is_none() {
             self.requests = fields.number(&["request_count.avg"])?;
+            if self.requests.is_none() {
+                self.doubt("it has no `request_count`, so it is taken to be in the steady state");
+            }
         }
         Ok(())
     }

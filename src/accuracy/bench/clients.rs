@@ -3,8 +3,9 @@
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
-use super::{Benchmark, Fields, SERVED_MODEL};
+use super::{ACCEPT_LENGTH, Benchmark, Fields, SERVED_GPUS, SERVED_MODEL};
 use crate::accuracy::metric::Metric;
+use crate::accuracy::runs::plain_number;
 use crate::error::Result;
 
 impl Benchmark {
@@ -61,6 +62,19 @@ impl Benchmark {
         let sent = fields.number(&["num_prompts"])?;
         if sent.is_some_and(|sent| sent > completed) || fields.number(&["failed"])?.is_some() {
             benchmark.doubt("some requests failed");
+        }
+        let facts = [
+            (SERVED_GPUS, &["server_info.tp_size"][..]),
+            (
+                ACCEPT_LENGTH,
+                &[ACCEPT_LENGTH, "spec_decode_acceptance_length"],
+            ),
+        ];
+        for (label, names) in facts {
+            let value = fields.number(names)?.map(plain_number);
+            benchmark
+                .labels
+                .extend(value.map(|value| (label.to_owned(), value)));
         }
         let model = fields.text(&["model_id", "server_info.model_path"]);
         benchmark

@@ -11,7 +11,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::metric::{Figures, Metric};
-use super::runs::{self, Run, plain_number};
+use super::runs::{self, MAX_CONCURRENCY, Run, plain_number};
 use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::limits;
@@ -118,23 +118,6 @@ impl Benchmark {
         self.doubts.push(doubt.to_owned());
     }
 
-    /// Users or a rate, whichever held the load back.
-    fn load(&self) -> Option<(&'static str, f64)> {
-        const NEARLY_FULL: f64 = 0.85;
-        let latency = self.measured[Metric::E2e].or_else(|| {
-            let decoding = self.measured[Metric::Tpot]? * (self.output_tokens - 1.0);
-            Some(self.measured[Metric::Ttft]? + decoding)
-        });
-        let fills =
-            |users: f64, rate: f64| latency.is_none_or(|ms| rate * ms / 1e3 >= NEARLY_FULL * users);
-        match (self.concurrency, self.request_rate) {
-            (Some(users), Some(rate)) if !fills(users, rate) => Some(("request_rate", rate)),
-            (None, Some(rate)) => Some(("request_rate", rate)),
-            (Some(users), _) => Some(("concurrency", users.min(self.requests.unwrap_or(users)))),
-            (None, None) => None,
-        }
-    }
-
     fn into_run(self, label: String) -> Run {
         let mut cells = Row::from_iter([("id".to_owned(), label.as_str().into())]);
         cells.extend(self.labels.clone());
@@ -147,12 +130,15 @@ impl Benchmark {
         put("input_tokens", Some(longest(self.input_tokens, floor)));
         put("output_tokens", Some(longest(self.output_tokens, floor)));
         put("length_floor", Some(floor));
-        if let Some((key, amount)) = self.load() {
-            put(key, Some(amount));
-            put(
-                "burstiness",
-                self.burstiness.filter(|_| key == "request_rate"),
-            );
+        let users = self
+            .concurrency
+            .map(|users| users.min(self.requests.unwrap_or(users)));
+        if self.request_rate.is_some() {
+            put("request_rate", self.request_rate);
+            put("burstiness", self.burstiness);
+            put(MAX_CONCURRENCY, users);
+        } else {
+            put("concurrency", users);
         }
         put("requests", self.requests);
         for metric in Metric::ALL {
@@ -170,6 +156,12 @@ impl Benchmark {
 
 /// The name that the client asked the server for. It may be an alias, so `model` wins over it.
 pub(super) const SERVED_MODEL: &str = "served_model";
+/// The GPUs of a pipeline stage, where the server reported them.
+pub(super) const SERVED_GPUS: &str = "served_tp_size";
+/// The tokens that a step gave each request.
+pub(super) const ACCEPT_LENGTH: &str = "accept_length";
+/// Of a mean prompt.
+pub(super) const CACHEABLE: &str = "cacheable_prefix_tokens";
 const WIDEST_HALF_RANGE: f64 = 0.98;
 
 /// The top of the uniform lengths from `floor` that have this mean.

@@ -53,14 +53,14 @@ fn accuracy_on_the_shipped_runs_holds() {
     let validation = Validation::of(&runs, &Scenario::default(), &LIBRARY, None);
     let compared = validation.compared();
     assert_eq!(compared.len(), 871);
-    for (metric, most) in [(Metric::Tpot, 0.11), (Metric::Ttft, 0.23)] {
+    for (metric, most) in [(Metric::Tpot, 0.069), (Metric::Ttft, 0.177)] {
         let error = errors(&compared, metric).unwrap().mean;
         assert!(error <= most, "{metric}: {error}");
         let held = in_range(&compared, metric).share().unwrap();
         assert!((0.75..=0.9).contains(&held), "{metric}: {held} in range");
     }
     let picks = good_picks(&compared).share().unwrap();
-    assert!(picks >= 0.68, "{picks}");
+    assert!(picks >= 0.77, "{picks}");
 }
 
 #[test]

@@ -8,6 +8,7 @@ use crate::accuracy::{Case, ParameterFile, Run, bench};
 use crate::files::fuzz;
 use crate::scenario::Scenario;
 use crate::serving::Load;
+use crate::units::PerSecond;
 
 const VLLM: &str = include_str!("../../../tests/fixtures/benchmarks/vllm.json");
 const SGLANG: &str = include_str!("../../../tests/fixtures/benchmarks/sglang.jsonl");
@@ -68,7 +69,7 @@ fn a_bad_number_names_its_line_and_column() {
             "4,-7",
             "column `tpot_mean_ms`: a measurement cannot be negative",
         ),
-        ("4,NaN", "not a finite number"),
+        ("4,inf", "not a finite number"),
     ] {
         let text = format!("tp,tpot_mean_ms\n{cells}\n");
         let error = Run::parse_table(Path::new("runs.csv"), text).unwrap_err();
@@ -100,15 +101,49 @@ fn a_length_floor_from_the_user_keeps_the_counted_means() {
 }
 
 #[test]
-fn the_load_is_whichever_limit_held() {
+fn pythons_words_for_nothing_are_blank() {
+    let run = table("request_rate,tpot_mean_ms,ttft_mean_ms\ninf,NaN,40\n").remove(0);
+    assert!(!run.gives("request_rate"));
+    assert_eq!(run.measured[Metric::Tpot], None);
+}
+
+#[test]
+fn the_load_is_whichever_limit_is_predicted_to_hold() {
     let load = |changes| {
         let run = results(&changed(VLLM, changes)).remove(0);
-        (run.number("concurrency"), run.number("request_rate"))
+        Case::resolve(&run, &on_h100(&[]), &LIBRARY).unwrap().load
     };
-    // A request takes 1.8 s, so 16 users send 8.9 a second.
-    assert_eq!(load(json!({"request_rate": 2})), (None, Some(2.0)));
-    assert_eq!(load(json!({"request_rate": 20})), (Some(16.0), None));
-    assert_eq!(load(json!({"max_concurrency": null})), (Some(80.0), None));
+    // A request takes under 2 s, so 16 users send about 10 a second.
+    let slow = Load::Rate(PerSecond(2.0));
+    assert_eq!(load(json!({"request_rate": 2})), slow);
+    assert_eq!(
+        load(json!({"request_rate": 2, "mean_tpot_ms": 900, "mean_e2el_ms": 1e5})),
+        slow
+    );
+    assert_eq!(load(json!({"request_rate": 20})), Load::Concurrency(16));
+    assert_eq!(
+        load(json!({"max_concurrency": null})),
+        Load::Concurrency(80)
+    );
+}
+
+#[test]
+fn a_file_that_contradicts_the_deployment_raises_a_doubt() {
+    let doubts = |changes, given: &[(&str, &str)]| {
+        let run = results(&changed(VLLM, changes)).remove(0);
+        let case = Case::resolve(&run, &on_h100(given), &LIBRARY).unwrap();
+        Vec::from_iter(run.doubts_about(&case.deployment, &case.question.traffic)).join("; ")
+    };
+    let (fp8, qwen) = (
+        json!({"model_id": "Qwen/Qwen3-32B-FP8"}),
+        ("model", "qwen3-32b"),
+    );
+    assert!(doubts(fp8.clone(), &[qwen]).contains("fp8 weights were served, not bf16"));
+    assert_eq!(doubts(fp8, &[qwen, ("weights", "fp8")]), "");
+    assert!(doubts(json!({"spec_decode_acceptance_length": 2.4}), &[]).contains("speculated"));
+    let two_gpus = json!({"server_info": {"tp_size": 2}});
+    assert!(doubts(two_gpus.clone(), &[]).contains("is 2, but the layout given makes that 1"));
+    assert_eq!(doubts(two_gpus, &[("tp", "2")]), "");
 }
 
 #[test]
@@ -147,14 +182,16 @@ fn aiperf_gives_its_load_on_its_command_line() {
     assert_eq!(ramped, [Some(8.0), None, None, None]);
     let bursty = load("--request-rate=3 --arrival-pattern gamma --arrival-smoothness 0.5");
     assert_eq!(bursty, [None, Some(3.0), Some(0.5), Some(40.0)]);
-    assert_eq!(load("--fixed-schedule")[1], Some(4.5));
+    // The throughput is a measurement; the trace gives the rate.
+    assert_eq!(load("--fixed-schedule")[1], None);
 }
 
 #[test]
 fn failed_requests_and_another_model_raise_doubts() {
     let run = results(&changed(VLLM, json!({"num_prompts": 90}))).remove(0);
     let case = Case::resolve(&run, &on_h100(&[("model", "qwen3-8b")]), &LIBRARY).unwrap();
-    let doubts = Vec::from_iter(run.doubts_about(&case.deployment)).join("; ");
+    let doubts =
+        Vec::from_iter(run.doubts_about(&case.deployment, &case.question.traffic)).join("; ");
     assert!(
         doubts.contains("requests failed") && doubts.contains("Llama-3.1-8B"),
         "{doubts}"

@@ -8,6 +8,7 @@ cd "$(dirname "$0")"
 FRONT_PORT=${PORT:-{{front_port}}}
 read -ra EXTRA <<< "${ENGINE_FLAGS:-}"
 read -ra NODES <<< "${HOSTS:-localhost}"
+IFS=, read -ra GPUS <<< "${CUDA_VISIBLE_DEVICES:-$(seq -s , 0 $(({{gpus_per_node}} - 1)))}"
 NODE=${1:-0}
 if [[ ${#NODES[@]} -lt {{nodes}} || ! $NODE =~ ^(0|[1-9][0-9]*)$ || $NODE -ge {{nodes}} ]]; then
   echo {{quoted_usage}} >&2
@@ -33,7 +34,11 @@ start_pool() {
     NODE_RANK=$((NODE - node))
     POOL+=("$LEADER:$PORT")
     if ((NODE_RANK >= 0 && NODE_RANK < nodes)); then
-      CUDA_VISIBLE_DEVICES=$(seq -s , "$gpu" $((gpu + node_gpus - 1))) "$role" &
+      if ((gpu + node_gpus > ${#GPUS[@]})); then
+        echo "CUDA_VISIBLE_DEVICES lists too few GPUs" >&2
+        exit 2
+      fi
+      CUDA_VISIBLE_DEVICES=$(IFS=,; echo "${GPUS[*]:gpu:node_gpus}") "$role" &
       STARTED+=($!)
     fi
   done

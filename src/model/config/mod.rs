@@ -84,7 +84,10 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
     };
     model.check()?;
     let key = "quantization_config";
-    let quantisation = top.child(key)?.or(shape.config.child(key)?);
+    // Older compressed-tensors checkpoints use the first of the other two, and MLX's the second.
+    let quantisation = (top.child(key)?.or(shape.config.child(key)?))
+        .or(top.child("compression_config")?)
+        .or(top.child("quantization")?);
     let scheme = quantisation
         .filter(|config| config.keys().next().is_some())
         .map(|config| Scheme::read(&config, layers.len()))

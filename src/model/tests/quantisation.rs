@@ -158,3 +158,12 @@ fn a_quantisation_that_cannot_be_read_is_never_taken_for_bf16() {
     let broken = read_text(&dense().to_string(), Some("{")).unwrap_err();
     assert!(broken.to_string().starts_with("hf_quant_config.json: "));
 }
+
+#[test]
+fn an_older_key_for_the_scheme_is_read() {
+    let config = with(
+        dense(),
+        json!({"compression_config": {"quant_method": "fp8"}}),
+    );
+    assert_eq!(model(&config).checkpoints[0].weights, Weights::Fp8);
+}

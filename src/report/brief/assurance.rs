@@ -70,6 +70,23 @@ pub fn uncovered(estimate: &Estimate) -> Option<Fact> {
     (!gaps.is_empty()).then(|| Fact::new("Untested", text).caution(true))
 }
 
+/// Which of a ranking's rows the user's calibration speaks for.
+pub fn calibration<'a>(rows: impl Iterator<Item = &'a Estimate>) -> Option<Fact> {
+    let applied = rows.map(|row| row.calibrated).collect::<Option<Vec<_>>>()?;
+    let ranks = (1..).zip(&applied).filter(|(_, applied)| **applied);
+    let ranks = Vec::from_iter(ranks.map(|(rank, _): (u32, _)| rank.to_string()));
+    let is_whole = ranks.len() == applied.len();
+    let text = match ranks.len() {
+        0 => "No row: it has no run of their model, GPU, engine and weight type.".to_owned(),
+        _ if is_whole => "Every row.".to_owned(),
+        _ => format!(
+            "Only rank {}; pin `engine` and `weights` to compare like with like.",
+            phrases::list(&ranks)
+        ),
+    };
+    Some(Fact::new("Calibrated", text).caution(!is_whole))
+}
+
 /// What the prediction borrowed or assumed.
 pub fn notes(estimate: &Estimate) -> impl Iterator<Item = Fact> {
     estimate.notes.iter().enumerate().map(|(index, note)| {

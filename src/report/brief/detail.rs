@@ -1,5 +1,7 @@
 //! One deployment up close: its settings, time, memory and launch.
 
+use std::path::Path;
+
 use super::phrases::{self, count};
 use super::{Bar, Bars, Block, Fact, Section, View, assurance};
 use crate::deployment::{Memory, Worker};
@@ -10,9 +12,11 @@ use crate::predict::Estimate;
 use crate::report::columns::{has_state, token_budget};
 use crate::report::rows::Entry;
 use crate::report::text::{figure, grouped};
-use crate::units::{Bytes, Seconds};
+use crate::units::Bytes;
 
 const MOST_VIEWS: usize = 50;
+/// A share of the time that is not worth a bar.
+const NEGLIGIBLE: f64 = 1e-5;
 
 pub const LAUNCH_CAVEAT: &str = "No launch command or file has been run on a GPU.";
 
@@ -34,7 +38,7 @@ pub fn settings(estimate: &Estimate) -> Vec<Fact> {
     let drafts = drafts.map(|tokens| count(tokens, "draft token"));
     let settings = [kernels, budget].into_iter().chain(state).chain(drafts);
     let cache = format!(
-        "{} tokens in {} GiB on each GPU, for up to {} at once on a rank.",
+        "{} tokens in {} GiB on each GPU; this load peaks at {} on a rank.",
         grouped(estimate.cache_tokens),
         figure(estimate.memory.cache.gib()),
         count(estimate.outcome.running, "request"),
@@ -60,7 +64,7 @@ pub fn breakdowns(estimate: &Estimate) -> Vec<Block> {
 fn time(estimate: &Estimate) -> Bars {
     let total = estimate.evidence.total();
     let mut operators = estimate.time_by_operator.clone();
-    operators.retain(|(_, time)| time.total() > Seconds::ZERO);
+    operators.retain(|(_, time)| time.total() > total * NEGLIGIBLE);
     operators.sort_by(|(_, a), (_, b)| b.total().0.total_cmp(&a.total().0));
     let bars = operators.iter().map(|(operator, time)| Bar {
         label: operator.name().into(),
@@ -105,7 +109,10 @@ pub fn launch(estimate: &Estimate) -> Section {
 
 /// The command of one worker and the whole launch folder, for the page.
 pub fn launch_files(entry: &impl Entry) -> Result<Vec<Block>> {
-    let files = entry.launch_files()?.into_iter().map(|file| Block::File {
+    // The page gets forwarded, and a log of real requests is both large and private.
+    let files = entry.launch_files()?.into_iter();
+    let files = files.filter(|file| file.path != Path::new(launch::TRACE_FILE));
+    let files = files.map(|file| Block::File {
         name: file.path.display().to_string(),
         text: file.text,
     });
@@ -130,7 +137,10 @@ pub fn section<'a, E: Entry + 'a>(
             .chain(launch_files(entry)?);
         let deployment = &estimate.deployment;
         let (label, gpu) = (phrases::label(deployment), phrases::gpu(&deployment.gpu));
-        Ok(View::new(format!("{name}: {label} on {gpu}"), blocks))
+        let spares = entry.bill().gpus - deployment.gpus();
+        let spares = (spares > 0).then(|| format!(", and {}", count(spares, "spare GPU")));
+        let name = format!("{name}: {label} on {gpu}{}", spares.unwrap_or_default());
+        Ok(View::new(name, blocks))
     };
     Ok(Section {
         title: "Time, memory and launch",

@@ -45,12 +45,7 @@ pub struct Map<'a, E> {
 impl<'a, E: Entry> Map<'a, E> {
     pub fn new(sweep: &'a Sweep<E>) -> Self {
         let winners = || sweep.cells.iter().map(|cell| cell.rows.first());
-        let gpus = winners()
-            .flatten()
-            .map(|e| &e.estimate().deployment.gpu.name);
-        let mut gpus = Vec::from_iter(gpus);
-        gpus.dedup();
-        let names_gpu = gpus.len() > 1 && sweep.axes.iter().all(|axis| axis.key != "gpu");
+        let names_gpu = sweep.axes.iter().all(|axis| axis.key != "gpu");
         let mut shapes = Vec::new();
         let mut place = |entry: &E| {
             let deployment = &entry.estimate().deployment;

@@ -125,10 +125,11 @@ impl<'a, E: Entry> Listing<'a, E> {
 
     /// What runs where. `shown` are the keys that already have a column.
     pub fn deployment(&mut self, shown: &[&str]) {
-        if !shown.contains(&"gpu") && self.varies(|e| &e.deployment.gpu.name) {
-            self.estimated("GPU", Need::Always, |e| {
-                Cell::text(phrases::gpu(&e.deployment.gpu))
-            });
+        // Beside a grid's axes, no headline has named the GPU.
+        let varies = self.varies(|e| &e.deployment.gpu.name);
+        if !shown.contains(&"gpu") && (varies || !shown.is_empty()) {
+            let need = if varies { Need::Always } else { Need::IfRoom };
+            self.estimated("GPU", need, |e| Cell::text(phrases::gpu(&e.deployment.gpu)));
         }
         if !shown.contains(&"engine") {
             let varies = self.varies(|e| &e.deployment.engine.name);

@@ -242,7 +242,8 @@ pub fn models(scenario: &Scenario, winner: Option<&Estimate>) -> String {
 /// The traffic, targets and prices that hold for the whole answer.
 pub fn question(scenario: &Scenario) -> Vec<String> {
     let targets = &scenario.targets;
-    let tokens = |length: Option<u32>, what: &str| length.map(|n| format!("{} {what}", grouped(n)));
+    let tokens =
+        |length: Option<u32>, what: &str| length.map(|n| format!("{} {what}", count(n, "token")));
     let limit = |name: &str, time: Option<Seconds>| {
         time.map(|time| format!("{} {name} ≤ {}", statistic(targets), target(time)))
     };
@@ -251,19 +252,20 @@ pub fn question(scenario: &Scenario) -> Vec<String> {
     #[rustfmt::skip]
     let parts = [
         ("trace", scenario.trace.as_ref().map(|path| format!("trace {}", path.display()))),
-        ("input_tokens", tokens(scenario.input_tokens, "tokens in")),
-        ("output_tokens", tokens(scenario.output_tokens, "tokens out")),
+        ("input_tokens", tokens(scenario.input_tokens, "in")),
+        ("output_tokens", tokens(scenario.output_tokens, "out")),
         ("length_floor", scenario.length_floor.filter(|floor| *floor < 1.0).map(|floor| format!("lengths from {}", percent(floor)))),
-        ("shared_prefix_tokens", tokens(scenario.shared_prefix_tokens.filter(|n| *n > 0), "tokens shared")),
+        ("shared_prefix_tokens", tokens(scenario.shared_prefix_tokens.filter(|n| *n > 0), "shared")),
         ("accept_rate", scenario.accept_rate.map(|rate| format!("{} of drafts accepted", percent(rate)))),
         ("burstiness", scenario.burstiness.filter(|shape| *shape != 1.0).map(|shape| format!("burstiness {shape}"))),
-        ("requests", tokens(scenario.requests, "requests from a cold start")),
+        ("requests", scenario.requests.map(|n| count(n, "request") + " from a cold start")),
         ("ttft", limit("TTFT", targets.ttft)),
         ("tpot", limit("TPOT", targets.tpot)),
         ("e2e", limit("end to end", targets.e2e)),
         ("confidence", targets.confidence.map(|level| format!("{} confidence", percent(level)))),
         ("gpus", scenario.gpus.map(|gpus| format!("up to {}", count(gpus, "GPU")))),
         ("headroom", scenario.headroom.map(|share| format!("{} headroom", percent(share)))),
+        ("spare", scenario.spare.filter(|n| *n > 0).map(|n| count(n, "spare replica"))),
         ("price", (!prices.is_empty()).then(|| prices.join(", "))),
         ("calibration", scenario.calibration.as_ref().map(|path| format!("calibration {}", path.display()))),
     ];

@@ -36,7 +36,7 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
         return Ok(Brief::infeasible(cell.and_then(|cell| cell.why.as_ref())));
     };
     let (ranking, about) = (ranking(fleets), about(best, scenario));
-    let trust = trust(best);
+    let trust = trust(fleets);
     let sections = match medium {
         Medium::Terminal => vec![ranking, about, trust, detail::launch(&best.estimate)],
         Medium::Page => {
@@ -157,7 +157,8 @@ fn cost(fleet: &Fleet) -> Option<Fact> {
     Some(Fact::new("Cost", text))
 }
 
-fn trust(Fleet { estimate, .. }: &Fleet) -> Section {
+fn trust(fleets: &[Fleet]) -> Section {
+    let estimate = &fleets[0].estimate;
     let probability = estimate.uncertainty.meet_probability.unwrap_or(1.0);
     let remark = if probability < assurance::COMFORTABLE && estimate.targets.confidence.is_none() {
         "The smallest fleet sits close to its targets; --confidence 0.9 sizes a safer one."
@@ -168,6 +169,9 @@ fn trust(Fleet { estimate, .. }: &Fleet) -> Section {
         .chain(assurance::meets(estimate, remark))
         .chain(assurance::long_wait([estimate].into_iter()))
         .chain([assurance::evidence(estimate)])
+        .chain(assurance::calibration(
+            fleets.iter().map(|fleet| &fleet.estimate),
+        ))
         .chain(assurance::uncovered(estimate));
     Section::new("How sure this is", Block::facts(facts))
 }

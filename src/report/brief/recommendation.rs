@@ -154,6 +154,9 @@ fn trust(found: &Recommendation, winner: &Estimate, goal: Goal) -> Option<Block>
         .chain(safer_load(found, winner))
         .chain(assurance::long_wait([winner].into_iter()))
         .chain([assurance::evidence(winner)])
+        .chain(assurance::calibration(
+            found.rows.iter().map(|row| &row.estimate),
+        ))
         .chain(assurance::uncovered(winner))
         .chain(backed)
         .chain(nearest.map(|run| Fact::new("Nearest run", run)));
@@ -174,7 +177,7 @@ fn safer_load(found: &Recommendation, winner: &Estimate) -> Option<Fact> {
     let cost = Bill::of(safer).per_million();
     let cost = cost.map(|usd| format!(", at {} for a million", phrases::dollars(usd)));
     let text = format!(
-        "{} hold with 90% confidence: {} tokens/s, {}{}.",
+        "At {}, the chance is 90%: {} tokens/s, {}{}.",
         phrases::load(safer.load),
         phrases::throughput(safer),
         change(tokens(winner), tokens(safer)),

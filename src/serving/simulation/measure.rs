@@ -99,6 +99,7 @@ impl Measurements {
         Outcome {
             method: Method::Simulate,
             overloaded: false,
+            utilisation: None,
             requests_per_s: rate,
             output_tokens_per_s: rate * mean_output,
             ttft,

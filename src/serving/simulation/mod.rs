@@ -231,9 +231,14 @@ impl Experiment<'_> {
     }
 
     fn open_arrivals(&self, rate: PerSecond) -> Option<Outcome> {
-        let near_capacity = self.solver.capacity() * NEAR_CAPACITY;
-        let mut is_checked = rate >= near_capacity;
-        if is_checked && let ControlFlow::Break(outcome) = self.check_capacity(rate) {
+        let capacity = self.solver.capacity();
+        let near_capacity = capacity * NEAR_CAPACITY;
+        let played_out = self.traffic.requests.filter(|_| self.traffic.happened);
+        let mut is_checked = rate >= near_capacity || played_out.is_some();
+        if is_checked
+            && played_out.is_none()
+            && let ControlFlow::Break(outcome) = self.check_capacity(rate)
+        {
             return outcome;
         }
         let expected = self.solver.at_rate(PerSecond(rate.0.min(near_capacity.0)));
@@ -243,7 +248,9 @@ impl Experiment<'_> {
         let hurry = (sparsest / rate.0).max(1.0);
         let run = self.open_run(rate * hurry, expected);
         let usual = expected.requests_per_s.0 * expected.e2e.0 / f64::from(run.slices);
-        self.require_room(run.slices, usual * f64::from(run.slices))?;
+        let queued =
+            played_out.map_or(0.0, |all| f64::from(all) * (1.0 - capacity / rate).max(0.0));
+        self.require_room(run.slices, usual * f64::from(run.slices) + queued)?;
         let suspicious =
             (usual * 1.5 + 4.0 * usual.sqrt() + (run.measured as f64).sqrt() / 2.0) as usize;
         let mut measurements = Measurements::new(run.measured, self.effort.give_up);
@@ -267,9 +274,10 @@ impl Experiment<'_> {
             ControlFlow::Continue(duration) if self.traffic.requests.is_some() => {
                 Some(over_duration(measurements, run.slices, duration * hurry))
             }
-            ControlFlow::Continue(_) => {
-                Some(measurements.into_outcome(self.traffic.mean_output(), |_| rate))
-            }
+            ControlFlow::Continue(_) => Some(Outcome {
+                utilisation: Some(rate / capacity),
+                ..measurements.into_outcome(self.traffic.mean_output(), |_| rate)
+            }),
         }
     }
 

@@ -226,6 +226,7 @@ impl<'a> Solver<'a> {
         Outcome {
             method: Method::Steady,
             overloaded: false,
+            utilisation: None,
             requests_per_s: rate,
             output_tokens_per_s: rate * self.traffic.mean_output(),
             ttft: Spread::of_mean(means.ttft),
@@ -248,7 +249,10 @@ pub fn solve(system: &System, traffic: &Traffic, load: Load) -> Outcome {
             users.min(requests).into(),
         ),
         (Load::Rate(rate), _) => match solver.at_rate(rate) {
-            Some(means) => solver.outcome(means, rate.0 * means.e2e.0),
+            Some(means) => Outcome {
+                utilisation: traffic.requests.is_none().then(|| rate / solver.capacity()),
+                ..solver.outcome(means, rate.0 * means.e2e.0)
+            },
             None => {
                 let users = solver.saturating_users().ceil();
                 let saturated = Means {

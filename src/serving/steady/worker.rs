@@ -15,6 +15,8 @@ pub struct Worker<'a> {
     pub most_running: f64,
     pub delay: Seconds,
     pub intake: Seconds,
+    /// The least time for a request: in the front end, or as part of steps full of prompts.
+    least_gap: Seconds,
     lookahead: f64,
     recv_interval: f64,
     balance_wait_steps: f64,
@@ -86,7 +88,14 @@ impl<'a> Worker<'a> {
         let intake = front_end.intake(traffic.mean_input());
         // Users begin to meet in the front end when about one in eight steps ends a request.
         let middling = decoder.step((decoder.steps / 8.0).min(most_running));
+        let full = Ranks {
+            batch: prompts.batch(prompts.filling()),
+            count: decoder.ranks,
+        };
+        let prefill =
+            decoder.clock.time(&[full]) * (prompts.rounds / prompts.filling() / decoder.ranks);
         Self {
+            least_gap: intake.max(prefill),
             decoder,
             prompts,
             stall,
@@ -198,7 +207,7 @@ impl<'a> Worker<'a> {
         let company = users.max(1.0);
         let timed = self.timed(&self.mix(company, 1.0));
         let means = self.closed(company, users, &timed);
-        // Where the front end is what binds, the users queue there.
+        // Where the front end or prefill is what binds, the users queue there.
         Means {
             ttft: means.ttft.max(means.e2e - timed.pace * self.decoder.steps),
             ..means
@@ -224,26 +233,39 @@ impl<'a> Worker<'a> {
     pub fn unqueued_ttft(&self, users: f64, timed: &Timed) -> Seconds {
         let busy = (users - 1.0).min(1.0);
         let unread = timed.decode * self.unread_steps() + timed.missed;
-        // Every other user's prompt runs once in a cycle, whether or not this user is decoding.
-        let rest_of_cycle =
-            timed.pace * (self.cycle(users > self.most_running) - self.decoder.steps);
+        let rest_of_cycle = self.rest_of_cycle(users > self.most_running, timed);
         (self.delay + self.intake + unread * busy + timed.own).max(rest_of_cycle * busy)
+    }
+
+    /// The part of a cycle in which a user is not decoding. Every prompt runs once in a cycle, so with
+    /// very short answers this is what limits the rate.
+    fn rest_of_cycle(&self, queued: bool, timed: &Timed) -> Seconds {
+        // A mixed worker's cycle already counts the steps of the user's own prompt.
+        let own_share = if self.stall == Stall::None {
+            0.0
+        } else {
+            self.prompts.tokens / self.prompts.round_budget / self.decoder.ranks
+        };
+        timed.pace * (self.cycle(queued) - self.decoder.steps) + timed.prefill * own_share
     }
 
     /// Latencies among `users`, and the rate of `served` users with those latencies.
     fn closed(&self, users: f64, served: f64, timed: &Timed) -> Means {
         let decode = self.decoder.at_pace(users, timed.pace);
         let turns = users / self.most_running;
-        let queued = if turns > 1.0 {
-            timed.own * turns + decode.e2e * (turns - 1.0)
+        let (own, queued) = if turns > 1.0 {
+            let own = timed
+                .own
+                .max(self.rest_of_cycle(true, timed) * (self.most_running - 1.0).min(1.0));
+            (own, own * turns + decode.e2e * (turns - 1.0))
         } else {
-            Seconds::ZERO
+            (timed.own, Seconds::ZERO)
         };
         let ttft = self.unqueued_ttft(users, timed).max(queued);
-        let e2e = (ttft + decode.e2e).max(self.intake * users);
+        let e2e = (ttft + decode.e2e).max(self.least_gap * users);
         let rate = (served / e2e.0)
-            .min(self.most_running / (timed.own + decode.e2e).0)
-            .min(1.0 / self.intake.0);
+            .min(self.most_running / (own + decode.e2e).0)
+            .min(1.0 / self.least_gap.0);
         Means {
             requests_per_s: PerSecond(rate),
             ttft,
@@ -302,7 +324,9 @@ impl<'a> Worker<'a> {
         let mix = self.mix(users, 1.0);
         let running = users.min(self.most_running);
         let each = self.decoder.steps / running;
-        let prefills = mix.prefill_steps * each + mix.own_steps / running;
+        // Others' prompts run all through the cycle, and in a large group the user's own adds little.
+        let others = mix.prefill_steps * self.cycle(users > running);
+        let prefills = (others + self.prompts.rounds) / running;
         vec![
             TypicalStep {
                 step: vec![mix.decode],

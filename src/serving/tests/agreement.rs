@@ -98,6 +98,30 @@ fn when_ranks_are_balanced() {
 }
 
 #[test]
+fn it_never_overstates_the_rate_of_one_token_answers() {
+    for order in [Order::PrefillFirst, Order::Mixed] {
+        for (stages, max_running, users) in [(1, 1024, 32), (2, 16, 32), (2, 1024, 64), (1, 4, 16)]
+        {
+            let setup = Setup::realistic(order, 8192, 1).with(|setup| {
+                setup.policy = Policy {
+                    stages,
+                    max_running,
+                    token_budget: 32_768,
+                    ..setup.policy
+                };
+            });
+            let load = Load::Concurrency(users);
+            let solved = setup.solve(load);
+            let ratio = solved.requests_per_s / setup.screen(load, 0.1).requests_per_s;
+            assert!(
+                (0.65..1.05).contains(&ratio),
+                "{order:?}, {stages} stages, {max_running} running: {ratio}"
+            );
+        }
+    }
+}
+
+#[test]
 fn with_a_queue() {
     let changes: [fn(&mut Setup); 4] = [
         |setup| setup.policy.max_running = 48,

@@ -10,12 +10,19 @@ use crate::files::{Column, Record, Sheet, excerpt};
 use crate::units::Seconds;
 
 /// Each column's names. Ours comes first.
-const INPUT: [&str; 4] = ["input_tokens", "ContextTokens", "context_tokens", "isl"];
-const OUTPUT: [&str; 4] = [
+const INPUT: [&str; 5] = [
+    "input_tokens",
+    "ContextTokens",
+    "context_tokens",
+    "isl",
+    "input_length",
+];
+const OUTPUT: [&str; 5] = [
     "output_tokens",
     "GeneratedTokens",
     "generated_tokens",
     "osl",
+    "output_length",
 ];
 const TIME: [&str; 11] = [
     "arrival_s",
@@ -30,6 +37,7 @@ const TIME: [&str; 11] = [
     "arrival_time",
     "arrived_at",
 ];
+const MOONCAKE: [&str; 2] = ["input_length", "hash_ids"];
 const SHARED_PREFIX: &str = "shared_prefix_tokens";
 
 /// A Unix time in seconds does not reach this, so a number that does is in some other unit.
@@ -53,6 +61,11 @@ pub fn parse(path: &Path, text: String) -> Result<Vec<Row>> {
     };
     let ((_, input), (_, output), (time_name, time)) =
         (find(&INPUT)?, find(&OUTPUT)?, find(&TIME)?);
+    if time_name == "timestamp" && MOONCAKE.iter().any(|name| sheet.column(name).is_some()) {
+        let cause = "`timestamp` is in ms in Mooncake's traces, and in seconds in other CSV; name the \
+                     column `arrival_ms` or `arrival_s`";
+        return Err(Error::in_file(path, cause));
+    }
     let shared_prefix = sheet.column(SHARED_PREFIX);
     let mut times = Times {
         column: time,
