@@ -5,7 +5,9 @@
 //! quantiles of their true distribution. This is descriptive sampling at many scales. It halves the
 //! noise, as a run four times as long would, and leaves the expected tails where they were.
 
+use std::collections::VecDeque;
 use std::f64::consts::TAU;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -21,8 +23,50 @@ const OVERLAP: usize = 4;
 /// Neighbours are scaled together, in groups of at least this shape. Within one, chance is untouched.
 const GROUP_SHAPE: f64 = 4.0;
 
+/// A search runs the same gaps hundreds of times, so this many of the latest are kept.
+const GAPS_KEPT: usize = 1 << 20;
+
+struct Drawn {
+    before: ChaCha8Rng,
+    shape: f64,
+    count: usize,
+    gaps: Arc<[f64]>,
+    after: ChaCha8Rng,
+}
+
+/// As [`matched`], from memory where the same gaps were drawn lately.
+pub fn remembered(random: &mut ChaCha8Rng, shape: f64, count: usize) -> Arc<[f64]> {
+    static LATEST: Mutex<VecDeque<Drawn>> = Mutex::new(VecDeque::new());
+    let latest = || LATEST.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_same =
+        |drawn: &&Drawn| (drawn.shape, drawn.count) == (shape, count) && drawn.before == *random;
+    if let Some(drawn) = latest().iter().find(is_same) {
+        *random = drawn.after.clone();
+        return drawn.gaps.clone();
+    }
+    let before = random.clone();
+    let gaps: Arc<[f64]> = matched(random, shape, count).into();
+    let mut latest = latest();
+    latest.push_back(Drawn {
+        before,
+        shape,
+        count,
+        gaps: gaps.clone(),
+        after: random.clone(),
+    });
+    while latest
+        .iter()
+        .map(|drawn| drawn.gaps.len().max(GRAIN))
+        .sum::<usize>()
+        > GAPS_KEPT
+    {
+        latest.pop_front();
+    }
+    gaps
+}
+
 /// Up to `count` gamma gaps of scale 1.
-pub fn matched(random: &mut ChaCha8Rng, shape: f64, count: usize) -> Vec<f64> {
+fn matched(random: &mut ChaCha8Rng, shape: f64, count: usize) -> Vec<f64> {
     let mut gaps: Vec<f64> = (0..count.min(MOST_MATCHED) / GRAIN * GRAIN)
         .map(|_| gamma(random, shape))
         .collect();
@@ -150,6 +194,18 @@ mod tests {
                 (gaps.iter().variance() / shape - 1.0).abs() < 0.1,
                 "{shape}"
             );
+        }
+    }
+
+    #[test]
+    fn remembered_gaps_are_those_that_would_be_drawn() {
+        for (seed, shape) in [(1, 1.0), (2, 1.0), (1, 2.0), (1, 1.0)] {
+            let [mut one, mut other] = [seed; 2].map(ChaCha8Rng::seed_from_u64);
+            assert_eq!(
+                *remembered(&mut one, shape, 512),
+                matched(&mut other, shape, 512)
+            );
+            assert_eq!(one, other);
         }
     }
 

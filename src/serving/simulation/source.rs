@@ -3,6 +3,8 @@
 //! Lengths and gaps come from streams of their own, which start afresh when measuring does. So a
 //! seed gives every deployment, rate and warm-up the same requests.
 
+use std::sync::Arc;
+
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -18,7 +20,8 @@ pub struct Source<'a> {
     lengths: ChaCha8Rng,
     gaps: ChaCha8Rng,
     /// The gaps of the measured requests, drawn together.
-    matched: std::vec::IntoIter<f64>,
+    matched: Arc<[f64]>,
+    matched_used: usize,
     shortest: (u32, u32),
     /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
     order: Vec<u32>,
@@ -69,7 +72,8 @@ impl<'a> Source<'a> {
             seed,
             lengths: stream(seed, 0),
             gaps: stream(seed, 1),
-            matched: Default::default(),
+            matched: Arc::default(),
+            matched_used: 0,
             shortest: (
                 traffic.shortest(traffic.input_tokens),
                 traffic.shortest(traffic.output_tokens),
@@ -85,7 +89,8 @@ impl<'a> Source<'a> {
         (self.lengths, self.gaps) = (stream(self.seed, 2), stream(self.seed, 3));
         if self.traffic.trace.is_none() {
             let shape = self.shape();
-            self.matched = gaps::matched(&mut self.gaps, shape, arrivals).into_iter();
+            (self.matched, self.matched_used) =
+                (gaps::remembered(&mut self.gaps, shape, arrivals), 0);
         }
     }
 
@@ -136,10 +141,9 @@ impl<'a> Source<'a> {
             (None, None) => 0.0,
             (None, Some(last)) => {
                 let shape = self.shape();
-                let gap = self
-                    .matched
-                    .next()
-                    .unwrap_or_else(|| gaps::gamma(&mut self.gaps, shape));
+                let matched = self.matched.get(self.matched_used).copied();
+                self.matched_used += 1;
+                let gap = matched.unwrap_or_else(|| gaps::gamma(&mut self.gaps, shape));
                 last + gap / self.traffic.burstiness
             }
         };
