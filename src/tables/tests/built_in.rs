@@ -248,6 +248,20 @@ fn a_table_that_times_the_wrong_thing_is_replaced() {
 }
 
 #[test]
+fn all_to_all_over_nvlink_is_timed_by_the_kernel_that_the_engine_picks() {
+    let kernel = Kernel::AllToAll {
+        phase: Phase::Decode,
+        gpus: 4,
+        hidden: 7168,
+        experts: 256,
+        top_k: 8,
+    };
+    // Prepare, dispatch and combine. DeepEP takes 0.258 ms here.
+    at(site("gb200", "trtllm"), &kernel, 128, 1).is(0.0551, Measured);
+    at(site("b200", "trtllm"), &kernel, 128, 1).is(0.0551, Modelled);
+}
+
+#[test]
 fn a_table_with_a_false_floor_yields_only_where_it_is_slower() {
     let kernel = gemm(8192, 8192, Quant::Fp8Tensor);
     let time = |engine, tokens| at(site("h200", engine), &kernel, tokens, 1);
