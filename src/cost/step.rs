@@ -146,11 +146,12 @@ impl CompiledCost {
             graphed: true,
             ..mode
         };
+        let on_host = decoding * f64::from(mode.execution.accepts_drafts_on_host);
         catching_up
             + draft.kernels::<T>(step, one_token) * (self.draft_tokens - 1.0)
             + T::modelled(
                 Operator::Host,
-                self.tuning.speculation_step + self.tuning.speculation_request * decoding,
+                self.tuning.speculation_step + self.tuning.speculation_request * on_host,
             )
     }
 }

@@ -222,6 +222,25 @@ fn verifying_three_draft_tokens_costs_more_than_one_step_and_less_than_four() {
 }
 
 #[test]
+fn drafts_accepted_on_the_gpu_cost_the_host_nothing_for_each_request() {
+    let added = |engine| {
+        let speculating = Deployment {
+            draft_tokens: 1,
+            ..deployment("deepseek-v3", engine, [8, 1, 1, 1])
+        };
+        let time = |request_us| {
+            let mut tuning = Parameters::built_in().unwrap().tuning(engine);
+            tuning.speculation_request = crate::units::Seconds::from_us(request_us);
+            let cost = COMPILER.compile(speculating.worker(), tuning).unwrap();
+            cost.time(&step(100.0, 0.0, 1.0))
+        };
+        (time(10.0) - time(0.0)).ms()
+    };
+    assert!((added("sglang") - 1.0).abs() < 1e-9);
+    assert_eq!(added("trtllm"), 0.0);
+}
+
+#[test]
 fn an_unknown_parameter_is_refused_with_the_nearest() {
     let text =
         include_str!("../../data/parameters.toml").replace("front_delay_ms", "front_dely_ms");

@@ -16,6 +16,9 @@ pub struct Execution {
     pub graphs_plain_prefills_of: Vec<AttentionKind>,
     /// The shared expert runs beside the routed ones up to this many tokens.
     pub shared_expert_overlap_tokens: u32,
+    /// The host goes through each request's accepted drafts, where others do that on the GPU.
+    #[serde(default)]
+    pub accepts_drafts_on_host: bool,
     /// Under attention DP the shared expert and dense MLPs stay within the attention group.
     pub dense_follows_attention: bool,
     /// Its sparse MLA tables leave out the block's first projection.

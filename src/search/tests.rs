@@ -184,7 +184,7 @@ fn the_thread_count_changes_nothing() {
 
 #[test]
 fn the_alternatives_are_what_narrower_searches_give() {
-    let keys = format!("{SMALL} gpus=4 weights= tpot=12 ttft=300 top=1");
+    let keys = format!("{SMALL} gpus=4 weights= tpot=12 ttft=500 top=1");
     let found = recommend(&question(&keys)).unwrap();
     let best_with = |pin: String| identities(&rows(&format!("{keys} {pin}"))[..1]);
     assert_eq!(found.best_by_weights.len(), 2);
