@@ -87,7 +87,11 @@ impl Rank {
     }
 
     fn micro_batch(&self, rules: &Rules) -> f64 {
-        f64::from((self.running.len() as u32).div_ceil(rules.policy.stages))
+        let running = self.running.len() as u32;
+        f64::from(match rules.policy.stages {
+            1 => running,
+            stages => running.div_ceil(stages),
+        })
     }
 
     /// The decode steps until a request ends or the cache fills; nothing if none runs.
@@ -107,6 +111,12 @@ impl Rank {
         )
     }
 
+    /// Whether `schedule` would do nothing, as on most ranks in most steps.
+    #[inline]
+    pub fn only_decodes(&self, rules: &Rules) -> bool {
+        self.waiting.is_empty() && self.prefills.is_empty() && self.growth <= self.free(rules)
+    }
+
     /// Makes room for the next decode step, admits what it can, and returns the fullest
     /// micro-batch of prefill chunks with the number of micro-batches that follow it.
     pub fn schedule(
@@ -120,9 +130,6 @@ impl Rank {
         while self.growth > self.free(rules) && self.admitted() > 1 && !self.running.is_empty() {
             self.evict(rules, requests);
             has_evicted = true;
-        }
-        if self.waiting.is_empty() && self.prefills.is_empty() {
-            return (Batch::default(), 0.0);
         }
         let decode_tokens = self.micro_batch(rules) * rules.policy.queries();
         let step_budget = rules
@@ -269,6 +276,7 @@ impl Rank {
     }
 
     /// Runs decode steps, and adds the requests that they end to `done`.
+    #[inline]
     pub fn decode(&mut self, rules: &Rules, requests: &Requests, steps: u64, done: &mut Vec<Id>) {
         let tokens = self.growth * steps as f64;
         self.decode_steps += steps;

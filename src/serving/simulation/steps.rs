@@ -55,16 +55,18 @@ pub fn merge_light_ranks(step: &mut Vec<Ranks>) {
             most_tokens = (index, batch.decoding * batch.context);
         }
     }
-    let (mut light, mut index) = (Sum::default(), 0);
-    step.retain(|Ranks { batch, count }| {
-        let may_be_slowest =
-            batch.chunk_tokens > 0.0 || index == most_requests.0 || index == most_tokens.0;
-        if !may_be_slowest {
-            light.add(batch, *count);
-        }
-        index += 1;
-        may_be_slowest
-    });
+    // Which ranks stay is unpredictable, so this loop does not branch on it as `retain` would.
+    let (mut light, mut kept) = (Sum::default(), 0);
+    for index in 0..step.len() {
+        let ranks = step[index];
+        let may_be_slowest = (ranks.batch.chunk_tokens > 0.0)
+            | (index == most_requests.0)
+            | (index == most_tokens.0);
+        light.add(&ranks.batch, ranks.count * f64::from(!may_be_slowest));
+        step[kept] = ranks;
+        kept += usize::from(may_be_slowest);
+    }
+    step.truncate(kept);
     step.extend(light.mean(1.0));
 }
 

@@ -222,7 +222,11 @@ impl Worker {
         let hold = self.balance.hold(rules, &self.ranks);
         let (mut following, mut steps) = (0.0_f64, hold.unwrap_or(u64::MAX));
         for rank in &mut self.ranks {
-            let (batch, micro_batches) = rank.schedule(rules, requests, now, hold.is_none());
+            let (batch, micro_batches) = if rank.only_decodes(rules) {
+                Default::default()
+            } else {
+                rank.schedule(rules, requests, now, hold.is_none())
+            };
             following = following.max(micro_batches);
             log.most_running = log.most_running.max(rank.admitted());
             if rank.is_prefilling() {
