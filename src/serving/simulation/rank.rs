@@ -88,6 +88,7 @@ impl Rank {
 
     fn micro_batch(&self, rules: &Rules) -> f64 {
         let running = self.running.len() as u32;
+        // Most workers have one stage, and a division for each rank of each step is slow.
         f64::from(match rules.policy.stages {
             1 => running,
             stages => running.div_ceil(stages),
