@@ -1,6 +1,7 @@
 //! The product through its binary, as users run it.
 
 mod accuracy;
+mod compatibility;
 mod engines;
 mod input;
 mod models;
