@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 use crate::ask::{self, Ask, Listener};
 use crate::error::Result;
 use crate::report::{self, Format};
-use crate::scenario::{Library, Scenario};
+use crate::resolve::Library;
+use crate::scenario::Scenario;
 
 /// Answers scenarios.
 ///
@@ -122,7 +123,7 @@ impl std::fmt::Debug for Answer {
 
 /// One deployment under one load, with its results. Its columns have the vocabulary's names.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Row(report::Row);
+pub struct Row(crate::scenario::Row);
 
 impl Row {
     /// A numeric column, such as `tp` or `tpot_mean_ms`; `None` if it is blank, text or unknown.

@@ -2,7 +2,8 @@
 
 use crate::error::{Error, Result};
 use crate::report::Answer;
-use crate::scenario::{Library, Question, Scenario, Task};
+use crate::resolve::{Library, Question};
+use crate::scenario::{Scenario, Task};
 use crate::search::{self, Infeasible, Recommendation};
 
 pub type Ask = fn(&Scenario, &Library, &dyn Listener) -> Result<Answer>;

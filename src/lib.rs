@@ -40,11 +40,15 @@ mod limits;
 mod model;
 mod precision;
 mod predict;
+mod ranges;
 mod report;
+mod resolve;
+mod rows;
 mod scenario;
 mod search;
 mod serving;
 mod tables;
+mod text;
 mod units;
 
 pub use api::{Answer, Planner, Row};

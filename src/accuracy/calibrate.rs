@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::calibration::{Calibration, Correction};
-use super::case::{Case, Group, sort_into};
-use super::coverage::{Coverage, Gap};
+use super::case::Case;
 use super::fit::{Effort, Fit, Free, Noise, Problem};
 use super::metric::Metric;
-use super::ranges::{Each, Miss, Ranges, Widening, Width};
 use super::score::errors;
 use super::summary::leading_metrics;
 use super::validation::Compared;
 use crate::cost::Parameters;
 use crate::error::{Error, Result};
 use crate::predict::Predictor;
-use crate::report::text::{percent, significant};
+use crate::ranges::{
+    Calibration, Correction, Coverage, Each, Gap, Group, Miss, Ranges, Widening, Width, sort_into,
+};
+use crate::text::{percent, significant};
 
 const NOISE: Noise = Noise {
     tpot: 0.03,

@@ -1,23 +1,21 @@
 //! A run with its names resolved, ready to predict.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-use super::coverage::Gap;
 use super::fit::telling_metrics;
 use super::metric::Figures;
 use super::runs::{MAX_CONCURRENCY, Run};
 use crate::cost::Parameters;
 use crate::deployment::{Deployment, Layout};
 use crate::error::{Error, Result};
-use crate::precision::Weights;
-use crate::predict::{Conditions, Estimate, Predictor};
-use crate::scenario::{Library, Question, Scenario};
-use crate::serving::{Load, Method};
+use crate::predict::{Estimate, Predictor};
+use crate::ranges::{Gap, Group};
+use crate::resolve::{Library, Question};
+use crate::scenario::Scenario;
+use crate::serving::{Conditions, Load, Method};
 
 /// Predictions see `question`, `deployment` and `load`, and never the measurements of `run`.
 pub struct Case<'a> {
@@ -25,33 +23,6 @@ pub struct Case<'a> {
     pub question: Question,
     pub deployment: Deployment,
     pub load: Load,
-}
-
-/// Runs that share their quirks: a fit leaves them out together, and a calibration covers them.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Group {
-    pub model: String,
-    pub gpu: String,
-    pub engine: String,
-    pub weights: Weights,
-}
-
-impl Group {
-    pub fn of(deployment: &Deployment) -> Self {
-        Self {
-            model: deployment.model.name.clone(),
-            gpu: deployment.gpu.name.clone(),
-            engine: deployment.engine.name.clone(),
-            weights: deployment.weights,
-        }
-    }
-}
-
-impl fmt::Display for Group {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (model, gpu, engine) = (&self.model, &self.gpu, &self.engine);
-        write!(out, "{model} ({}) on {gpu} with {engine}", self.weights)
-    }
 }
 
 impl<'a> Case<'a> {
@@ -151,16 +122,4 @@ pub fn usable_cases<'a>(
         });
         checked.map_or_else(|reason| Either::Right((run, reason)), Either::Left)
     })
-}
-
-/// The items that share each key, in the keys' order.
-pub fn sort_into<T, K: Ord>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> BTreeMap<K, Vec<T>> {
-    let mut sorted = BTreeMap::<K, Vec<T>>::new();
-    for item in items {
-        sorted.entry(key(&item)).or_default().push(item);
-    }
-    sorted
 }

@@ -9,16 +9,14 @@ use rayon::prelude::*;
 use statrs::statistics::Statistics;
 
 use super::calibrate::{STUDY_RUNS, compare, fit_group, misses};
-use super::case::{Case, sort_into};
-use super::coverage::Coverage;
+use super::case::Case;
 use super::fit::{Effort, Fit, Free, Noise, Problem};
 use super::metric::Metric;
-use super::ranges::{self, Each, Ranges, Widening, Width};
-use super::uncertainty::Spreads;
 use super::validation::Compared;
 use crate::cost::{FittedOn, Parameters};
 use crate::error::{Error, Result};
-use crate::report::text::significant;
+use crate::ranges::{self, Coverage, Each, Ranges, Spreads, Widening, Width, sort_into};
+use crate::text::significant;
 
 const NOISE: Noise = Noise {
     tpot: 0.1,

@@ -9,12 +9,13 @@ use std::sync::Arc;
 use nalgebra::DVector;
 use rayon::prelude::*;
 
-use super::case::{Case, sort_into};
+use super::case::Case;
 use super::metric::{Figures, Metric};
 use super::slopes::Nudges;
 use super::squares::{self, minimise};
 use crate::cost::Parameters;
 use crate::error::Result;
+use crate::ranges::sort_into;
 use crate::serving::Load;
 
 /// The most that a parameter's logarithm moves in one round.

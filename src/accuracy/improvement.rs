@@ -7,8 +7,8 @@ use super::metric::Metric;
 use super::score::errors;
 use super::summary::{or_blank, tenths};
 use super::validation::Compared;
-use crate::report::Row;
-use crate::report::text::{self, significant};
+use crate::scenario::Row;
+use crate::text::{self, significant};
 
 /// One measurement of one group.
 struct Improvement {

@@ -6,8 +6,8 @@ use super::metric::Metric;
 use super::runs::{Run, SHIPPED};
 use super::summary::describe_layout;
 use crate::deployment::{Deployment, Layout};
-use crate::report::text::{figure, grouped};
 use crate::serving::{Load, Traffic};
+use crate::text::{figure, grouped};
 
 /// A run is close if its users and mean lengths are each within this factor.
 const FARTHEST: f64 = 2.3;

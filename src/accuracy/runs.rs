@@ -9,8 +9,7 @@ use super::metric::{Figures, Metric};
 use crate::error::{Error, Result};
 use crate::files::{self, Column, Record, Sheet};
 use crate::limits;
-use crate::report::Row;
-use crate::scenario::{Key, Kind, REPLACED_BY_TRACE, Scenario, Task};
+use crate::scenario::{Key, Kind, REPLACED_BY_TRACE, Row, Scenario, Task};
 
 pub(super) const SHIPPED: &str = include_str!("../../data/runs.csv");
 

@@ -2,9 +2,9 @@
 
 use statrs::statistics::{Data, Median, Statistics};
 
-use super::case::{Group, sort_into};
 use super::metric::{Figures, Metric};
 use super::validation::Compared;
+use crate::ranges::{Group, sort_into};
 use crate::serving::Load;
 
 /// Absolute errors, as shares of the measurement.

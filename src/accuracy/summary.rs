@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::case::{Group, sort_into};
 use super::metric::Metric;
 use super::score::{errors, good_picks, in_range};
 use super::validation::Compared;
 use crate::deployment::{Layout, Pool};
 use crate::predict::Estimate;
-use crate::report::Row;
-use crate::report::plot::Plot;
-use crate::report::text::{self, BLANK, figure, percent, significant};
+use crate::ranges::{Group, sort_into};
+use crate::scenario::Row;
 use crate::serving::Load;
+use crate::text::plot::Plot;
+use crate::text::{self, BLANK, figure, percent, significant};
 
 const WORST_SHOWN: usize = 10;
 

@@ -11,8 +11,9 @@ use super::runs::{PREDICTED, REASON, Run, WARNING};
 use crate::cost::Parameters;
 use crate::error::{Error, Result};
 use crate::predict::Estimate;
-use crate::report::{self, Row};
-use crate::scenario::{Library, Scenario};
+use crate::resolve::Library;
+use crate::rows;
+use crate::scenario::{Row, Scenario};
 
 /// A run and its prediction.
 #[derive(Clone)]
@@ -35,7 +36,7 @@ impl<'a> Compared<'a> {
         let warning = self.warning().into();
         row(
             self.run,
-            report::results(&self.estimate),
+            rows::results(&self.estimate),
             Value::Null,
             warning,
         )
@@ -101,7 +102,7 @@ impl<'a> Validation<'a> {
         each.map(|(run, prediction)| match prediction {
             Ok(compared) => compared.row(),
             Err(reason) => {
-                let blanks = report::result_names().map(|name| (name.to_owned(), Value::Null));
+                let blanks = rows::result_names().map(|name| (name.to_owned(), Value::Null));
                 row(
                     run,
                     blanks.collect(),

@@ -7,8 +7,10 @@ use super::{Context, runs};
 use crate::accuracy::calibrate;
 use crate::error::Result;
 use crate::files;
-use crate::report::{Format, Row, render_rows, text};
-use crate::scenario::Library;
+use crate::report::{Format, render_rows};
+use crate::resolve::Library;
+use crate::scenario::Row;
+use crate::text;
 
 const HELP: &str = "\
 Flags and --scenario fill what a run leaves blank: a benchmark tool's results need the deployment.

@@ -4,7 +4,8 @@ use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 
 use crate::error::{Error, Result};
-use crate::report::{Format, text};
+use crate::report::Format;
+use crate::text;
 
 /// What every command needs to know about its output.
 pub struct Context {

@@ -10,8 +10,10 @@ use crate::accuracy::{Compared, CrossValidation, ParameterFile, Refit, summary};
 use crate::cost::{FittedOn, Parameters};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::report::{Format, Row, render_rows, text};
-use crate::scenario::Library;
+use crate::report::{Format, render_rows};
+use crate::resolve::Library;
+use crate::scenario::Row;
+use crate::text;
 
 const HELP: &str = "\
 For those who maintain inferplan. To learn from your own runs, use `calibrate`.

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::Context;
 use crate::error::Result;
 use crate::hardware::Gpu;
-use crate::report::{Format, Row, render_rows, text};
+use crate::report::{Format, render_rows};
+use crate::scenario::Row;
+use crate::text;
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 
 /// List the built-in GPUs, or check a data sheet

@@ -33,7 +33,7 @@ Examples:
 Exit status: 0 an answer, 2 bad input, 3 nothing is feasible, 1 anything else.";
 
 #[derive(Parser)]
-#[command(version, about, after_help = HELP, max_term_width = crate::report::text::WIDTH)]
+#[command(version, about, after_help = HELP, max_term_width = crate::text::WIDTH)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,

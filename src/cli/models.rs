@@ -8,7 +8,9 @@ use super::Context;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::model::{self, Block, Checkpoint, Model, Part, catalogue};
-use crate::report::{Format, Row, render_rows, text};
+use crate::report::{Format, render_rows};
+use crate::scenario::Row;
+use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:

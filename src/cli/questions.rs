@@ -8,7 +8,8 @@ use super::flags::Flags;
 use super::{Context, Status, save};
 use crate::ask::{Ask, Listener};
 use crate::error::{Error, Result};
-use crate::scenario::{Library, Scenario};
+use crate::resolve::Library;
+use crate::scenario::Scenario;
 
 pub const RECOMMEND_HELP: &str = "\
 One value pins a key, a comma list narrows it, and leaving it out searches it.

@@ -7,7 +7,8 @@ use super::Context;
 use crate::accuracy::{Case, Run, usable_cases};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::scenario::{Library, Scenario, keys};
+use crate::resolve::Library;
+use crate::scenario::{Scenario, keys};
 
 /// The runs of these files, or the shipped ones. `defaults` fills what they leave blank.
 pub fn read(

@@ -6,9 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::files::{self, Staged};
+use crate::files::{self, SavedFile, Staged};
 use crate::limits;
-use crate::report::SavedFile;
 
 const MANIFEST: &str = ".inferplan-files.toml";
 const FORMAT: u32 = 1;

@@ -83,10 +83,12 @@ pub struct Deployment {
     pub moe_kernel: Option<String>,
     pub max_batch_tokens: Option<u32>,
     pub max_running: Option<u32>,
+    pub max_context: Option<u32>,
     pub memory_fraction: Option<f64>,
     pub draft_tokens: u32,
     pub stream_interval: u32,
     pub recv_interval: u32,
+    pub trust_remote_code: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -132,10 +134,12 @@ impl Deployment {
             moe_kernel: None,
             max_batch_tokens: None,
             max_running: None,
+            max_context: None,
             memory_fraction: None,
             draft_tokens: 0,
             stream_interval: 1,
             recv_interval: 1,
+            trust_remote_code: false,
         }
     }
 

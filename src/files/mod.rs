@@ -12,7 +12,7 @@ mod write;
 pub use number::{parse_number, parse_whole};
 pub use read::{decode_text, parse_toml, read_bytes, read_text};
 pub use sheet::{Column, Record, Sheet, normal_name};
-pub use write::{Staged, hold_writes, write_atomically};
+pub use write::{SavedFile, Staged, hold_writes, write_atomically};
 
 /// The start of a user's text, short and plain enough to quote in a message.
 pub fn excerpt(text: &str) -> String {

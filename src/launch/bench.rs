@@ -6,8 +6,9 @@ use super::facts::{Plan, model_argument};
 use super::template::{Facts, quote};
 use super::{FRONT_PORT, heading, saved, unwritable};
 use crate::error::Result;
+use crate::files::SavedFile;
 use crate::predict::Estimate;
-use crate::report::{SavedFile, planned_keys};
+use crate::predict::keys::planned_keys;
 use crate::serving::{Load, Traffic};
 
 pub const TRACE_FILE: &str = "trace.jsonl";

@@ -11,9 +11,9 @@ mod tests;
 pub use self::bench::TRACE_FILE;
 use self::facts::{Place, Plan};
 use crate::error::{Error, Result};
+use crate::files::SavedFile;
 use crate::predict::Estimate;
-use crate::report::SavedFile;
-use crate::report::text::clean;
+use crate::text::clean;
 
 /// Where clients reach the deployment.
 const FRONT_PORT: u32 = 8000;

@@ -1,11 +1,10 @@
 //! A prediction with its breakdowns.
 
-use crate::accuracy::Uncertainty;
 use crate::cost::Operator;
 use crate::deployment::{Deployment, Memory};
 use crate::evidence::Latency;
-use crate::scenario::Targets;
-use crate::serving::{Load, Method, Outcome, Traffic};
+use crate::ranges::Uncertainty;
+use crate::serving::{Load, Outcome, Targets, Traffic};
 use crate::units::UsdPerHour;
 
 /// A deployment under a load: everything that one row of output needs.
@@ -32,29 +31,4 @@ pub struct Estimate {
     pub calibrated: Option<bool>,
     /// What the prediction borrowed or assumed.
     pub notes: Vec<String>,
-}
-
-/// What to predict a deployment under.
-#[derive(Clone, Copy, Debug)]
-pub struct Conditions<'a> {
-    pub traffic: &'a Traffic,
-    pub load: Load,
-    pub targets: &'a Targets,
-    /// Left out, the solver serves unless the question needs the simulation.
-    pub method: Option<Method>,
-    pub seed: u64,
-}
-
-impl Conditions<'_> {
-    pub fn method(&self) -> Method {
-        let needs_simulation = self.traffic.requests.is_some()
-            || self.traffic.trace.is_some()
-            || self.targets.percentile.is_some()
-            || matches!(self.load, Load::Rate(_));
-        self.method.unwrap_or(if needs_simulation {
-            Method::Simulate
-        } else {
-            Method::Steady
-        })
-    }
 }

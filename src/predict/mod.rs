@@ -1,19 +1,21 @@
 //! Joins a deployment, its step cost and a predictor into one estimate.
 
 mod estimate;
+pub mod keys;
 
 use std::sync::Arc;
 
-pub use estimate::{Conditions, Estimate};
+pub use estimate::Estimate;
 
-use crate::accuracy::{Calibration, Uncertainty};
 pub use crate::cost::KernelChoices;
 use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
 use crate::deployment::{Deployment, Memory, Role, Worker};
 use crate::error::Result;
 use crate::hardware::Gpu;
+use crate::ranges::{Calibration, Uncertainty};
 use crate::serving::{
-    self, FrontEnd, Method, Outcome, Policy, Station, System, Traffic, Transfer, TypicalStep,
+    self, Conditions, FrontEnd, Method, Outcome, Policy, Station, System, Traffic, Transfer,
+    TypicalStep,
 };
 use crate::tables::Tables;
 use crate::units::{Bytes, Seconds};

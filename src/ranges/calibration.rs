@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::case::Group;
 use super::coverage::Coverage;
-use super::ranges::{Each, Width};
+use super::group::Group;
+use super::width::{Each, Width};
 use crate::cost::Parameters;
 use crate::deployment::Deployment;
 use crate::engine::Engine;
@@ -28,13 +28,13 @@ pub struct Calibration {
     /// The release that wrote it.
     inferplan: String,
     #[serde(rename = "group")]
-    pub(super) corrections: Vec<Correction>,
+    pub corrections: Vec<Correction>,
 }
 
 /// What one group's runs showed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Correction {
+pub struct Correction {
     pub model: String,
     /// Identifies a model from outside the catalogue, whose path may be spelled in many ways.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -120,7 +120,7 @@ impl Correction {
 }
 
 impl Calibration {
-    pub(super) fn new(corrections: Vec<Correction>) -> Result<Self> {
+    pub fn new(corrections: Vec<Correction>) -> Result<Self> {
         Self {
             format: FORMAT,
             inferplan: env!("CARGO_PKG_VERSION").to_owned(),
@@ -134,7 +134,7 @@ impl Calibration {
         Self::parse(path, &text, &Parameters::built_in()?)
     }
 
-    pub(super) fn parse(path: &Path, text: &str, built_in: &Parameters) -> Result<Self> {
+    pub fn parse(path: &Path, text: &str, built_in: &Parameters) -> Result<Self> {
         let stored: Self = files::parse_toml(path, text, FORMAT)?;
         stored
             .resolved(built_in)
@@ -167,7 +167,7 @@ impl Calibration {
         ))
     }
 
-    pub(super) fn correction_for(&self, deployment: &Deployment) -> Option<&Correction> {
+    pub fn correction_for(&self, deployment: &Deployment) -> Option<&Correction> {
         let mut corrections = self.corrections.iter();
         corrections.find(|correction| correction.speaks_for(deployment))
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::ranges::Ranges;
+use super::width::Ranges;
 use crate::deployment::Deployment;
 use crate::engine::AttentionKind;
 use crate::hardware::Gpu;
@@ -154,7 +154,7 @@ impl Coverage {
     /// What at least `fewest_runs` runs have. `seen` holds each run's [`Gap::all`].
     pub fn of<'a>(seen: impl Iterator<Item = Gap<'a>>, fewest_runs: usize) -> Self {
         let mut coverage = Self::default();
-        for (gap, runs) in super::case::sort_into(seen, |gap| *gap) {
+        for (gap, runs) in super::group::sort_into(seen, |gap| *gap) {
             match gap {
                 _ if runs.len() < fewest_runs => {}
                 Gap::Gpu(name) => coverage.gpus.push(name.to_owned()),

@@ -6,12 +6,10 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::calibration::Calibration;
 use super::coverage::{Gap, WIDE_DP};
-use super::ranges::{Causes, Each, HELD, Ranges, Widening, Width};
+use super::width::{Causes, Each, HELD, Ranges, Widening, Width};
 use crate::deployment::{Deployment, Layout, Pool, Role, Worker};
 use crate::evidence::Latency;
-use crate::predict::Conditions;
-use crate::scenario::Targets;
-use crate::serving::{Outcome, Spread};
+use crate::serving::{Conditions, Outcome, Spread, Targets};
 use crate::units::Seconds;
 
 /// The error in a latency's logarithm, in widths. Its tails are heavy, as left-out runs' are.
@@ -63,7 +61,7 @@ fn gaps<'a>(
 
 /// The widths of one deployment's ranges.
 #[derive(Clone, Copy, Debug)]
-pub struct Spreads(pub(super) Each<Width>);
+pub struct Spreads(pub Each<Width>);
 
 impl Spreads {
     pub fn of(
@@ -112,7 +110,7 @@ impl Spreads {
         }
     }
 
-    pub(super) fn around(&self, outcome: &Outcome, targets: &Targets) -> Uncertainty {
+    pub fn around(&self, outcome: &Outcome, targets: &Targets) -> Uncertainty {
         let range =
             |mean: Seconds, width: Width| (mean * (-width.below).exp(), mean * width.above.exp());
         Uncertainty {
@@ -143,12 +141,7 @@ impl Spreads {
     }
 
     /// `waiting` is TTFT's share of the whole latency.
-    pub(super) fn chance(
-        &self,
-        targets: &Targets,
-        [ttft, tpot, e2e]: [Seconds; 3],
-        waiting: f64,
-    ) -> f64 {
+    pub fn chance(&self, targets: &Targets, [ttft, tpot, e2e]: [Seconds; 3], waiting: f64) -> f64 {
         let widths = for_targets(self.0, targets);
         let whole = (widths.ttft).join(widths.tpot, |ttft, tpot| tpot + (ttft - tpot) * waiting);
         let meets = |target: Option<Seconds>, latency: Seconds, width: Width| {

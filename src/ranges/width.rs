@@ -12,7 +12,7 @@ use statrs::statistics::{Data, OrderStatistics};
 use super::coverage::{Coverage, Feature, Gap};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
-use crate::report::text::significant;
+use crate::text::significant;
 
 pub const FORMAT: u32 = 1;
 /// The share of measurements that a range holds.

@@ -6,10 +6,10 @@ use std::cell::RefCell;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Format, Row, text};
+use super::Format;
 use crate::error::{Error, Result};
-
-pub const SCHEMA: u32 = 1;
+use crate::scenario::{Row, SCHEMA};
+use crate::text;
 
 /// Any rows as an aligned table, as `{"schema": 1, "rows": [...]}` with `extra`, or as CSV.
 pub fn render_rows(rows: &[Row], extra: Row, format: Format) -> Result<String> {

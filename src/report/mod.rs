@@ -1,27 +1,22 @@
 //! Answers as terminal text, JSON, CSV and HTML. Does no I/O.
 
 mod brief;
-mod columns;
 mod export;
 mod page;
-pub mod plot;
 mod rows;
 mod saved;
 mod terminal;
 #[cfg(test)]
 mod tests;
-pub mod text;
 
-pub use columns::{is_result, planned_keys, result_names, results};
-pub use export::{SCHEMA, render_rows};
-pub use saved::SavedFile;
+pub use export::render_rows;
 
 use self::brief::Medium;
 use self::terminal::Terminal;
 use crate::error::Result;
 use crate::precision::words;
 use crate::predict::Estimate;
-use crate::scenario::Scenario;
+use crate::scenario::{Row, Scenario};
 use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 
 words! {
@@ -31,9 +26,6 @@ words! {
         Csv = "csv",
     }
 }
-
-/// A flat row, in the vocabulary's names.
-pub type Row = serde_json::Map<String, serde_json::Value>;
 
 pub enum Answer {
     Estimate(Box<Estimate>),

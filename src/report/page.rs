@@ -5,10 +5,10 @@ use askama::Template;
 use super::Answer;
 use super::brief::{Bars, Block, Brief, Chart, Medium, Section};
 use super::export::failed;
-use super::text::percent;
 use crate::error::Result;
 use crate::evidence::Evidence;
 use crate::scenario::Scenario;
+use crate::text::percent;
 
 /// Users' text reaches the page only as escaped text or attributes, never as part of a script.
 #[derive(Template)]

@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::columns::{
-    BILL, Bill, DEPLOYMENT, FLEET, RESULTS, TARGETS, TRAFFIC, exact, fill, joined, ms, rounded,
-};
-use super::{Answer, Row, SavedFile};
+use super::Answer;
 use crate::deployment::{Deployment, Memory};
 use crate::error::Result;
 use crate::evidence::Evidence;
+use crate::files::SavedFile;
 use crate::launch;
 use crate::predict::Estimate;
-use crate::scenario::{Axis, Scenario};
+use crate::predict::keys::{Columns, DEPLOYMENT, TARGETS, TRAFFIC, amount, exact, fill};
+use crate::rows::{BILL, Bill, RESULTS, joined, ms, rounded};
+use crate::scenario::{Axis, Row, Scenario};
 use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::serving::Load;
 
@@ -287,4 +287,23 @@ fn breakdowns(estimate: &Estimate) -> Row {
 fn object<const N: usize>(fields: [(&str, Value); N]) -> Row {
     let fields = fields.into_iter();
     fields.map(|(name, value)| (name.into(), value)).collect()
+}
+
+const FLEET: Columns<Fleet> = &[
+    ("replicas", |fleet| fleet.replicas.into()),
+    ("spares", |fleet| fleet.spares.into()),
+    ("replica_gpus", |fleet| fleet.replica_gpus.into()),
+    ("nodes", |fleet| fleet.nodes.into()),
+    ("demand", |fleet| amount(fleet.demand)),
+    ("capacity", |fleet| amount(fleet.capacity)),
+    ("utilisation", |fleet| rounded(fleet.utilisation)),
+];
+
+impl Bill {
+    pub(super) fn of_fleet(fleet: &Fleet) -> Self {
+        Self {
+            gpus: fleet.gpus,
+            ..Self::of(&fleet.estimate)
+        }
+    }
 }

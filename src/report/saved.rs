@@ -5,19 +5,12 @@ use std::path::{Path, PathBuf};
 use super::rows::Entry;
 use super::{Answer, Format, page};
 use crate::error::Result;
+use crate::files::SavedFile;
 use crate::scenario::Scenario;
 use crate::search::Sweep;
 
 /// Past this, a row's `launch` column still has its command.
 const MOST_LAUNCH_FOLDERS: usize = 100;
-
-/// A file that `--save` writes.
-pub struct SavedFile {
-    /// Relative to the folder.
-    pub path: PathBuf,
-    pub text: String,
-    pub executable: bool,
-}
 
 impl Answer {
     /// The scenario, the rows, the report, and a launch folder for each of the top rows.

@@ -3,8 +3,8 @@
 use textwrap::core::display_width;
 
 use super::brief::{Bars, Block, Brief, Chart, Fact, Grid, Need, Table};
-use super::plot::Plot;
-use super::text::{self, WIDTH, clean, percent};
+use crate::text::plot::Plot;
+use crate::text::{self, WIDTH, clean, percent};
 
 const GAP: usize = 2;
 

@@ -6,13 +6,13 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
-use super::Scenario;
-use crate::accuracy::Calibration;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::model::Model;
 use crate::predict::Predictor;
+use crate::ranges::Calibration;
+use crate::scenario::Scenario;
 use crate::serving::Trace;
 use crate::tables::Tables;
 

@@ -3,14 +3,40 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::check::refuse_if;
-use super::{Key, Library, RankBy, Scenario, Task};
+use super::Library;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::model::Block;
+use crate::scenario::{Key, RankBy, Scenario, Task, refuse_if};
 use crate::units::UsdPerHour;
 
 impl Scenario {
+    /// All that can be refused before any cell is searched. Returns warnings.
+    pub(crate) fn check_for(&self, task: Task, library: &Library) -> Result<Vec<String>> {
+        self.check_keys(task)?;
+        let mut warnings = self.check_names(library)?;
+        self.check_complete(task)?;
+        self.check_useful(task)?;
+        self.check_rows()?;
+        warnings.extend(self.check_prices(task, library)?);
+        for axis in self
+            .vary
+            .iter()
+            .filter(|axis| axis.key != "price" && self.is_set(axis.key))
+        {
+            warnings.push(format!(
+                "`{}` is varied, so its own value is not used",
+                axis.key
+            ));
+        }
+        let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
+        if self.gives("seed") && !simulates.iter().any(|key| self.gives(key)) {
+            warnings
+                .push("`seed` changes nothing here: the steady-state solver has no noise".into());
+        }
+        Ok(warnings)
+    }
+
     pub(super) fn price_of(&self, gpu: &Gpu) -> Option<UsdPerHour> {
         let price = self.price.iter().find(|(name, _)| is_called(gpu, name));
         price.map(|(_, usd)| *usd)
@@ -27,7 +53,7 @@ impl Scenario {
     }
 
     /// Loads everything that any cell names, so that a misspelling is bad input and not a blank cell.
-    pub(super) fn check_names(&self, library: &Library) -> Result<Vec<String>> {
+    fn check_names(&self, library: &Library) -> Result<Vec<String>> {
         let mut has_state = false;
         for name in self.values_in_cells("model") {
             let model = library.model(&name)?;
@@ -118,7 +144,7 @@ impl Scenario {
         names.iter().map(|name| library.gpu(name, &[])).collect()
     }
 
-    pub(super) fn check_prices(&self, task: Task, library: &Library) -> Result<Vec<String>> {
+    fn check_prices(&self, task: Task, library: &Library) -> Result<Vec<String>> {
         let by_cost = self
             .values_in_cells("rank_by")
             .iter()

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::check::missing;
-use super::{Library, Scenario};
+use super::Library;
 use crate::deployment::{Deployment, Layout, Pool, Serving};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::model::Model;
-use crate::predict::{Conditions, Estimate, Predictor};
-use crate::serving::{Load, Traffic};
+use crate::predict::{Estimate, Predictor};
+use crate::scenario::{Scenario, missing};
+use crate::serving::{Conditions, Load, Traffic};
 use crate::units::UsdPerHour;
 
 const DEFAULT_SEED: u64 = 1;
@@ -120,6 +120,8 @@ impl Question {
             engine_version: given.engine_version.clone(),
             state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
             max_running: given.max_running,
+            max_context: given.max_context,
+            trust_remote_code: given.trust_remote_code,
             memory_fraction: given.memory_fraction,
             stream_interval: given.stream_interval.unwrap_or(deployment.stream_interval),
             recv_interval: given.recv_interval.unwrap_or(deployment.recv_interval),

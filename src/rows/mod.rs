@@ -1,27 +1,15 @@
-//! The columns of a flat row, each declared once with where its value comes from.
+//! The result columns of a flat row, each declared once with where its value comes from.
 
 use serde_json::Value;
 
-use super::Row;
-use super::text::significant;
-use crate::deployment::Deployment;
 use crate::evidence::Evidence;
 use crate::launch;
-use crate::model::Block;
 use crate::predict::Estimate;
-use crate::scenario::Targets;
-use crate::search::Fleet;
-use crate::serving::{Load, Method, Spread, Traffic};
+use crate::predict::keys::{Columns, exact, fill};
+use crate::scenario::Row;
+use crate::serving::Spread;
+use crate::text::significant;
 use crate::units::{Seconds, UsdPerHour};
-
-pub(super) type Columns<Source> = &'static [(&'static str, fn(&Source) -> Value)];
-
-/// Appends the columns, blank where there is no source.
-pub(super) fn fill<Source>(row: &mut Row, columns: Columns<Source>, source: Option<&Source>) {
-    for (name, value) in columns {
-        row.insert((*name).to_owned(), source.map_or(Value::Null, value));
-    }
-}
 
 /// The "Results" group of the vocabulary.
 pub fn results(estimate: &Estimate) -> Row {
@@ -30,83 +18,13 @@ pub fn results(estimate: &Estimate) -> Row {
     row
 }
 
-/// The keys that pin an estimate's deployment and traffic.
-pub fn planned_keys(estimate: &Estimate) -> Row {
-    let mut row = Row::new();
-    fill(&mut row, DEPLOYMENT, Some(&estimate.deployment));
-    fill(&mut row, TRAFFIC, Some(estimate));
-    row
-}
-
 /// The keys of [`results`], which are the same for every estimate.
 pub fn result_names() -> impl Iterator<Item = &'static str> {
     RESULTS.iter().map(|(name, _)| *name)
 }
 
-/// Whether a column of some answer's rows is no key of a scenario.
-pub fn is_result(column: &str) -> bool {
-    let names = result_names().chain(FLEET.iter().map(|(name, _)| *name));
-    names
-        .chain(["rank", "near_tie", "why"])
-        .any(|name| name == column)
-}
-
 #[rustfmt::skip]
-pub(super) const DEPLOYMENT: Columns<Deployment> = &[
-    ("model", |d| d.model.name.as_str().into()),
-    ("gpu", |d| d.gpu.source.as_str().into()),
-    ("engine", |d| d.engine.name.as_str().into()),
-    ("engine_version", |d| d.engine_version.as_deref().into()),
-    ("serving", |d| d.serving().name().into()),
-    ("tp", |d| d.pool.layout.tp.into()),
-    ("dp", |d| d.pool.layout.dp.into()),
-    ("pp", |d| d.pool.layout.pp.into()),
-    ("ep", |d| d.pool.layout.ep.into()),
-    ("workers", |d| d.pool.workers.into()),
-    ("prefill_workers", |d| d.prefill.map(|pool| pool.workers).into()),
-    ("prefill_tp", |d| d.prefill.map(|pool| pool.layout.tp).into()),
-    ("prefill_dp", |d| d.prefill.map(|pool| pool.layout.dp).into()),
-    ("prefill_pp", |d| d.prefill.map(|pool| pool.layout.pp).into()),
-    ("prefill_ep", |d| d.prefill.map(|pool| pool.layout.ep).into()),
-    ("weights", |d| d.weights.name().into()),
-    ("kv", |d| d.kv.name().into()),
-    ("state_dtype", |d| has_state(d).then(|| d.state_dtype.name()).into()),
-    ("attention_kernel", |d| d.worker().attention_kernel().into()),
-    ("moe_kernel", |d| d.worker().moe_kernel().into()),
-    ("max_batch_tokens", |d| token_budget(d).into()),
-    ("max_running", |d| d.max_running.into()),
-    ("memory_fraction", |d| d.memory_fraction.into()),
-    ("draft_tokens", |d| d.draft_tokens.into()),
-    ("stream_interval", |d| d.stream_interval.into()),
-    ("recv_interval", |d| d.recv_interval.into()),
-];
-
-#[rustfmt::skip]
-pub(super) const TRAFFIC: Columns<Estimate> = &[
-    ("input_tokens", |e| synthetic(e).map(|traffic| traffic.input_tokens).into()),
-    ("output_tokens", |e| synthetic(e).map(|traffic| traffic.output_tokens).into()),
-    ("length_floor", |e| synthetic(e).map(|traffic| exact(traffic.length_floor)).into()),
-    ("shared_prefix_tokens", |e| synthetic(e).map(|traffic| traffic.shared_prefix_tokens).into()),
-    ("accept_rate", |e| e.traffic.accept_rate.into()),
-    ("concurrency", |e| (!is_open(e)).then(|| amount(e.load)).into()),
-    ("request_rate", |e| is_open(e).then(|| amount(e.load)).into()),
-    ("burstiness", |e| synthetic(e).filter(|_| is_open(e)).map(|traffic| exact(traffic.burstiness)).into()),
-    ("trace", |e| e.traffic.trace.as_ref().map(|trace| trace.path.to_string_lossy()).into()),
-    ("requests", |e| e.traffic.requests.into()),
-    ("seed", |e| (e.outcome.method == Method::Simulate).then_some(e.seed).into()),
-    ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.gpu.name, price.0)).into()),
-];
-
-pub(super) const TARGETS: Columns<Targets> = &[
-    ("ttft", |targets| targets.ttft.map(typed_ms).into()),
-    ("tpot", |targets| targets.tpot.map(typed_ms).into()),
-    ("e2e", |targets| targets.e2e.map(typed_ms).into()),
-    ("percentile", |targets| targets.percentile.map(exact).into()),
-    ("confidence", |targets| targets.confidence.into()),
-];
-
-#[rustfmt::skip]
-pub(super) const RESULTS: Columns<Estimate> = &[
+pub const RESULTS: Columns<Estimate> = &[
     ("gpus_used", |e| e.deployment.gpus().into()),
     ("output_tok_s", |e| rounded(e.outcome.output_tokens_per_s.0)),
     ("output_tok_s_per_gpu", |e| rounded(Bill::of(e).tokens_per_gpu())),
@@ -147,19 +65,9 @@ pub(super) const RESULTS: Columns<Estimate> = &[
     ("launch", |e| launch::command(e).into()),
 ];
 
-pub(super) const FLEET: Columns<Fleet> = &[
-    ("replicas", |fleet| fleet.replicas.into()),
-    ("spares", |fleet| fleet.spares.into()),
-    ("replica_gpus", |fleet| fleet.replica_gpus.into()),
-    ("nodes", |fleet| fleet.nodes.into()),
-    ("demand", |fleet| amount(fleet.demand)),
-    ("capacity", |fleet| amount(fleet.capacity)),
-    ("utilisation", |fleet| rounded(fleet.utilisation)),
-];
-
 /// The results that a fleet's spares change.
 #[rustfmt::skip]
-pub(super) const BILL: Columns<Bill> = &[
+pub const BILL: Columns<Bill> = &[
     ("gpus_used", |bill| bill.gpus.into()),
     ("output_tok_s_per_gpu", |bill| rounded(bill.tokens_per_gpu())),
     ("usd_per_hour", |bill| bill.per_hour().map(|usd| rounded(usd.0)).into()),
@@ -168,10 +76,10 @@ pub(super) const BILL: Columns<Bill> = &[
 
 /// The GPUs that are paid for, and what they make.
 #[derive(Clone, Copy)]
-pub(super) struct Bill {
+pub struct Bill {
     pub gpus: u32,
-    tokens_per_s: f64,
-    price: Option<UsdPerHour>,
+    pub tokens_per_s: f64,
+    pub price: Option<UsdPerHour>,
 }
 
 impl Bill {
@@ -180,13 +88,6 @@ impl Bill {
             gpus: estimate.deployment.gpus(),
             tokens_per_s: estimate.outcome.output_tokens_per_s.0,
             price: estimate.price,
-        }
-    }
-
-    pub fn of_fleet(fleet: &Fleet) -> Self {
-        Self {
-            gpus: fleet.gpus,
-            ..Self::of(&fleet.estimate)
         }
     }
 
@@ -202,33 +103,6 @@ impl Bill {
     pub fn per_million(self) -> Option<f64> {
         let millions_per_hour = self.tokens_per_s * 3600.0 / 1e6;
         self.per_hour().map(|usd| usd.0 / millions_per_hour)
-    }
-}
-
-pub(super) fn has_state(deployment: &Deployment) -> bool {
-    let mut blocks = deployment.model.blocks();
-    blocks.any(|(block, _)| matches!(block, Block::Gdn(_)))
-}
-
-/// That of the worker that prefills.
-pub(super) fn token_budget(deployment: &Deployment) -> u32 {
-    let worker = deployment.prefill_worker();
-    worker.unwrap_or(deployment.worker()).max_batch_tokens()
-}
-
-/// A trace brings its own lengths, prefixes and bursts.
-fn synthetic(estimate: &Estimate) -> Option<&Traffic> {
-    Some(&estimate.traffic).filter(|traffic| traffic.trace.is_none())
-}
-
-fn is_open(estimate: &Estimate) -> bool {
-    matches!(estimate.load, Load::Rate(_))
-}
-
-fn amount(load: Load) -> Value {
-    match load {
-        Load::Concurrency(users) => users.into(),
-        Load::Rate(rate) => exact(rate.0),
     }
 }
 
@@ -252,29 +126,15 @@ fn judged(estimate: &Estimate, spread: &Spread) -> Value {
     at.map_or(Value::Null, |at| percentile(spread, at))
 }
 
-pub(super) fn ms(time: Seconds) -> Value {
+pub fn ms(time: Seconds) -> Value {
     rounded(time.ms())
 }
 
-/// A target as it was typed, without the noise of converting to seconds and back.
-fn typed_ms(time: Seconds) -> Value {
-    exact(significant(time.ms(), 14))
-}
-
 /// A result, to more digits than any is good for. An infinite one is null.
-pub(super) fn rounded(value: f64) -> Value {
+pub fn rounded(value: f64) -> Value {
     significant(value, 6).into()
 }
 
-/// A key. A whole number has no decimal point, so that it reads back as a count.
-pub(super) fn exact(value: f64) -> Value {
-    if value.fract() == 0.0 && value.abs() < 1e15 {
-        (value as i64).into()
-    } else {
-        value.into()
-    }
-}
-
-pub(super) fn joined<S: std::borrow::Borrow<str>>(parts: &[S], separator: &str) -> Value {
+pub fn joined<S: std::borrow::Borrow<str>>(parts: &[S], separator: &str) -> Value {
     (!parts.is_empty()).then(|| parts.join(separator)).into()
 }

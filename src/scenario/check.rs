@@ -1,11 +1,11 @@
 //! Keys checked against each other and against the command, so that none is silently ignored.
 
-use super::{Library, Scenario, Task, keys};
+use super::{Scenario, Task, keys};
 use crate::deployment::Serving;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::report::text::grouped;
 use crate::serving::Method;
+use crate::text::grouped;
 
 pub(crate) const REPLACED_BY_TRACE: &[&str] = &[
     "input_tokens",
@@ -15,14 +15,14 @@ pub(crate) const REPLACED_BY_TRACE: &[&str] = &[
     "burstiness",
 ];
 
-pub(super) fn missing(key: &str) -> Error {
+pub(crate) fn missing(key: &str) -> Error {
     let flag = key.replace('_', "-");
     Error::input(format!(
         "`{key}` is missing; give --{flag}, or set it in a scenario file"
     ))
 }
 
-pub(super) fn refuse_if(fault: bool, cause: &str) -> Result<()> {
+pub(crate) fn refuse_if(fault: bool, cause: &str) -> Result<()> {
     if fault {
         Err(Error::input(cause))
     } else {
@@ -31,8 +31,8 @@ pub(super) fn refuse_if(fault: bool, cause: &str) -> Result<()> {
 }
 
 impl Scenario {
-    pub(super) const POOL_KEYS: [&str; 5] = ["tp", "dp", "pp", "ep", "workers"];
-    pub(super) const PREFILL_KEYS: [&str; 5] = [
+    pub(crate) const POOL_KEYS: [&str; 5] = ["tp", "dp", "pp", "ep", "workers"];
+    pub(crate) const PREFILL_KEYS: [&str; 5] = [
         "prefill_tp",
         "prefill_dp",
         "prefill_pp",
@@ -55,7 +55,7 @@ impl Scenario {
     }
 
     /// The first key of the prefill side that has a value.
-    pub(super) fn prefill_key(&self) -> Option<&'static str> {
+    pub(crate) fn prefill_key(&self) -> Option<&'static str> {
         let mut sides = Self::PREFILL_KEYS.into_iter().zip(self.prefill_values());
         sides
             .find(|(_, values)| !values.is_empty())
@@ -63,12 +63,12 @@ impl Scenario {
     }
 
     /// Whether the key has a value, or takes its values from an axis.
-    pub(super) fn gives(&self, key: &str) -> bool {
+    pub(crate) fn gives(&self, key: &str) -> bool {
         self.is_set(key) || self.axis(key).is_some()
     }
 
     /// The checks that hold for every question, and so for each cell of a sweep.
-    pub(super) fn check_values(&self) -> Result<()> {
+    pub(crate) fn check_values(&self) -> Result<()> {
         if let Some(key) = self
             .trace
             .as_ref()
@@ -150,33 +150,7 @@ impl Scenario {
         )))
     }
 
-    /// All that can be refused before any cell is searched. Returns warnings.
-    pub(crate) fn check_for(&self, task: Task, library: &Library) -> Result<Vec<String>> {
-        self.check_keys(task)?;
-        let mut warnings = self.check_names(library)?;
-        self.check_complete(task)?;
-        self.check_useful(task)?;
-        self.check_rows()?;
-        warnings.extend(self.check_prices(task, library)?);
-        for axis in self
-            .vary
-            .iter()
-            .filter(|axis| axis.key != "price" && self.is_set(axis.key))
-        {
-            warnings.push(format!(
-                "`{}` is varied, so its own value is not used",
-                axis.key
-            ));
-        }
-        let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
-        if self.gives("seed") && !simulates.iter().any(|key| self.gives(key)) {
-            warnings
-                .push("`seed` changes nothing here: the steady-state solver has no noise".into());
-        }
-        Ok(warnings)
-    }
-
-    fn check_complete(&self, task: Task) -> Result<()> {
+    pub(crate) fn check_complete(&self, task: Task) -> Result<()> {
         let needed = [
             ("model", true),
             ("gpu", task != Task::Plan),
@@ -200,7 +174,7 @@ impl Scenario {
         )
     }
 
-    fn check_rows(&self) -> Result<()> {
+    pub(crate) fn check_rows(&self) -> Result<()> {
         let rows = self.cell_count() as f64 * f64::from(self.top.unwrap_or(1));
         if rows > limits::SWEEP_CELLS as f64 {
             return Err(Error::input(format!(
@@ -218,7 +192,7 @@ impl Scenario {
             .any(|key| self.gives(key))
     }
 
-    fn check_useful(&self, task: Task) -> Result<()> {
+    pub(crate) fn check_useful(&self, task: Task) -> Result<()> {
         let searches_rate =
             task != Task::Estimate && self.gives("percentile") && !self.gives("concurrency");
         let is_poisson =

@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 use super::{Key, Kind, Scenario, Shape, VARY, keys};
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt, normal_name};
-use crate::{limits, report};
+use crate::limits;
 
 pub(super) const FORMAT: u32 = 1;
 /// A file with these is a row of output. Elsewhere a result's name is a mistaken target.
@@ -27,7 +27,7 @@ impl Scenario {
         let document: BTreeMap<Spanned<String>, Value> = files::parse_toml(path, text, FORMAT)?;
         let is_row = ROW_MARKS.iter().all(|name| document.contains_key(*name));
         let mut entries = Vec::from_iter(document);
-        entries.retain(|(name, _)| !(is_row && report::is_result(name.get_ref())));
+        entries.retain(|(name, _)| !(is_row && super::is_result(name.get_ref())));
         entries.sort_by_key(|(name, _)| name.span().start);
         let mut scenario = Self::default();
         let mut seen = Vec::new();

@@ -3,9 +3,6 @@
 mod check;
 mod file;
 mod key;
-mod library;
-mod names;
-mod question;
 mod row;
 mod schema;
 #[cfg(test)]
@@ -16,21 +13,20 @@ mod vocabulary;
 
 use std::path::PathBuf;
 
-pub(crate) use check::REPLACED_BY_TRACE;
+pub(crate) use check::{REPLACED_BY_TRACE, missing, refuse_if};
 pub use key::{Key, Shape, Task};
-pub use library::Library;
-pub use question::Question;
+pub use row::{Row, SCHEMA};
 pub use schema::json_schema;
 pub use value::Kind;
 pub use vary::{VARY, VARY_HELP};
-pub use vocabulary::{GROUPS, keys};
+pub use vocabulary::{GROUPS, is_result, keys};
 
 use crate::deployment::Serving;
 use crate::error::Result;
 use crate::files::normal_name;
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::serving::Method;
-use crate::units::{PerSecond, Seconds, UsdPerHour};
+use crate::serving::{Method, Targets};
+use crate::units::{PerSecond, UsdPerHour};
 
 words! {
     RankBy, "ranking" {
@@ -69,10 +65,12 @@ pub struct Scenario {
     pub(crate) moe_kernel: Vec<String>,
     pub(crate) max_batch_tokens: Vec<u32>,
     pub(crate) max_running: Option<u32>,
+    pub(crate) max_context: Option<u32>,
     pub(crate) memory_fraction: Option<f64>,
     pub(crate) draft_tokens: Vec<u32>,
     pub(crate) stream_interval: Option<u32>,
     pub(crate) recv_interval: Option<u32>,
+    pub(crate) trust_remote_code: bool,
     pub(crate) input_tokens: Option<u32>,
     pub(crate) output_tokens: Option<u32>,
     pub(crate) length_floor: Option<f64>,
@@ -87,6 +85,7 @@ pub struct Scenario {
     pub(crate) method: Option<Method>,
     pub(crate) seed: Option<u64>,
     pub(crate) top: Option<u32>,
+    pub(crate) explore: bool,
     pub(crate) exhaustive: bool,
     /// For one GPU of each name.
     pub(crate) price: Vec<(String, UsdPerHour)>,
@@ -104,16 +103,6 @@ pub struct Scenario {
 pub struct Axis {
     pub key: &'static str,
     pub values: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Targets {
-    pub ttft: Option<Seconds>,
-    pub tpot: Option<Seconds>,
-    pub e2e: Option<Seconds>,
-    /// From 0 to 100; none for the mean.
-    pub percentile: Option<f64>,
-    pub confidence: Option<f64>,
 }
 
 impl Scenario {

@@ -8,7 +8,12 @@ use super::{Key, Scenario, Task};
 use crate::error::{Error, Result};
 use crate::files::{self, Sheet};
 use crate::limits;
-use crate::report::{Row, SCHEMA};
+
+/// A flat row, in the vocabulary's names.
+pub type Row = serde_json::Map<String, serde_json::Value>;
+
+/// The version of the JSON output.
+pub const SCHEMA: u32 = 1;
 
 impl Scenario {
     /// Takes the row's keys, and leaves its results and whatever only steered the search.

@@ -7,12 +7,16 @@ use proptest::prelude::*;
 use super::*;
 use crate::files::fuzz;
 use crate::hardware::Gpu;
+use crate::units::Seconds;
 
 /// A value for every key.
 const EVERY_KEY: &str = r#"format = 1
 model = "Qwen/Qwen3-8B"
 gpu = ["h100", "b200"]
 gpus = 8
+max_context = 32768
+trust_remote_code = true
+explore = true
 engine = "sglang"
 engine_version = "0.20"
 input_tokens = 4000

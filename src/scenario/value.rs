@@ -8,8 +8,8 @@ use crate::error::{Error, Result};
 use crate::files::{excerpt, parse_number, parse_whole};
 use crate::limits;
 use crate::precision::{KvType, StateType, Weights};
-use crate::report::text::significant;
 use crate::serving::Method;
+use crate::text::significant;
 use crate::units::{PerSecond, Seconds, UsdPerHour};
 
 /// Drops the noise of converting a unit or adding a step, and nothing that anyone would type.

@@ -7,7 +7,7 @@ use super::{Axis, Key, Scenario};
 use crate::error::{Error, Result};
 use crate::files::{excerpt, parse_number};
 use crate::limits;
-use crate::report::text::{grouped, significant};
+use crate::text::{grouped, significant};
 
 pub const VARY: &str = "vary";
 pub const VARY_HELP: &str = "A key to sweep and its values: a list (gpu=h100,b200), a range with \

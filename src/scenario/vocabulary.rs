@@ -68,6 +68,21 @@ pub fn keys() -> impl Iterator<Item = &'static Key> {
     GROUPS.iter().flat_map(|(_, keys)| *keys)
 }
 
+/// The columns of a row that are results, and so no keys. A test of the reports keeps it complete.
+const RESULTS: &str = "gpus_used output_tok_s output_tok_s_per_gpu requests_per_s overloaded \
+    ttft_mean_ms ttft_p50_ms ttft_p90_ms ttft_p99_ms tpot_mean_ms tpot_p50_ms \
+    tpot_p90_ms tpot_p99_ms e2e_mean_ms e2e_p50_ms e2e_p90_ms e2e_p99_ms \
+    ttft_percentile_ms tpot_percentile_ms e2e_percentile_ms ttft_low_ms \
+    ttft_high_ms tpot_low_ms tpot_high_ms meet_probability weights_gib cache_gib \
+    cache_tokens share_measured share_interpolated share_extrapolated \
+    share_modelled uncovered calibrated method usd_per_hour \
+    usd_per_million_output_tokens launch replicas spares replica_gpus nodes \
+    demand capacity utilisation rank near_tie why";
+
+pub fn is_result(column: &str) -> bool {
+    RESULTS.split(' ').any(|name| name == column)
+}
+
 /// Under their headings, in the order that help and saved scenarios list them.
 #[rustfmt::skip]
 pub static GROUPS: &[(&str, &[Key])] = &[
@@ -134,11 +149,13 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Token budget of a step; the prefill worker's when disaggregated"),
         key!(max_running, One, Whole(1, limits::CONCURRENCY), EVERY,
             "The engine's limit on running requests [default: covers the load]"),
+        key!(max_context, One, TOKENS, EVERY, "The longest request that the launch admits [default: the model's context, or the most that the cache holds]"),
         key!(memory_fraction, One, Share(0.01, 1.0), EVERY, "The engine's memory setting, in its own meaning"),
         key!(draft_tokens, List, Whole(0, limits::DRAFT_TOKENS), EVERY,
             "Tokens drafted for each step; needs accept_rate"),
         key!(stream_interval, One, TOKENS, EVERY, "Tokens between streamed chunks"),
         key!(recv_interval, One, Whole(1, 10_000), EVERY, "Decode steps between looks for new requests"),
+        key!(trust_remote_code, One, Switch, EVERY, "Let the engine and the benchmark run code from the checkpoint"),
     ]),
     ("Ranking and cost", &[
         key!(top, One, Whole(1, limits::TOP), SEARCHES, "Rows to list; in a sweep, for each cell"),
@@ -146,6 +163,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(rank_by, One, word!(RankBy), BUDGETED, "Most output tokens a second, or fewest dollars a token"),
         key!(spare, One, Whole(0, limits::GPUS), PLANS, "Replicas that may be lost while the targets hold"),
         key!(headroom, One, Share(0.0, 100.0), PLANS, "Added to the demand, such as 20%"),
+        key!(explore, One, Switch, SEARCHES, "Also search kinds of deployment that no measurement backs, such as pipelines"),
         key!(exhaustive, One, Switch, SEARCHES, "Try every candidate, without the bounds; slow, and gives the same rows"),
     ]),
     ("Prediction", &[

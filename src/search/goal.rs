@@ -5,10 +5,11 @@ use std::cmp::Ordering;
 use super::candidate::{Candidate, Counts};
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::predict::{Conditions, Estimate};
-use crate::report::text::grouped;
-use crate::scenario::{Question, RankBy, Scenario, Targets};
-use crate::serving::{Load, Method};
+use crate::predict::Estimate;
+use crate::resolve::Question;
+use crate::scenario::{RankBy, Scenario};
+use crate::serving::{Conditions, Load, Method, Targets};
+use crate::text::grouped;
 use crate::units::{PerSecond, Seconds};
 
 #[derive(Clone, Debug)]

@@ -11,9 +11,9 @@ use super::throughput::rate;
 use crate::deployment::Role;
 use crate::error::Result;
 use crate::limits;
-use crate::report::text::{grouped, percent};
-use crate::scenario::{Question, Targets};
-use crate::serving::Load;
+use crate::resolve::Question;
+use crate::serving::{Load, Targets};
+use crate::text::{grouped, percent};
 use crate::units::Seconds;
 
 /// Asks whether changed goals can be met in a space.

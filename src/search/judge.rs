@@ -4,11 +4,13 @@ use super::candidate::{Candidate, Counts};
 use super::goal::{Found, Goal, Shortlist};
 use super::reach::SLACK;
 use super::settle::Care;
-use crate::accuracy::{self, Calibration, Spreads};
+
 use crate::evidence::Latency;
-use crate::predict::Conditions;
-use crate::scenario::{Question, Targets};
-use crate::serving::{self, Effort, Load, Means, Method, Outcome, Solver, Spread, Tail};
+use crate::ranges::{Calibration, Spreads};
+use crate::resolve::Question;
+use crate::serving::{
+    self, Conditions, Effort, Load, Means, Method, Outcome, Solver, Spread, Tail, Targets,
+};
 use crate::units::{PerSecond, Seconds};
 
 pub struct Judge<'a> {
@@ -107,7 +109,7 @@ impl<'a> Judge<'a> {
         let screens = goal.screens(question);
         let exhaustive = question.scenario.exhaustive;
         let bound =
-            accuracy::bound_targets(&goal.targets, question.predictor.calibration.as_deref());
+            crate::ranges::bound_targets(&goal.targets, question.predictor.calibration.as_deref());
         // Whatever the confidence, no row misses a target.
         let limits = Target::ALL
             .into_iter()

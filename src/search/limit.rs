@@ -8,9 +8,8 @@ use super::throughput::rate;
 use super::users::SEARCHED_USERS;
 use crate::error::Result;
 use crate::predict::Estimate;
-use crate::report::text::{figure, grouped, percent};
-use crate::scenario::Targets;
-use crate::serving::Load;
+use crate::serving::{Load, Targets};
+use crate::text::{figure, grouped, percent};
 use crate::units::Seconds;
 
 pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {

@@ -11,9 +11,10 @@ use super::sweep::{Verdict, over_grid, rows_wanted};
 use super::{Fleet, Sweep, infeasible};
 use crate::error::Result;
 use crate::hardware::Gpu;
-use crate::report::text::significant;
-use crate::scenario::{Library, Question, Scenario};
+use crate::resolve::{Library, Question};
+use crate::scenario::Scenario;
 use crate::serving::Load;
+use crate::text::significant;
 use crate::units::PerSecond;
 
 /// Without axes, the sweep has one cell.

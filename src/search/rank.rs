@@ -9,7 +9,7 @@ use super::goal::{Demand, Found, Goal, Shortlist};
 use super::judge::Judge;
 use super::space::{Side, Space, Variant};
 use crate::deployment::{Deployment, Role, Serving};
-use crate::scenario::Question;
+use crate::resolve::Question;
 
 /// Families searched together against one bar. Each wave is twice the last.
 const FIRST_WAVE: usize = 4;

@@ -5,8 +5,8 @@ use super::judge::Judge;
 use super::ladder::{Probe, highest};
 use super::space::{Side, Variant};
 use super::users::SEARCHED_USERS;
-use crate::accuracy::Spreads;
 use crate::deployment::Role;
+use crate::ranges::Spreads;
 use crate::serving::{Decoder, Load, Means, Prefiller, Solver, System};
 use crate::units::{PerSecond, Seconds};
 

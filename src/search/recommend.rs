@@ -16,8 +16,8 @@ use crate::accuracy;
 use crate::error::Result;
 use crate::precision::Weights;
 use crate::predict::Estimate;
-use crate::scenario::{Question, Targets};
-use crate::serving::Load;
+use crate::resolve::Question;
+use crate::serving::{Load, Targets};
 
 pub const DEFAULT_ROWS: u32 = 10;
 /// Scores within this share of the winner's are closer than predictions are to real hardware.
@@ -98,7 +98,7 @@ impl<'a> Searches<'a> {
     /// Where a search would be simulated, one that has been found already serves.
     fn backed(&self, list: &[Found<'a>], other: Option<&Found<'a>>) -> Option<Found<'a>> {
         let is_backed =
-            |found: &&Found| accuracy::is_backed(&found.candidate.deployment(found.counts));
+            |found: &&Found| crate::ranges::is_backed(&found.candidate.deployment(found.counts));
         list.first().filter(|winner| !is_backed(winner))?;
         let known = list
             .iter()
@@ -106,7 +106,7 @@ impl<'a> Searches<'a> {
             .find(is_backed)
             .filter(|_| self.last().judge.screens);
         let only = Only {
-            deployment: Some(&accuracy::is_backed),
+            deployment: Some(&crate::ranges::is_backed),
             ..Only::ASIDE
         };
         known.copied().or_else(|| self.best(1, only).pop())

@@ -7,7 +7,8 @@ use super::refusals::Refusals;
 use crate::deployment::{Deployment, Layout, Pins, Role, Serving, Violation, Worker};
 use crate::error::{Error, Result};
 use crate::predict::{Handover, Predictor, Prepared};
-use crate::scenario::{Question, Scenario};
+use crate::resolve::Question;
+use crate::scenario::Scenario;
 use crate::serving::{FrontEnd, Policy};
 
 const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];

@@ -4,7 +4,8 @@ use rayon::prelude::*;
 
 use super::{Cell, Infeasible, Ranked, Sweep, recommend};
 use crate::error::{Error, Result};
-use crate::scenario::{Axis, Library, Question, Scenario};
+use crate::resolve::{Library, Question};
+use crate::scenario::{Axis, Scenario};
 
 /// The rows of one cell, or why it has none.
 pub type Verdict<Row> = std::result::Result<Vec<Row>, Infeasible>;

@@ -9,7 +9,8 @@ use super::goal::amount;
 use super::judge::Target;
 use super::{Fleet, Ranked, plan, recommend};
 use crate::predict::Estimate;
-use crate::scenario::{Library, Question, Scenario};
+use crate::resolve::{Library, Question};
+use crate::scenario::Scenario;
 use crate::serving::Load;
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);

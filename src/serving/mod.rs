@@ -1,5 +1,6 @@
 //! Traffic, the steady-state solver and the scheduler simulation. Sees only a step cost and a policy.
 
+mod conditions;
 mod outcome;
 mod simulation;
 mod steady;
@@ -10,6 +11,7 @@ mod tests;
 mod trace;
 mod traffic;
 
+pub use conditions::{Conditions, Targets};
 pub use outcome::{Outcome, Spread, TypicalStep};
 pub use simulation::{Effort, Tail, simulate, simulate_with};
 pub use steady::{Decoder, Means, Prefiller, Solver, solve};

@@ -1,5 +1,7 @@
 //! Pieces of terminal output. None lets a control character through or runs past [`WIDTH`].
 
+pub mod plot;
+
 use comfy_table::{CellAlignment, ContentArrangement, LineStyle, Table, TableStyle};
 
 pub const WIDTH: usize = 100;

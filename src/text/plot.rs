@@ -2,7 +2,7 @@
 
 use textplots::{Chart, Plot as _, Shape};
 
-use super::text::{clean, figure, grouped};
+use super::{clean, figure, grouped};
 
 pub type Point = (f64, f64);
 

@@ -15,7 +15,7 @@ use super::runs::{self, MAX_CONCURRENCY, Run, plain_number};
 use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::limits;
-use crate::report::Row;
+use crate::scenario::Row;
 
 /// One object, a list of them, or one on each line.
 pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Run>> {

@@ -8,9 +8,10 @@ use crate::accuracy::fit::{Free, Observation};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::score::{Choice, Operating, errors, good_picks, in_range, judge_picks};
 use crate::accuracy::squares::minimise;
-use crate::accuracy::{Calibration, Compared, Refit, Run, Validation, calibrate};
+use crate::accuracy::{Compared, Refit, Run, Validation, calibrate};
 use crate::cost::{FittedOn, Parameters};
 use crate::files::fuzz;
+use crate::ranges::Calibration;
 use crate::scenario::Scenario;
 
 /// The built-in parameters, with every value of one name multiplied.

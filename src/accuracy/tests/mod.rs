@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use super::{Case, Run};
-use crate::scenario::{Library, Scenario};
+use crate::resolve::Library;
+use crate::scenario::Scenario;
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);
 

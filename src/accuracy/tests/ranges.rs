@@ -1,9 +1,9 @@
 use super::{assert_near, case, run_with};
-use crate::accuracy::ranges::{Miss, Widening, Width};
-use crate::accuracy::{Spreads, bound_targets, describe_nearest_run, is_backed};
+use crate::accuracy::describe_nearest_run;
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
-use crate::scenario::Targets;
+use crate::ranges::{Miss, Spreads, Widening, Width, bound_targets, is_backed};
+use crate::serving::Targets;
 use crate::units::Seconds;
 
 fn estimate(changes: &str) -> Estimate {

@@ -7,9 +7,11 @@ use serde_json::json;
 use super::{Selection, cleaning, count, row, tallies};
 use crate::cli::Context;
 use crate::error::{Error, Result};
-use crate::report::{Format, Row, render_rows, text};
+use crate::report::{Format, render_rows};
+use crate::scenario::Row;
 use crate::tables::check::{Check, GPU_PAIRS, Scores};
 use crate::tables::{Pack, Table};
+use crate::text;
 
 pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
     let all = selection.open(context)?;

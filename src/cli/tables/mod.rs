@@ -12,8 +12,10 @@ use crate::engine::Engine;
 use crate::error::Result;
 use crate::files;
 use crate::hardware::Gpu;
-use crate::report::{Format, Row, render_rows, text};
+use crate::report::{Format, render_rows};
+use crate::scenario::Row;
 use crate::tables::{Import, Importer, Label, Operator, Pack, Table, Tables, Tally};
+use crate::text;
 
 /// List the kernel tables, or import and check your own
 #[derive(clap::Args)]

@@ -6,7 +6,8 @@ mod rules;
 use std::sync::LazyLock;
 
 use super::{Deployment, Memory};
-use crate::scenario::{Library, Question, Scenario};
+use crate::resolve::{Library, Question};
+use crate::scenario::Scenario;
 use crate::serving::Traffic;
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);

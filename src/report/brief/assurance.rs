@@ -4,8 +4,8 @@ use super::phrases::{self, chance, duration, judged};
 use super::{Fact, Figure};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
-use crate::report::columns::Bill;
-use crate::report::text::{figure, grouped, percent};
+use crate::rows::Bill;
+use crate::text::{figure, grouped, percent};
 use crate::units::Seconds;
 
 /// Below this chance of meeting the targets, a deployment sits at them.

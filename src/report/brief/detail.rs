@@ -9,9 +9,9 @@ use crate::error::Result;
 use crate::evidence::Evidence;
 use crate::launch;
 use crate::predict::Estimate;
-use crate::report::columns::{has_state, token_budget};
+use crate::predict::keys::{has_state, token_budget};
 use crate::report::rows::Entry;
-use crate::report::text::{figure, grouped};
+use crate::text::{figure, grouped};
 use crate::units::Bytes;
 
 const MOST_VIEWS: usize = 50;

@@ -5,8 +5,8 @@ use super::phrases::{self, Judged, duration, judged};
 use super::{Block, Brief, Fact, Medium, Section, assurance, charts, detail};
 use crate::error::Result;
 use crate::predict::Estimate;
-use crate::report::columns::Bill;
-use crate::report::text::figure;
+use crate::rows::Bill;
+use crate::text::figure;
 use crate::units::Seconds;
 
 pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {

@@ -5,8 +5,8 @@ use super::phrases::{self, count};
 use super::sweep::Metric;
 use super::{Block, Fact, Section, View};
 use crate::report::rows::{Entry, axis_value};
-use crate::report::text::BLANK;
 use crate::search::Sweep;
+use crate::text::BLANK;
 
 /// For one metric, over all its heat maps.
 const MOST_TILES: usize = 10_000;

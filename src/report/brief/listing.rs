@@ -4,9 +4,9 @@ use super::phrases::{self, chance, dollars, judged};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::report::rows::Entry;
-use crate::report::text::{BLANK, figure, grouped, percent};
 use crate::search::Fleet;
 use crate::serving::Load;
+use crate::text::{BLANK, figure, grouped, percent};
 
 pub struct Table {
     pub columns: Vec<Column>,

@@ -3,10 +3,10 @@
 use crate::deployment::{Deployment, Layout, Pool};
 use crate::hardware::Gpu;
 use crate::predict::Estimate;
-use crate::report::columns::Bill;
-use crate::report::text::{figure, grouped, percent, significant};
-use crate::scenario::{Scenario, Targets};
-use crate::serving::{Load, Spread};
+use crate::rows::Bill;
+use crate::scenario::Scenario;
+use crate::serving::{Load, Spread, Targets};
+use crate::text::{figure, grouped, percent, significant};
 use crate::units::{Seconds, UsdPerHour};
 
 /// One latency of an estimate, as its target sees it.

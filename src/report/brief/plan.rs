@@ -7,9 +7,9 @@ use super::sweep::{self, Metric, Subject};
 use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail};
 use crate::error::Result;
 use crate::report::rows::Entry;
-use crate::report::text::{figure, grouped, percent};
 use crate::scenario::Scenario;
 use crate::search::{Fleet, Sweep};
+use crate::text::{figure, grouped, percent};
 
 const HOURS_A_MONTH: f64 = 730.0;
 

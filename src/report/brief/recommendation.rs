@@ -7,10 +7,10 @@ use super::{Bar, Bars, Block, Brief, Fact, Medium, Section, charts, detail};
 use crate::deployment::Serving;
 use crate::error::Result;
 use crate::predict::Estimate;
-use crate::report::columns::Bill;
-use crate::report::text::grouped;
+use crate::rows::Bill;
 use crate::scenario::{RankBy, Scenario};
 use crate::search::Recommendation;
+use crate::text::grouped;
 
 /// What a search ranks by.
 #[derive(Clone, Copy, PartialEq)]

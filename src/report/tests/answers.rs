@@ -1,11 +1,12 @@
 //! Answers of real deployments with made-up predictions, so that refitting changes no test here.
 
-use crate::accuracy::Uncertainty;
 use crate::cost::Operator;
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
+use crate::ranges::Uncertainty;
 use crate::report::Answer;
-use crate::scenario::{Axis, Library, Question, Scenario};
+use crate::resolve::{Library, Question};
+use crate::scenario::{Axis, Scenario};
 use crate::search::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::serving::{Load, Spread};
 use crate::units::{Bytes, PerSecond, Seconds};

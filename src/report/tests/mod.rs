@@ -5,11 +5,11 @@ use proptest::prelude::*;
 use textwrap::core::display_width;
 
 use self::answers::{estimate, recommendation, scenario};
-use super::text::WIDTH;
 use super::{Answer, Format, terminal};
 use crate::scenario::Scenario;
 use crate::search::Recommendation;
 use crate::serving::{Load, Spread};
+use crate::text::WIDTH;
 use crate::units::{PerSecond, Seconds};
 
 /// The terminal's text up to the launch command, which has tests of its own.

@@ -1,0 +1,124 @@
+//! The scenario keys that pin an estimate, as columns of a row.
+
+use serde_json::Value;
+
+use super::Estimate;
+use crate::deployment::Deployment;
+use crate::model::Block;
+use crate::scenario::Row;
+use crate::serving::{Load, Method, Targets, Traffic};
+use crate::text::significant;
+use crate::units::Seconds;
+
+pub type Columns<Source> = &'static [(&'static str, fn(&Source) -> Value)];
+
+/// Appends the columns, blank where there is no source.
+pub fn fill<Source>(row: &mut Row, columns: Columns<Source>, source: Option<&Source>) {
+    for (name, value) in columns {
+        row.insert((*name).to_owned(), source.map_or(Value::Null, value));
+    }
+}
+
+/// The keys that pin an estimate's deployment and traffic.
+pub fn planned_keys(estimate: &Estimate) -> Row {
+    let mut row = Row::new();
+    fill(&mut row, DEPLOYMENT, Some(&estimate.deployment));
+    fill(&mut row, TRAFFIC, Some(estimate));
+    row
+}
+
+#[rustfmt::skip]
+pub const DEPLOYMENT: Columns<Deployment> = &[
+    ("model", |d| d.model.name.as_str().into()),
+    ("gpu", |d| d.gpu.source.as_str().into()),
+    ("engine", |d| d.engine.name.as_str().into()),
+    ("engine_version", |d| d.engine_version.as_deref().into()),
+    ("serving", |d| d.serving().name().into()),
+    ("tp", |d| d.pool.layout.tp.into()),
+    ("dp", |d| d.pool.layout.dp.into()),
+    ("pp", |d| d.pool.layout.pp.into()),
+    ("ep", |d| d.pool.layout.ep.into()),
+    ("workers", |d| d.pool.workers.into()),
+    ("prefill_workers", |d| d.prefill.map(|pool| pool.workers).into()),
+    ("prefill_tp", |d| d.prefill.map(|pool| pool.layout.tp).into()),
+    ("prefill_dp", |d| d.prefill.map(|pool| pool.layout.dp).into()),
+    ("prefill_pp", |d| d.prefill.map(|pool| pool.layout.pp).into()),
+    ("prefill_ep", |d| d.prefill.map(|pool| pool.layout.ep).into()),
+    ("weights", |d| d.weights.name().into()),
+    ("kv", |d| d.kv.name().into()),
+    ("state_dtype", |d| has_state(d).then(|| d.state_dtype.name()).into()),
+    ("attention_kernel", |d| d.worker().attention_kernel().into()),
+    ("moe_kernel", |d| d.worker().moe_kernel().into()),
+    ("max_batch_tokens", |d| token_budget(d).into()),
+    ("max_running", |d| d.max_running.into()),
+    ("memory_fraction", |d| d.memory_fraction.into()),
+    ("draft_tokens", |d| d.draft_tokens.into()),
+    ("stream_interval", |d| d.stream_interval.into()),
+    ("recv_interval", |d| d.recv_interval.into()),
+    ("trust_remote_code", |d| d.trust_remote_code.then_some(true).into()),
+];
+
+#[rustfmt::skip]
+pub const TRAFFIC: Columns<Estimate> = &[
+    ("input_tokens", |e| synthetic(e).map(|traffic| traffic.input_tokens).into()),
+    ("output_tokens", |e| synthetic(e).map(|traffic| traffic.output_tokens).into()),
+    ("length_floor", |e| synthetic(e).map(|traffic| exact(traffic.length_floor)).into()),
+    ("shared_prefix_tokens", |e| synthetic(e).map(|traffic| traffic.shared_prefix_tokens).into()),
+    ("accept_rate", |e| e.traffic.accept_rate.into()),
+    ("concurrency", |e| (!is_open(e)).then(|| amount(e.load)).into()),
+    ("request_rate", |e| is_open(e).then(|| amount(e.load)).into()),
+    ("burstiness", |e| synthetic(e).filter(|_| is_open(e)).map(|traffic| exact(traffic.burstiness)).into()),
+    ("trace", |e| e.traffic.trace.as_ref().map(|trace| trace.path.to_string_lossy()).into()),
+    ("requests", |e| e.traffic.requests.into()),
+    ("seed", |e| (e.outcome.method == Method::Simulate).then_some(e.seed).into()),
+    ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.gpu.name, price.0)).into()),
+];
+
+pub const TARGETS: Columns<Targets> = &[
+    ("ttft", |targets| targets.ttft.map(typed_ms).into()),
+    ("tpot", |targets| targets.tpot.map(typed_ms).into()),
+    ("e2e", |targets| targets.e2e.map(typed_ms).into()),
+    ("percentile", |targets| targets.percentile.map(exact).into()),
+    ("confidence", |targets| targets.confidence.into()),
+];
+
+pub fn has_state(deployment: &Deployment) -> bool {
+    let mut blocks = deployment.model.blocks();
+    blocks.any(|(block, _)| matches!(block, Block::Gdn(_)))
+}
+
+/// That of the worker that prefills.
+pub fn token_budget(deployment: &Deployment) -> u32 {
+    let worker = deployment.prefill_worker();
+    worker.unwrap_or(deployment.worker()).max_batch_tokens()
+}
+
+/// A trace brings its own lengths, prefixes and bursts.
+fn synthetic(estimate: &Estimate) -> Option<&Traffic> {
+    Some(&estimate.traffic).filter(|traffic| traffic.trace.is_none())
+}
+
+fn is_open(estimate: &Estimate) -> bool {
+    matches!(estimate.load, Load::Rate(_))
+}
+
+pub fn amount(load: Load) -> Value {
+    match load {
+        Load::Concurrency(users) => users.into(),
+        Load::Rate(rate) => exact(rate.0),
+    }
+}
+
+/// A target as it was typed, without the noise of converting to seconds and back.
+fn typed_ms(time: Seconds) -> Value {
+    exact(significant(time.ms(), 14))
+}
+
+/// A key. A whole number has no decimal point, so that it reads back as a count.
+pub fn exact(value: f64) -> Value {
+    if value.fract() == 0.0 && value.abs() < 1e15 {
+        (value as i64).into()
+    } else {
+        value.into()
+    }
+}

@@ -1,0 +1,8 @@
+//! Turns the names in a scenario into the models, GPUs, engines and files that they stand for.
+
+mod library;
+mod names;
+mod question;
+
+pub use library::Library;
+pub use question::Question;
