@@ -29,7 +29,7 @@ impl<'a> Case<'a> {
     /// `defaults` fills what the run leaves blank.
     pub fn resolve(run: &'a Run, defaults: &Scenario, library: &Library) -> Result<Self> {
         let mut question = Question::resolve(&run.scenario(defaults)?, library)?;
-        question.traffic.happened = true;
+        question.traffic.is_measured_run = true;
         let (deployment, load) = question.pinned()?;
         let mut case = Self {
             run,

@@ -12,9 +12,12 @@ pub struct Outcome {
     pub overloaded: bool,
     /// Under arrivals that go on without end, their rate over the solver's capacity.
     pub utilisation: Option<f64>,
+    /// The most prompts a second that the workers' front ends can parse and tokenise.
+    pub front_end_capacity: PerSecond,
     pub requests_per_s: PerSecond,
     pub output_tokens_per_s: PerSecond,
     pub ttft: Spread,
+    /// Zero if every answer is one token long, which reports show as blank.
     pub tpot: Spread,
     pub e2e: Spread,
     /// The most requests that run at once on one rank of a decode worker, and of a prefill worker.
@@ -33,6 +36,12 @@ pub struct TypicalStep {
 }
 
 impl Outcome {
+    /// Whether the front end, and not the GPU, is what keeps the rate from rising.
+    pub fn is_front_end_bound(&self) -> bool {
+        const SATURATED: f64 = 0.95;
+        self.requests_per_s >= self.front_end_capacity * SATURATED
+    }
+
     /// Takes this outcome at saturation for that of a load which it cannot carry.
     pub(super) fn into_overloaded(self) -> Self {
         let endless = || Spread::of_mean(Seconds(f64::INFINITY));

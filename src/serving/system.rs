@@ -1,7 +1,7 @@
 //! A deployment, as the scheduler sees it.
 
 use super::{Ranks, StepCost, Traffic};
-use crate::units::{Bytes, BytesPerSecond, Seconds};
+use crate::units::{Bytes, BytesPerSecond, PerSecond, Seconds};
 
 /// How a worker schedules. Limits are for one attention-DP rank.
 #[derive(Clone, Debug, PartialEq)]
@@ -127,6 +127,14 @@ impl Policy {
             prefix_cache: false,
             ..self.clone()
         }
+    }
+}
+
+impl System<'_> {
+    /// Each worker that prefills has one front end.
+    pub(super) fn front_end_capacity(&self, traffic: &Traffic) -> PerSecond {
+        let station = self.prefill.map_or(self.decode, |(station, _)| station);
+        PerSecond(f64::from(station.workers) / self.front_end.intake(traffic.mean_input()).0)
     }
 }
 

@@ -21,7 +21,7 @@ pub struct Traffic {
     /// A finite benchmark from a cold start.
     pub requests: Option<u32>,
     /// A measured benchmark came to an end, so it has latencies even if its rate was too high.
-    pub happened: bool,
+    pub is_measured_run: bool,
 }
 
 impl Traffic {
@@ -35,7 +35,7 @@ impl Traffic {
             burstiness: 1.0,
             trace: None,
             requests: None,
-            happened: false,
+            is_measured_run: false,
         }
     }
 

@@ -100,6 +100,7 @@ impl Measurements {
             method: Method::Simulate,
             overloaded: false,
             utilisation: None,
+            front_end_capacity: PerSecond(f64::INFINITY),
             requests_per_s: rate,
             output_tokens_per_s: rate * mean_output,
             ttft,

@@ -82,6 +82,7 @@ pub fn simulate_with(
     seed: u64,
     effort: Effort,
 ) -> Option<Outcome> {
+    let front_end_capacity = system.front_end_capacity(traffic);
     let (system, traffic, load) = slicing::rounded(system, traffic, load);
     let (system, traffic) = (&system, &traffic);
     let experiment = Experiment {
@@ -91,13 +92,17 @@ pub fn simulate_with(
         seed,
         effort,
     };
-    match (load, traffic.requests) {
+    let outcome = match (load, traffic.requests) {
         (Load::Concurrency(users), Some(requests)) => {
             experiment.benchmark(users.min(requests), requests)
         }
         (Load::Concurrency(users), None) => experiment.closed_loop(users, effort.give_up),
         (Load::Rate(rate), _) => experiment.open_arrivals(rate),
-    }
+    }?;
+    Some(Outcome {
+        front_end_capacity,
+        ..outcome
+    })
 }
 
 struct Experiment<'a> {
@@ -233,7 +238,10 @@ impl Experiment<'_> {
     fn open_arrivals(&self, rate: PerSecond) -> Option<Outcome> {
         let capacity = self.solver.capacity();
         let near_capacity = capacity * NEAR_CAPACITY;
-        let played_out = self.traffic.requests.filter(|_| self.traffic.happened);
+        let played_out = self
+            .traffic
+            .requests
+            .filter(|_| self.traffic.is_measured_run);
         let mut is_checked = rate >= near_capacity || played_out.is_some();
         if is_checked
             && played_out.is_none()

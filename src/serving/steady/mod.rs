@@ -62,6 +62,7 @@ pub struct Solver<'a> {
     model: Model<'a>,
     decode: Station<'a>,
     front_end: FrontEnd,
+    front_end_capacity: PerSecond,
     traffic: &'a Traffic,
 }
 
@@ -83,6 +84,7 @@ impl<'a> Solver<'a> {
             model,
             decode: system.decode,
             front_end: system.front_end,
+            front_end_capacity: system.front_end_capacity(traffic),
             traffic,
         }
     }
@@ -227,6 +229,7 @@ impl<'a> Solver<'a> {
             method: Method::Steady,
             overloaded: false,
             utilisation: None,
+            front_end_capacity: self.front_end_capacity,
             requests_per_s: rate,
             output_tokens_per_s: rate * self.traffic.mean_output(),
             ttft: Spread::of_mean(means.ttft),

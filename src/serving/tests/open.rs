@@ -242,3 +242,16 @@ fn a_huge_fleet_is_rounded_to_slices_and_a_huge_queue_is_refused() {
     );
     assert!(refusal.unwrap_err().to_string().contains("limit of 500000"));
 }
+
+#[test]
+fn the_front_end_is_named_when_it_is_the_limit() {
+    for (per_request, is_bound) in [(0.02, true), (0.000_1, false)] {
+        let setup = Setup::new(PLAIN, Order::Mixed, Traffic::fixed(2, 1))
+            .with(|setup| (setup.workers, setup.front_end.per_request) = (2, Seconds(per_request)));
+        let load = Load::Concurrency(16);
+        for outcome in [setup.solve(load), setup.screen(load, 0.1)] {
+            assert_near(outcome.front_end_capacity.0, 2.0 / per_request, 1e-9);
+            assert_eq!(outcome.is_front_end_bound(), is_bound, "{outcome:?}");
+        }
+    }
+}
