@@ -3,17 +3,75 @@
 use std::collections::BTreeMap;
 
 use super::check::check_id;
-use super::{Model, Part};
+use super::{Model, ParsersByEngine, Part};
 use crate::error::Result;
-use crate::precision::{Quant, Weights};
+use crate::precision::{Quant, Weights, words};
 use crate::units::Bytes;
 
 /// How much of a part is stored in each type.
 pub type Shares = BTreeMap<Quant, f64>;
 
+words! {
+    /// The quantiser whose file layout a checkpoint has, which decides an engine's loader.
+    CheckpointFormat, "checkpoint format" {
+        Plain = "plain",
+        Fp8 = "fp8",
+        Modelopt = "modelopt",
+        CompressedTensors = "compressed_tensors" | "compressed-tensors",
+        Awq = "awq",
+        Gptq = "gptq",
+        Mxfp4 = "mxfp4",
+    }
+}
+
+impl CheckpointFormat {
+    pub(super) fn usual_for(quant: Quant) -> Self {
+        match quant {
+            Quant::Bf16 => Self::Plain,
+            Quant::Fp8Tensor | Quant::Fp8Block => Self::Fp8,
+            Quant::Nvfp4 => Self::Modelopt,
+            Quant::Mxfp4 => Self::Mxfp4,
+            Quant::Int4 => Self::CompressedTensors,
+        }
+    }
+}
+
+/// How INT4 weights share their scales.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Int4Groups {
+    /// Weights for each 16-bit scale; 0 where a whole output channel has one.
+    pub size: u32,
+    /// Each group also has a 4-bit zero point.
+    pub zero_points: bool,
+}
+
+impl Default for Int4Groups {
+    fn default() -> Self {
+        Self {
+            size: 32,
+            zero_points: false,
+        }
+    }
+}
+
+impl Int4Groups {
+    fn bytes_per_weight(self) -> Bytes {
+        let per_group = if self.zero_points { 2.5 } else { 2.0 };
+        match self.size {
+            0 => Bytes(0.5),
+            size => Bytes(0.5 + per_group / f64::from(size)),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     pub id: String,
+    /// The model that it holds or was quantised from. Revisions and fine-tunes differ in this.
+    pub weights_of: String,
+    pub(super) parsers: Option<ParsersByEngine>,
+    pub format: CheckpointFormat,
+    pub int4_groups: Int4Groups,
     pub weights: Weights,
     /// The engine quantises a BF16 checkpoint while loading it.
     pub quantised_at_load: bool,
@@ -45,6 +103,10 @@ impl Checkpoint {
         quantised.retain(|_, shares| shares.keys().any(|quant| *quant != Quant::Bf16));
         Self {
             id: id.to_owned(),
+            weights_of: id.to_owned(),
+            parsers: None,
+            format: CheckpointFormat::usual_for(narrowest(&quantised)),
+            int4_groups: Int4Groups::default(),
             weights: weight_type(narrowest(&quantised)),
             quantised_at_load: false,
             draft_quantised: draft_quantised && !quantised.is_empty(),
@@ -80,8 +142,16 @@ impl Checkpoint {
     }
 
     pub fn bytes_per_weight(&self, part: Part) -> Bytes {
-        let bytes = |(quant, share): (Quant, f64)| quant.bytes() * share;
+        let bytes = |(quant, share): (Quant, f64)| match quant {
+            Quant::Int4 => self.int4_groups.bytes_per_weight() * share,
+            _ => quant.bytes() * share,
+        };
         self.shares(part).map(bytes).sum()
+    }
+
+    pub(super) fn has_int4(&self) -> bool {
+        let mut stored = self.quantised.values();
+        stored.any(|shares| shares.contains_key(&Quant::Int4))
     }
 
     /// The storage that gives the checkpoint its weight type.
@@ -134,6 +204,8 @@ impl Model {
         check_id(id)?;
         let mut checkpoint = self.checkpoints.swap_remove(0);
         checkpoint.id = id.to_owned();
+        checkpoint.weights_of = id.to_owned();
+        self.parsers = checkpoint.parsers.take().unwrap_or(self.parsers);
         Ok(self.offering(vec![checkpoint]))
     }
 
@@ -148,13 +220,13 @@ impl Model {
         if self.checkpoint(Weights::Fp8).is_none()
             && let Some(source) = self.checkpoint(Weights::Bf16)
         {
-            let at_load = self.fp8_at_load(&source.id);
+            let at_load = self.fp8_at_load(source);
             self.checkpoints.push(at_load);
         }
         self
     }
 
-    fn fp8_at_load(&self, id: &str) -> Checkpoint {
+    fn fp8_at_load(&self, source: &Checkpoint) -> Checkpoint {
         let parts = self
             .parts()
             .into_iter()
@@ -162,7 +234,10 @@ impl Model {
             .map(|part| (part, Quant::Fp8Tensor));
         Checkpoint {
             quantised_at_load: true,
-            ..Checkpoint::published(id, parts, !self.draft.is_empty())
+            weights_of: source.weights_of.clone(),
+            parsers: source.parsers.clone(),
+            format: CheckpointFormat::Plain,
+            ..Checkpoint::published(&source.id, parts, !self.draft.is_empty())
         }
     }
 }

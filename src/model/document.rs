@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{check_id, within};
 use super::checkpoint::Shares;
-use super::{Block, Checkpoint, Layers, Model, Part};
+use super::parsers::check_names;
+use super::{
+    Block, Checkpoint, CheckpointFormat, Int4Groups, Layers, Model, ParsersByEngine, Part,
+};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::precision::{Quant, StateType};
@@ -23,6 +26,9 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
     pub published_parameters: Option<f64>,
+    architecture: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    needs_remote_code: bool,
     hidden: u32,
     vocabulary: u32,
     max_context: u32,
@@ -34,6 +40,8 @@ pub(super) struct Document {
     draft: Vec<String>,
     layers: Vec<LayersEntry>,
     blocks: BTreeMap<String, Block>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    parsers: ParsersByEngine,
     #[serde(default)]
     checkpoints: Vec<CheckpointEntry>,
 }
@@ -49,7 +57,11 @@ struct LayersEntry {
 #[serde(deny_unknown_fields)]
 struct CheckpointEntry {
     id: String,
+    weights_of: Option<String>,
     quant: Option<Quant>,
+    format: Option<CheckpointFormat>,
+    group_size: Option<u32>,
+    zero_points: Option<bool>,
     /// Required with `quant`: no default would be right for most checkpoints.
     unquantised: Option<Vec<Part>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -59,6 +71,7 @@ struct CheckpointEntry {
     /// Parts stored in other types than `quant`, with the share of each.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     mixed: BTreeMap<Part, Shares>,
+    parsers: Option<ParsersByEngine>,
 }
 
 impl Document {
@@ -76,6 +89,9 @@ impl Document {
         });
         let model = Model {
             name: self.name.clone(),
+            architecture: self.architecture.clone(),
+            needs_remote_code: self.needs_remote_code,
+            parsers: self.parsers.clone(),
             hidden: self.hidden,
             vocabulary: self.vocabulary,
             tied_embeddings: self.tied_embeddings,
@@ -87,6 +103,7 @@ impl Document {
             checkpoints: Vec::new(),
         };
         model.check()?;
+        check_names(&self.parsers)?;
         self.check_all_blocks_used()?;
         let checkpoints = self.checkpoints(&model)?;
         Ok((model, checkpoints))
@@ -120,7 +137,7 @@ impl Document {
         let parts = model.parts();
         let build = |(index, entry): (usize, &CheckpointEntry)| {
             let place = |error: Error| error.at(format!("checkpoint {}", index + 1));
-            entry.build(&parts, !model.draft.is_empty()).map_err(place)
+            entry.build(model, &parts).map_err(place)
         };
         self.checkpoints.iter().enumerate().map(build).collect()
     }
@@ -145,8 +162,10 @@ impl Document {
 }
 
 impl CheckpointEntry {
-    fn build(&self, parts: &[Part], has_draft: bool) -> Result<Checkpoint> {
+    fn build(&self, model: &Model, parts: &[Part]) -> Result<Checkpoint> {
         check_id(&self.id)?;
+        self.weights_of.as_deref().map_or(Ok(()), check_id)?;
+        self.parsers.as_ref().map_or(Ok(()), check_names)?;
         let quant = self.quant.unwrap_or(Quant::Bf16);
         let unquantised = match (&self.unquantised, quant) {
             (None, Quant::Bf16) => &[][..],
@@ -176,9 +195,23 @@ impl CheckpointEntry {
             .iter()
             .filter(|part| !unquantised.contains(part))
             .map(|part| (*part, self.mixed.get(part).unwrap_or(&whole).clone()));
-        let draft_quantised = self.draft_quantised && has_draft;
+        let draft_quantised = self.draft_quantised && !model.draft.is_empty();
         let checkpoint = Checkpoint::mixing(&self.id, stored.collect(), draft_quantised);
+        if checkpoint.quantised.is_empty() && self.format.is_some_and(|f| f != checkpoint.format) {
+            return Err(Error::input("`format` needs a `quant`"));
+        }
+        if !checkpoint.has_int4() && (self.group_size.is_some() || self.zero_points.is_some()) {
+            return Err(Error::input("`group_size` and `zero_points` are for int4"));
+        }
+        let format = self.format.unwrap_or(checkpoint.format);
         Ok(Checkpoint {
+            weights_of: self.weights_of.as_ref().unwrap_or(&model.name).clone(),
+            parsers: self.parsers.clone(),
+            format,
+            int4_groups: Int4Groups {
+                size: self.group_size.unwrap_or(checkpoint.int4_groups.size),
+                zero_points: self.zero_points.unwrap_or(false),
+            },
             weight_only: self.weight_only,
             ..checkpoint
         })
@@ -188,9 +221,16 @@ impl CheckpointEntry {
         let quant = Some(checkpoint.main_quant()).filter(|quant| *quant != Quant::Bf16);
         let mut mixed = checkpoint.quantised.clone();
         mixed.retain(|_, shares| shares.keys().any(|other| Some(*other) != quant));
+        let usual = CheckpointFormat::usual_for(checkpoint.main_quant());
+        let groups = checkpoint.has_int4().then_some(checkpoint.int4_groups);
         Self {
             id: checkpoint.id.clone(),
+            weights_of: Some(checkpoint.weights_of.clone()).filter(|name| *name != model.name),
+            parsers: checkpoint.parsers.clone(),
             quant,
+            format: Some(checkpoint.format).filter(|format| *format != usual),
+            group_size: groups.map(|groups| groups.size),
+            zero_points: groups.map(|groups| groups.zero_points),
             unquantised: quant.map(|_| model.unquantised(checkpoint)),
             draft_quantised: checkpoint.draft_quantised,
             weight_only: checkpoint.weight_only,
@@ -217,6 +257,9 @@ impl Model {
             name: self.name.clone(),
             aliases: Vec::new(),
             published_parameters: None,
+            architecture: self.architecture.clone(),
+            needs_remote_code: self.needs_remote_code,
+            parsers: self.parsers.clone(),
             hidden: self.hidden,
             vocabulary: self.vocabulary,
             max_context: self.max_context,

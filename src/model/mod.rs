@@ -8,13 +8,15 @@ mod config;
 mod document;
 mod hub;
 mod load;
+mod parsers;
 mod size;
 #[cfg(test)]
 mod tests;
 
 pub use block::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, Part, Projection, QkNorm};
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, CheckpointFormat, Int4Groups};
 pub use config::architectures;
+pub use parsers::{Parsers, ParsersByEngine};
 
 use crate::precision::{StateType, Weights};
 
@@ -22,6 +24,12 @@ use crate::precision::{StateType, Weights};
 pub struct Model {
     /// The Hub id of a catalogue model; otherwise what `--model` needs to find it again.
     pub name: String,
+    /// The Hugging Face class name, by which engines pick their own implementation.
+    pub architecture: Option<String>,
+    /// Its tokenizer or config is code in the checkpoint, which an engine runs only if told to.
+    pub needs_remote_code: bool,
+    /// Launch commands take them from [`Self::parsers_of`].
+    pub parsers: ParsersByEngine,
     pub hidden: u32,
     pub vocabulary: u32,
     pub tied_embeddings: bool,

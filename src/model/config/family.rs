@@ -1,5 +1,6 @@
 //! The architectures that are modelled, from `data/architectures.toml`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -8,7 +9,7 @@ use super::fields::{Fields, Object};
 use super::vision::Tower;
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt};
-use crate::model::QkNorm;
+use crate::model::{ParsersByEngine, QkNorm};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +27,56 @@ pub struct Family {
     pub vision: Option<Tower>,
     #[serde(default)]
     pub defaults: Object,
+    /// The members so named need code from their checkpoint.
+    #[serde(default)]
+    remote_code: Vec<String>,
+    /// The first that fits applies.
+    #[serde(default)]
+    parsers: Vec<ParserChoice>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ParserChoice {
+    /// Fits every member if left out.
+    named: Option<Vec<String>>,
+    set: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(rename = "format")]
+    _format: u32,
+    base_models: Vec<String>,
+    families: Vec<Family>,
+    parser_sets: BTreeMap<String, ParsersByEngine>,
+}
+
+impl Document {
+    fn read() -> Result<Self> {
+        let text = include_str!("../../../data/architectures.toml");
+        files::parse_toml(Path::new("architectures.toml"), text, 1)
+    }
+}
+
+/// A checkpoint's own name with its config's architecture and model type, in lower case. Chat,
+/// coder and base models share one config, so only the name tells them apart.
+pub struct Names(String);
+
+impl Names {
+    pub fn new(id: &str, config: &Fields) -> Result<Self> {
+        let mut names = config.texts("architectures")?.unwrap_or_default();
+        names.extend(config.text("model_type")?);
+        names.extend(id.rsplit('/').find(|part| !part.is_empty()));
+        Ok(Self(names.join(" ").to_lowercase()))
+    }
+
+    /// Whether they hold every word of one of the patterns.
+    fn fit(&self, patterns: &[String]) -> bool {
+        let fits = |pattern: &String| pattern.split(' ').all(|word| self.0.contains(word));
+        patterns.iter().any(fits)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -60,13 +111,35 @@ pub struct ExpertKeys {
 
 impl Family {
     pub fn all() -> Result<Vec<Self>> {
-        #[derive(Deserialize)]
-        struct Document {
-            families: Vec<Family>,
+        Ok(Document::read()?.families)
+    }
+
+    /// The config's own, or the family's if it has only one.
+    pub fn architecture(&self, config: &Fields) -> Result<Option<String>> {
+        let stated = config.texts("architectures")?.unwrap_or_default();
+        Ok(match (stated.first(), &self.architectures[..]) {
+            (Some(name), _) => Some((*name).to_owned()),
+            (None, [only]) => Some(only.clone()),
+            (None, _) => None,
+        })
+    }
+
+    pub fn needs_remote_code(&self, names: &Names) -> bool {
+        names.fit(&self.remote_code)
+    }
+
+    pub fn parsers(&self, names: &Names) -> Result<ParsersByEngine> {
+        let mut document = Document::read()?;
+        let fits = |choice: &&ParserChoice| choice.named.as_ref().is_none_or(|n| names.fit(n));
+        match self.parsers.iter().find(fits) {
+            Some(choice) if !names.fit(&document.base_models) => {
+                let set = document.parser_sets.remove(&choice.set);
+                set.ok_or_else(|| {
+                    Error::unknown("parser set", &choice.set, document.parser_sets.keys())
+                })
+            }
+            _ => Ok(ParsersByEngine::new()),
         }
-        let text = include_str!("../../../data/architectures.toml");
-        let document: Document = files::parse_toml(Path::new("architectures.toml"), text, 1)?;
-        Ok(document.families)
     }
 
     /// The family that has both the config's architecture and its model type, where given.

@@ -8,7 +8,7 @@ mod shape;
 mod storage;
 mod vision;
 
-use family::Family;
+use family::{Family, Names};
 use fields::Fields;
 use quantisation::Scheme;
 use shape::{Layer, Shape};
@@ -70,8 +70,12 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
         (None, _) => 0,
     };
     let tied = "tie_word_embeddings";
+    let names = Names::new(name, &top)?;
     let model = Model {
         name: name.to_owned(),
+        architecture: family.architecture(&top)?,
+        needs_remote_code: family.needs_remote_code(&names),
+        parsers: family.parsers(&names)?,
         hidden,
         vocabulary: shape.config.size("vocab_size")?,
         tied_embeddings: shape.config.flag(tied)? == Some(true),

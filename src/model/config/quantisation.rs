@@ -4,6 +4,7 @@ use super::fields::Fields;
 use super::patterns::Patterns;
 use crate::error::{Error, Result};
 use crate::files::excerpt;
+use crate::model::{CheckpointFormat, Int4Groups};
 use crate::precision::Quant;
 
 const EXCLUSION_KEYS: [&str; 4] = [
@@ -35,6 +36,8 @@ const WEIGHT_ONLY_NVFP4: Storage = Storage {
 };
 
 pub struct Scheme {
+    pub format: CheckpointFormat,
+    pub int4_groups: Int4Groups,
     excluded: Patterns<()>,
     named: Patterns<Storage>,
     /// For a layer's matrices that are neither excluded nor named.
@@ -45,6 +48,8 @@ impl Scheme {
     /// From a `quantization_config`, or the `quantization` of a `hf_quant_config.json`.
     pub fn read(config: &Fields, layers: usize) -> Result<Self> {
         let mut targets = Targets {
+            format: CheckpointFormat::Modelopt,
+            int4_groups: Int4Groups::default(),
             excluded: Vec::new(),
             named: Vec::new(),
             others: Quant::Bf16.into(),
@@ -57,6 +62,8 @@ impl Scheme {
         }
         targets.read(config)?;
         Ok(Self {
+            format: targets.format,
+            int4_groups: targets.int4_groups,
             excluded: Patterns::new(&targets.excluded, layers)?,
             named: Patterns::new(&targets.named, layers)?,
             others: targets.others,
@@ -83,6 +90,8 @@ impl Scheme {
 }
 
 struct Targets<'a> {
+    format: CheckpointFormat,
+    int4_groups: Int4Groups,
     excluded: Vec<(String, ())>,
     named: Vec<(&'a str, Storage)>,
     others: Storage,
@@ -92,26 +101,43 @@ impl<'a> Targets<'a> {
     fn read(&mut self, config: &Fields<'a>) -> Result<()> {
         match config.text("quant_algo")? {
             Some("MIXED_PRECISION") => return self.read_mixed_precision(config),
-            Some(_) => self.others = model_opt(config)?,
-            None => match config
-                .text("quant_method")?
-                .map(str::to_lowercase)
-                .as_deref()
-            {
-                Some("fp8") if config.get("weight_block_size").is_some() => {
-                    self.others = Quant::Fp8Block.into();
-                }
-                Some("fp8" | "fbgemm_fp8") => self.others = Quant::Fp8Tensor.into(),
-                Some("mxfp4") => self.others = Quant::Mxfp4.into(),
-                Some("awq" | "gptq") => self.read_int4(config)?,
-                Some("compressed-tensors" | "compressed_tensors") => self.read_groups(config)?,
-                Some(other) => return Err(unmodelled(config, "quant_method", other)),
-                // ModelOpt's way to say that only the cache is quantised.
-                None if config.get("kv_cache_quant_algo").is_some() => {}
-                None => return Err(config.missing("quant_method")),
-            },
+            Some(_) => {
+                self.others = self.read_model_opt(config)?;
+                return Ok(());
+            }
+            None => {}
+        }
+        let Some(method) = config.text("quant_method")?.map(str::to_lowercase) else {
+            // ModelOpt's way to say that only the cache is quantised.
+            let cache_only = config.get("kv_cache_quant_algo").map(drop);
+            return cache_only.ok_or_else(|| config.missing("quant_method"));
+        };
+        self.format = match method.as_str() {
+            "fbgemm_fp8" => CheckpointFormat::Fp8,
+            method => method.parse().unwrap_or(CheckpointFormat::Plain),
+        };
+        match self.format {
+            CheckpointFormat::Fp8 if config.get("weight_block_size").is_some() => {
+                self.others = Quant::Fp8Block.into();
+            }
+            CheckpointFormat::Fp8 => self.others = Quant::Fp8Tensor.into(),
+            CheckpointFormat::Mxfp4 => self.others = Quant::Mxfp4.into(),
+            CheckpointFormat::Awq | CheckpointFormat::Gptq => self.read_int4(config)?,
+            CheckpointFormat::CompressedTensors => self.read_groups(config)?,
+            CheckpointFormat::Plain | CheckpointFormat::Modelopt => {
+                return Err(unmodelled(config, "quant_method", &method));
+            }
         }
         Ok(())
+    }
+
+    fn read_model_opt(&mut self, config: &Fields) -> Result<Storage> {
+        let storage = model_opt(config)?;
+        if storage.quant == Quant::Int4 {
+            let zero_points = config.flag("has_zero_point")? == Some(true);
+            self.int4_groups = int4_groups(config, zero_points)?;
+        }
+        Ok(storage)
     }
 
     fn read_mixed_precision(&mut self, config: &Fields<'a>) -> Result<()> {
@@ -119,7 +145,7 @@ impl<'a> Targets<'a> {
             return self.read_groups(config);
         };
         for module in layers.keys() {
-            let storage = model_opt(&layers.required_child(module)?)?;
+            let storage = self.read_model_opt(&layers.required_child(module)?)?;
             self.named.push((module, storage));
         }
         Ok(())
@@ -130,6 +156,11 @@ impl<'a> Targets<'a> {
         for name in groups.keys() {
             let group = groups.required_child(name)?;
             let storage = group_storage(&group)?;
+            if storage.quant == Quant::Int4 {
+                let weights = group.required_child("weights")?;
+                let zero_points = weights.flag("symmetric")? == Some(false);
+                self.int4_groups = int4_groups(&weights, zero_points)?;
+            }
             for target in group.texts("targets")?.unwrap_or(vec!["Linear"]) {
                 match target {
                     "Linear" => self.others = storage,
@@ -143,6 +174,11 @@ impl<'a> Targets<'a> {
     fn read_int4(&mut self, config: &Fields<'a>) -> Result<()> {
         self.others = Quant::Int4.into();
         require_four_bits(config, config.size("bits")?)?;
+        let zero_points = match self.format {
+            CheckpointFormat::Awq => config.flag("zero_point")? != Some(false),
+            _ => config.flag("sym")? == Some(false),
+        };
+        self.int4_groups = int4_groups(config, zero_points)?;
         if config.flag("lm_head")? == Some(true) {
             self.named.push(("lm_head", self.others));
         }
@@ -159,6 +195,18 @@ impl<'a> Targets<'a> {
         }
         Ok(())
     }
+}
+
+/// Every quantiser's default group is 128, and -1 means a whole channel.
+fn int4_groups(config: &Fields, zero_points: bool) -> Result<Int4Groups> {
+    let key = "group_size";
+    let by_channel =
+        config.number(key)? == Some(-1.0) || config.text("strategy")? == Some("channel");
+    let size = match by_channel {
+        true => 0,
+        false => config.optional_size(key)?.unwrap_or(128),
+    };
+    Ok(Int4Groups { size, zero_points })
 }
 
 fn require_four_bits(config: &Fields, bits: u32) -> Result<()> {

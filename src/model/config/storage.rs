@@ -104,8 +104,13 @@ pub fn checkpoint(id: &str, scheme: &Scheme, model: &Model, layers: &[Layer]) ->
     let mut draft = Tally::default();
     let draft_names = [name(layers.len()), "mtp.layers.0".to_owned()];
     draft.add_layer(scheme, &draft_names, &model.draft, model.hidden);
-    Checkpoint {
-        weight_only: target.weight_only,
-        ..Checkpoint::mixing(id, target.parts, draft.is_mostly_quantised())
+    let mut checkpoint = Checkpoint::mixing(id, target.parts, draft.is_mostly_quantised());
+    checkpoint.weight_only = target.weight_only;
+    if checkpoint.main_quant() != Quant::Bf16 {
+        checkpoint.format = scheme.format;
     }
+    if checkpoint.has_int4() {
+        checkpoint.int4_groups = scheme.int4_groups;
+    }
+    checkpoint
 }

@@ -40,12 +40,12 @@ fn a_nested_text_side_brings_its_own_quantisation() {
         "num_nextn_predict_layers": 0, "vocab_size": 163840, "max_position_embeddings": 262144,
         "quantization_config": {
             "quant_method": "compressed-tensors",
-            "config_groups": {"all": {"targets": ["Linear"], "weights": {"num_bits": 4}}},
+            "config_groups": {"all": {"targets": ["Linear"], "weights": {"num_bits": 4, "group_size": 32}}},
             "ignore": ["re:.*(self_attn|shared_experts)", r"re:.*mlp\.(up|down)_proj$"],
         },
     });
     let config = json!({
-        "model_type": "kimi_k25",
+        "architectures": ["KimiK25ForConditionalGeneration"], "model_type": "kimi_k25",
         "text_config": with(latent(), text_side),
         "vision_config": {
             "vt_num_hidden_layers": 27, "vt_hidden_size": 1152, "vt_intermediate_size": 4304,
@@ -206,4 +206,40 @@ fn deep_nesting_is_refused() {
     let text = r#"{"text_config":"#.repeat(100_000);
     let message = read_text(&text, None).unwrap_err().to_string();
     assert!(message.contains("recursion limit"), "{message}");
+}
+
+#[test]
+fn a_checkpoints_name_tells_chat_coder_and_base_models_apart() {
+    let experts = json!({
+        "architectures": ["Qwen3MoeForCausalLM"], "num_experts": 8, "num_experts_per_tok": 2,
+        "moe_intermediate_size": 128,
+    });
+    let config = with(dense(), experts).to_string();
+    for (id, reasoning, tool_call) in [
+        ("Qwen/Qwen3-30B-A3B", Some("qwen3"), Some("hermes")),
+        ("Qwen/Qwen3-30B-A3B-Instruct-2507", None, Some("hermes")),
+        (
+            "Qwen/Qwen3-30B-A3B-Thinking-2507",
+            Some("deepseek_r1"),
+            Some("hermes"),
+        ),
+        (
+            "Qwen/Qwen3-Coder-30B-A3B-Instruct",
+            None,
+            Some("qwen3_coder"),
+        ),
+        ("Qwen/Qwen3-30B-A3B-Base", None, None),
+        ("/data-base/my-tune/", None, Some("hermes")),
+    ] {
+        let model = read_as(id, &config, None).unwrap();
+        let found = model.parsers.get("vllm").cloned().unwrap_or_default();
+        assert_eq!(found.reasoning.as_deref(), reasoning, "{id}");
+        assert_eq!(found.tool_call.as_deref(), tool_call, "{id}");
+    }
+}
+
+#[test]
+fn remote_code_follows_the_model_type_where_the_architecture_is_shared() {
+    let typed = |kind| model(&with(latent(), json!({"model_type": kind}))).needs_remote_code;
+    assert!(typed("kimi_k2") && !typed("deepseek_v3"));
 }

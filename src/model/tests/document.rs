@@ -78,6 +78,18 @@ fn a_bad_file_is_refused_with_the_cause() {
         ("0.25", "0.5", "sum to 1"),
         ("0.25", "nan", "sum to 1"),
         ("\"router\"", "\"experts\"", "in both"),
+        ("mixed =", "group_size = 128\nmixed =", "are for int4"),
+        ("mixed =", "format = \"gguf\"\nmixed =", "checkpoint format"),
+        (
+            "mixed =",
+            "parsers.vllm.reasoning = \"--x\"\nmixed =",
+            "not a parser's name",
+        ),
+        (
+            "[blocks.moe]",
+            "[parsers]\nvllm.tool_call = \"$(id)\"\n[blocks.moe]",
+            "not a parser's name",
+        ),
         ("me/small-fp8", "--flag", "neither a Hub id nor a folder"),
     ] {
         let message = read_toml(&SMALL.replace(from, to)).unwrap_err().to_string();

@@ -11,13 +11,17 @@ use super::config::{Source, read};
 use crate::error::Result;
 
 fn read_text(config: &str, quant_config: Option<&str>) -> Result<Model> {
+    read_as("me/mine", config, quant_config)
+}
+
+fn read_as(id: &str, config: &str, quant_config: Option<&str>) -> Result<Model> {
     let source = |place: &str, text: &str| Source {
         place: place.to_owned(),
         text: text.to_owned(),
     };
     let quant_config = quant_config.map(|text| source("hf_quant_config.json", text));
     let config = source("config.json", config);
-    read("me/mine", &config, quant_config.as_ref())
+    read(id, &config, quant_config.as_ref())
 }
 
 fn model(config: &Value) -> Model {
@@ -78,8 +82,10 @@ fn hybrid() -> Value {
 /// Holds the config to the entry in everything but names.
 fn assert_is_entry(config: &Value, quant_config: Option<Value>, name: &str) {
     let quant_config = quant_config.map(|config| config.to_string());
-    let read = read_text(&config.to_string(), quant_config.as_deref()).unwrap();
-    let mut entry = Model::load(name).unwrap().published_as("me/mine").unwrap();
-    entry.name.clone_from(&read.name);
+    let entry = Model::load(name).unwrap();
+    let id = entry.checkpoints[0].id.clone();
+    let read = read_as(&id, &config.to_string(), quant_config.as_deref()).unwrap();
+    let mut entry = entry.published_as(&id).unwrap();
+    entry.name = id;
     assert_eq!(read, entry);
 }

@@ -167,3 +167,40 @@ fn an_older_key_for_the_scheme_is_read() {
     );
     assert_eq!(model(&config).checkpoints[0].weights, Weights::Fp8);
 }
+
+#[test]
+fn int4_takes_the_bytes_of_its_own_groups_and_keeps_its_format() {
+    use crate::model::CheckpointFormat::*;
+    let method = |name, more| with(json!({"quant_method": name, "bits": 4}), more);
+    let tensors = |more| one_group(with(json!({"num_bits": 4}), more), json!(null));
+    for (scheme, format, bytes) in [
+        (method("awq", json!({})), Awq, 0.5 + 2.5 / 128.0),
+        (
+            method("gptq", json!({"group_size": 64})),
+            Gptq,
+            0.5 + 2.0 / 64.0,
+        ),
+        (method("gptq", json!({"group_size": -1})), Gptq, 0.5),
+        (
+            tensors(json!({"strategy": "channel"})),
+            CompressedTensors,
+            0.5,
+        ),
+        (
+            tensors(json!({"group_size": 32, "symmetric": false})),
+            CompressedTensors,
+            0.5 + 2.5 / 32.0,
+        ),
+        (
+            json!({"quant_algo": "W4A16_AWQ", "group_size": 128}),
+            Modelopt,
+            0.5 + 2.0 / 128.0,
+        ),
+    ] {
+        let model = model(&quantised(dense(), scheme.clone()));
+        let found = &model.checkpoints[0];
+        assert_eq!(found.format, format, "{scheme}");
+        assert_eq!(found.bytes_per_weight(Part::Mlp).0, bytes, "{scheme}");
+        document::assert_reads_back(&model);
+    }
+}
