@@ -1,10 +1,10 @@
 //! From a scenario to its answer, the same way for the command line and the library.
 
 use crate::error::{Error, Result};
+use crate::questions::{self, Infeasible, Recommendation};
 use crate::report::Answer;
 use crate::resolve::{Library, Question};
 use crate::scenario::{Scenario, Task};
-use crate::search::{self, Infeasible, Recommendation};
 
 pub type Ask = fn(&Scenario, &Library, &dyn Listener) -> Result<Answer>;
 
@@ -22,18 +22,18 @@ pub fn recommend(
     listener: &dyn Listener,
 ) -> Result<Answer> {
     check(Task::Recommend, scenario, library, listener)?;
-    let found = search::recommend(&Question::resolve(scenario, library)?)?;
+    let found = questions::recommend(&Question::resolve(scenario, library)?)?;
     Ok(Answer::Recommendation(Box::new(found)))
 }
 
 pub fn sweep(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> Result<Answer> {
     check(Task::Sweep, scenario, library, listener)?;
-    search::sweep(scenario, library, &|| listener.advance()).map(Answer::Sweep)
+    questions::sweep(scenario, library, &|| listener.advance()).map(Answer::Sweep)
 }
 
 pub fn plan(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> Result<Answer> {
     check(Task::Plan, scenario, library, listener)?;
-    search::plan(scenario, library, &|| listener.advance()).map(Answer::Plan)
+    questions::plan(scenario, library, &|| listener.advance()).map(Answer::Plan)
 }
 
 /// An illegal layout is bad input. A legal one that does not fit is an answer: nothing is feasible.

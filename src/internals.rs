@@ -3,8 +3,8 @@
 pub use crate::hardware::Gpu;
 pub use crate::model::Model;
 pub use crate::precision::Quant;
+pub use crate::questions::recommend;
 pub use crate::resolve::Library;
 pub use crate::resolve::Question;
-pub use crate::search::recommend;
 pub use crate::serving::{Batch, Ranks, Solver, StepCost, System, Trace};
 pub use crate::tables::{Kernel, Site, Size, Tables};

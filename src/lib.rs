@@ -40,6 +40,7 @@ mod limits;
 mod model;
 mod precision;
 mod predict;
+mod questions;
 mod ranges;
 mod report;
 mod resolve;

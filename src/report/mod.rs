@@ -16,8 +16,8 @@ use self::terminal::Terminal;
 use crate::error::Result;
 use crate::precision::words;
 use crate::predict::Estimate;
+use crate::questions::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::scenario::{Row, Scenario};
-use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 
 words! {
     Format, "format" {

@@ -10,9 +10,9 @@ use crate::files::SavedFile;
 use crate::launch;
 use crate::predict::Estimate;
 use crate::predict::keys::{Columns, DEPLOYMENT, TARGETS, TRAFFIC, amount, exact, fill};
+use crate::questions::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::rows::{BILL, Bill, RESULTS, joined, ms, rounded};
 use crate::scenario::{Axis, Row, Scenario};
-use crate::search::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::serving::Load;
 
 /// What a search ranks: a deployment, or a fleet of them.

@@ -6,8 +6,8 @@ use super::rows::Entry;
 use super::{Answer, Format, page};
 use crate::error::Result;
 use crate::files::SavedFile;
+use crate::questions::Sweep;
 use crate::scenario::Scenario;
-use crate::search::Sweep;
 
 /// Past this, a row's `launch` column still has its command.
 const MOST_LAUNCH_FOLDERS: usize = 100;

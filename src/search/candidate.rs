@@ -1,20 +1,21 @@
 //! A deployment but for its worker counts and load.
 
-use super::space::{Side, Variant};
+use super::space::{Variant, WorkerConfig};
 use crate::deployment::{Deployment, Layout, Pool, Serving};
 use crate::precision::Weights;
 use crate::predict::Handover;
-use crate::serving::System;
+use crate::serving::{Load, System};
+use crate::units::Seconds;
 
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub variant: &'a Variant,
     /// The worker that decodes.
-    pub side: &'a Side,
-    pub prefill: Option<(&'a Side, Handover)>,
+    pub decode: &'a WorkerConfig,
+    pub prefill: Option<(&'a WorkerConfig, Handover)>,
     /// No worker serves more requests a second within the targets.
-    pub reach: f64,
-    pub prefill_reach: f64,
+    pub max_rate_bound: f64,
+    pub prefill_max_rate_bound: f64,
     /// Of its simulations.
     pub seed: u64,
     /// In the order of enumeration, which breaks ties.
@@ -67,15 +68,15 @@ impl Counts {
 
 impl<'a> Candidate<'a> {
     pub fn family(&self) -> Family {
-        self.variant.family(self.side)
+        self.variant.family(self.decode)
     }
 
     pub fn worker_gpus(&self) -> u32 {
-        self.side.layout.gpus()
+        self.decode.layout.gpus()
     }
 
     pub fn prefill_worker_gpus(&self) -> u32 {
-        self.prefill.map_or(0, |(side, _)| side.layout.gpus())
+        self.prefill.map_or(0, |(worker, _)| worker.layout.gpus())
     }
 
     pub fn gpus(&self, counts: Counts) -> f64 {
@@ -85,106 +86,53 @@ impl<'a> Candidate<'a> {
 
     /// The attention-DP ranks that decode.
     pub fn ranks(&self, counts: Counts) -> u32 {
-        counts.workers.saturating_mul(self.side.layout.dp)
+        counts.workers.saturating_mul(self.decode.layout.dp)
     }
 
     /// No load gives more requests a second within the targets.
-    pub fn most_rate(&self, counts: Counts) -> f64 {
-        let decoded = self.reach * f64::from(counts.workers);
+    pub fn total_rate_bound(&self, counts: Counts) -> f64 {
+        let decoded = self.max_rate_bound * f64::from(counts.workers);
         match self.prefill {
-            Some(_) => decoded.min(self.prefill_reach * f64::from(counts.prefill_workers)),
+            Some(_) => decoded.min(self.prefill_max_rate_bound * f64::from(counts.prefill_workers)),
             None => decoded,
         }
     }
 
+    /// Whether the cache holds every running request at its full length, if each decodes for so long.
+    pub fn fits(&self, counts: Counts, load: Load, decoding: Seconds) -> bool {
+        let running = match load {
+            Load::Concurrency(users) => f64::from(users),
+            Load::Rate(rate) => rate.0 * decoding.0,
+        };
+        running <= f64::from(self.decode.max_requests) * f64::from(self.ranks(counts))
+    }
+
     pub fn system(&self, counts: Counts) -> System<'a> {
         System {
-            decode: self.side.prepared.station(counts.workers),
-            prefill: self.prefill.map(|(side, handover)| {
+            decode: self.decode.prepared.station(counts.workers),
+            prefill: self.prefill.map(|(worker, handover)| {
                 let transfer = handover.among(self.gpus(counts), &self.variant.template.gpu);
-                (side.prepared.station(counts.prefill_workers), transfer)
+                (worker.prepared.station(counts.prefill_workers), transfer)
             }),
             front_end: self.variant.front_end,
         }
     }
 
     pub fn deployment(&self, counts: Counts) -> Deployment {
-        let prefiller = self.prefill.map_or(self.side, |(side, _)| side);
+        let prefiller = self.prefill.map_or(self.decode, |(worker, _)| worker);
         Deployment {
             pool: Pool {
-                layout: self.side.layout,
+                layout: self.decode.layout,
                 workers: counts.workers,
             },
-            prefill: self.prefill.map(|(side, _)| Pool {
-                layout: side.layout,
+            prefill: self.prefill.map(|(worker, _)| Pool {
+                layout: worker.layout,
                 workers: counts.prefill_workers,
             }),
-            attention_kernel: self.side.attention_kernel.clone(),
-            moe_kernel: self.side.moe_kernel.clone(),
+            attention_kernel: self.decode.attention_kernel.clone(),
+            moe_kernel: self.decode.moe_kernel.clone(),
             max_batch_tokens: prefiller.max_batch_tokens,
             ..self.variant.template.clone()
         }
-    }
-}
-
-/// The worker counts to choose among.
-#[derive(Clone, Copy)]
-pub struct Allowed<'a> {
-    /// Any, if empty.
-    listed: &'a [u32],
-    significant_bits: u32,
-}
-
-impl<'a> Allowed<'a> {
-    pub fn new(listed: &'a [u32]) -> Self {
-        Self {
-            listed,
-            significant_bits: u32::BITS,
-        }
-    }
-
-    /// Every count up to 1,024, and above that steps of under 0.2%.
-    pub fn thinned(self) -> Self {
-        Self {
-            significant_bits: 10,
-            ..self
-        }
-    }
-
-    fn step(self, count: u32) -> u32 {
-        1 << (u32::BITS - count.leading_zeros()).saturating_sub(self.significant_bits)
-    }
-
-    pub fn at_least(self, count: u32) -> Option<u32> {
-        match self.listed {
-            [] => count.max(1).checked_next_multiple_of(self.step(count)),
-            listed => listed
-                .iter()
-                .copied()
-                .filter(|&listed| listed >= count)
-                .min(),
-        }
-    }
-
-    pub fn at_most(self, count: u32) -> Option<u32> {
-        match self.listed {
-            [] => (count > 0).then(|| count - count % self.step(count)),
-            listed => listed
-                .iter()
-                .copied()
-                .filter(|&listed| listed <= count)
-                .max(),
-        }
-    }
-
-    /// From `most` down to `least`.
-    pub fn falling(self, least: u32, most: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(self.at_most(most), move |count| self.at_most(count - 1))
-            .take_while(move |&count| count >= least)
-    }
-
-    pub fn rising(self, least: u32, most: u32) -> impl Iterator<Item = u32> {
-        std::iter::successors(self.at_least(least), move |count| self.at_least(count + 1))
-            .take_while(move |&count| count <= most)
     }
 }

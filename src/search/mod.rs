@@ -1,33 +1,82 @@
-//! Enumerate, bound, rank and explain rejections; sweeps and fleets on top.
+//! Finds the best deployments of a space.
 //!
-//! A `Space` holds every legal worker, compiled once. A `Search` bounds each of them under a
-//! `Goal`, and visits the families of candidates from the most promising down. For each candidate
-//! a `Judge` finds the worker counts and the load.
+//! A [`Space`] holds every legal worker, compiled once, and a [`Goal`] says what is wanted of them.
+//! The exact search ranks candidates by the solver, and skips those that its bounds rule out. Where
+//! the question needs the simulation, that ranking is only a screen for the simulated search. Both
+//! ask an [`Evaluator`] whether one deployment meets the targets at one load.
 
-mod answer;
+mod bisect;
+mod bounds;
 mod candidate;
-mod fewest;
+mod evaluator;
+mod exact;
 mod goal;
-mod infeasible;
-mod judge;
-mod ladder;
-mod limit;
-mod plan;
-mod rank;
-mod reach;
-mod recommend;
+mod refine;
 mod refusals;
-mod seed;
-mod settle;
 mod simulated;
+mod sizing;
+mod solution;
 mod space;
-mod sweep;
-#[cfg(test)]
-mod tests;
-mod throughput;
-mod users;
 
-pub use answer::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
-pub use plan::plan;
-pub use recommend::recommend;
-pub use sweep::sweep;
+pub use bisect::{Bisection, LATENCIES, RATES, rate};
+pub use candidate::Family;
+pub use evaluator::{Evaluator, MAX_SEARCHED_USERS, Target};
+pub use goal::{Demand, Goal, amount, check_load};
+pub use refine::{Fidelity, max_load};
+pub use solution::Solution;
+pub use space::Space;
+
+use crate::deployment::Deployment;
+use crate::resolve::Question;
+use exact::ExactSearch;
+use simulated::SimulatedSearch;
+
+pub const DEFAULT_ROWS: u32 = 10;
+
+/// Narrows a search to part of its space.
+#[derive(Clone, Copy)]
+pub struct Filter<'f> {
+    pub family: &'f (dyn Fn(Family) -> bool + Sync),
+    pub deployment: Option<&'f (dyn Fn(&Deployment) -> bool + Sync)>,
+    /// The search is for an alternative to show beside the list, and may simulate less.
+    pub is_alternative: bool,
+}
+
+impl Filter<'_> {
+    pub const ALL: Self = Self {
+        family: &|_| true,
+        deployment: None,
+        is_alternative: false,
+    };
+    pub const ALTERNATIVE: Self = Self {
+        is_alternative: true,
+        ..Self::ALL
+    };
+}
+
+/// A space with its bounds under one goal.
+pub struct Search<'a> {
+    pub evaluator: Evaluator<'a>,
+    exact: ExactSearch<'a>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(question: &'a Question, space: &'a Space, goal: Goal) -> Self {
+        let evaluator = Evaluator { question, goal };
+        let exact = ExactSearch::new(evaluator, space);
+        Self { evaluator, exact }
+    }
+
+    /// The best of each of the `top` best families, best first.
+    pub fn best(&self, top: usize, filter: Filter) -> Vec<Solution<'a>> {
+        if self.evaluator.needs_simulation() {
+            return SimulatedSearch::new(self.evaluator, &self.exact, filter).best(top);
+        }
+        self.exact.shortlists(top, 1, filter).concat()
+    }
+
+    /// The candidates that no bound rules out at every load.
+    pub fn viable_candidates(&self) -> u64 {
+        self.exact.viable_candidates()
+    }
+}

@@ -73,7 +73,7 @@ impl Refusals {
     }
 
     /// The rule that every worker of the role breaks.
-    pub fn bars(&self, role: Role) -> Option<&Violation> {
+    pub fn rules_out(&self, role: Role) -> Option<&Violation> {
         let (first, any_legal) = &self.roles[role as usize];
         first.as_ref().filter(|_| !any_legal)
     }

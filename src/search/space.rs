@@ -27,12 +27,12 @@ pub struct Variant {
     pub front_end: FrontEnd,
     /// In USD for a GPU-hour.
     pub price: Option<f64>,
-    pub sides: Vec<Side>,
+    pub configs: Vec<WorkerConfig>,
     site: (usize, usize),
 }
 
 /// One worker, with the choices that are its own.
-pub struct Side {
+pub struct WorkerConfig {
     pub role: Role,
     pub layout: Layout,
     pub attention_kernel: Option<String>,
@@ -40,7 +40,7 @@ pub struct Side {
     pub max_batch_tokens: Option<u32>,
     pub prepared: Prepared,
     /// The requests that one rank's cache holds at their full length.
-    pub room: u32,
+    pub max_requests: u32,
 }
 
 impl Space {
@@ -65,13 +65,13 @@ impl Space {
             let mut variant = Variant {
                 front_end: question.predictor.front_end(&template),
                 price: question.price(&template.gpu).map(|price| price.0),
-                sides: Vec::new(),
+                configs: Vec::new(),
                 template,
                 site,
             };
             let mut refusals = Refusals::default();
             for &role in servings.iter().flat_map(|&serving| roles(serving)) {
-                variant.add_sides(question, role, budget, &mut refusals)?;
+                variant.add_configs(question, role, budget, &mut refusals)?;
             }
             Ok((variant, refusals))
         });
@@ -83,7 +83,7 @@ impl Space {
         let barred = |&serving: &Serving| {
             roles(serving)
                 .iter()
-                .find_map(|&role| space.refusals.bars(role))
+                .find_map(|&role| space.refusals.rules_out(role))
         };
         match servings.iter().find_map(barred) {
             Some(violation)
@@ -101,10 +101,10 @@ impl Space {
         let count = |variant: &Variant| -> usize {
             let of = |role| {
                 variant
-                    .sides
+                    .configs
                     .iter()
-                    .filter(move |side| side.role == role)
-                    .map(|side| side.layout.gpus())
+                    .filter(move |config| config.role == role)
+                    .map(|config| config.layout.gpus())
             };
             let prefills: Vec<u32> = of(Role::Prefill).collect();
             let partners = |gpus: u32| prefills.partition_point(|prefill| prefill + gpus <= budget);
@@ -199,8 +199,8 @@ fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
 }
 
 impl Variant {
-    pub fn family(&self, side: &Side) -> Family {
-        let serving = if side.role == Role::Aggregated {
+    pub fn family(&self, config: &WorkerConfig) -> Family {
+        let serving = if config.role == Role::Aggregated {
             Serving::Aggregated
         } else {
             Serving::Disaggregated
@@ -208,23 +208,28 @@ impl Variant {
         Family {
             site: self.site,
             serving,
-            layout: side.layout,
+            layout: config.layout,
             weights: self.template.weights,
         }
     }
 
-    /// Without the side's own kernels and token budget.
-    pub fn worker(&self, side: &Side) -> Worker<'_> {
-        worker(&self.template, side.role, side.layout)
+    /// Without the worker's own kernels and token budget.
+    pub fn worker(&self, config: &WorkerConfig) -> Worker<'_> {
+        worker(&self.template, config.role, config.layout)
     }
 
-    pub fn handover(&self, predictor: &Predictor, prefill: &Side, decode: &Side) -> Handover {
-        let [prefill, decode] = [prefill, decode].map(|side| self.worker(side));
+    pub fn handover(
+        &self,
+        predictor: &Predictor,
+        prefill: &WorkerConfig,
+        decode: &WorkerConfig,
+    ) -> Handover {
+        let [prefill, decode] = [prefill, decode].map(|config| self.worker(config));
         predictor.handover(prefill, decode)
     }
 
     /// Fewest GPUs first.
-    fn add_sides(
+    fn add_configs(
         &mut self,
         question: &Question,
         role: Role,
@@ -241,12 +246,12 @@ impl Variant {
             .iter()
             .copied()
             .max();
-        let roomy = Deployment {
+        let widest = Deployment {
             max_batch_tokens: most_tokens,
             ..self.template.clone()
         };
         let own_budget = budget - u32::from(role != Role::Aggregated);
-        let layouts = roomy.layouts(role, own_budget, &Pins { tp, dp, pp, ep });
+        let layouts = widest.layouts(role, own_budget, &Pins { tp, dp, pp, ep });
         layouts
             .refused
             .into_iter()
@@ -254,10 +259,10 @@ impl Variant {
         let built = layouts
             .legal
             .par_iter()
-            .map(|&layout| sides(question, &self.template, role, layout));
+            .map(|&layout| worker_configs(question, &self.template, role, layout));
         for result in built.collect::<Vec<_>>() {
-            let (sides, refused) = result?;
-            self.sides.extend(sides);
+            let (configs, refused) = result?;
+            self.configs.extend(configs);
             refusals.absorb(refused);
         }
         Ok(())
@@ -266,20 +271,20 @@ impl Variant {
 
 /// One layout under each token budget and kernel. Memory depends on the first alone, and the step
 /// cost on the second.
-fn sides(
+fn worker_configs(
     question: &Question,
     template: &Deployment,
     role: Role,
     layout: Layout,
-) -> Result<(Vec<Side>, Refusals)> {
+) -> Result<(Vec<WorkerConfig>, Refusals)> {
     let Question {
         scenario,
         traffic,
         predictor,
         ..
     } = question;
-    let (mut sides, mut refusals) = (Vec::new(), Refusals::default());
-    let mut trial = template.clone();
+    let (mut configs, mut refusals) = (Vec::new(), Refusals::default());
+    let mut deployment = template.clone();
     let budgets = match role {
         Role::Decode => vec![None],
         _ => or(&scenario.max_batch_tokens, TOKEN_BUDGETS)
@@ -290,8 +295,8 @@ fn sides(
     };
     let (mut sized, mut misfits, mut legal_budget) = (Vec::new(), Vec::new(), None);
     for max_batch_tokens in budgets {
-        trial.max_batch_tokens = max_batch_tokens;
-        let Some(worker) = refusals.admit(worker(&trial, role, layout)) else {
+        deployment.max_batch_tokens = max_batch_tokens;
+        let Some(worker) = refusals.admit(worker(&deployment, role, layout)) else {
             continue;
         };
         let memory = worker.memory(traffic);
@@ -302,12 +307,12 @@ fn sides(
         legal_budget.get_or_insert(max_batch_tokens);
     }
     let Some(legal_budget) = legal_budget else {
-        return Ok((sides, refusals));
+        return Ok((configs, refusals));
     };
-    trial.max_batch_tokens = legal_budget;
-    for (attention_kernel, moe_kernel) in kernels(question, worker(&trial, role, layout))? {
-        (trial.attention_kernel, trial.moe_kernel) = (attention_kernel, moe_kernel);
-        let Some(worker) = refusals.admit(worker(&trial, role, layout)) else {
+    deployment.max_batch_tokens = legal_budget;
+    for (attention_kernel, moe_kernel) in kernels(question, worker(&deployment, role, layout))? {
+        (deployment.attention_kernel, deployment.moe_kernel) = (attention_kernel, moe_kernel);
+        let Some(worker) = refusals.admit(worker(&deployment, role, layout)) else {
             continue;
         };
         refusals.legal(role);
@@ -319,21 +324,25 @@ fn sides(
             break;
         }
         let cost = predictor.compile(worker, traffic)?;
-        sides.extend(sized.iter().map(|(max_batch_tokens, policy, memory)| Side {
-            role,
-            layout,
-            attention_kernel: trial.attention_kernel.clone(),
-            moe_kernel: trial.moe_kernel.clone(),
-            max_batch_tokens: *max_batch_tokens,
-            room: room(question, role, policy),
-            prepared: Prepared {
-                cost: cost.clone(),
-                policy: policy.clone(),
-                memory: memory.clone(),
-            },
-        }));
+        configs.extend(
+            sized
+                .iter()
+                .map(|(max_batch_tokens, policy, memory)| WorkerConfig {
+                    role,
+                    layout,
+                    attention_kernel: deployment.attention_kernel.clone(),
+                    moe_kernel: deployment.moe_kernel.clone(),
+                    max_batch_tokens: *max_batch_tokens,
+                    max_requests: max_requests(question, role, policy),
+                    prepared: Prepared {
+                        cost: cost.clone(),
+                        policy: policy.clone(),
+                        memory: memory.clone(),
+                    },
+                }),
+        );
     }
-    Ok((sides, refusals))
+    Ok((configs, refusals))
 }
 
 /// Attention and MoE kernels: those listed, or else the default and each measured one.
@@ -354,7 +363,7 @@ fn kernels(question: &Question, worker: Worker) -> Result<Vec<(Option<String>, O
         .collect())
 }
 
-fn room(question: &Question, role: Role, policy: &Policy) -> u32 {
+fn max_requests(question: &Question, role: Role, policy: &Policy) -> u32 {
     // Requests beyond a pinned `max_running` wait outside the cache. A decode worker shares no prefix.
     let max_running = if question.scenario.max_running.is_some() {
         u32::MAX

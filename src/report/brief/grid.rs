@@ -4,8 +4,8 @@ use super::charts::{Chart, MOST_SERIES, Point, Series};
 use super::phrases::{self, count};
 use super::sweep::Metric;
 use super::{Block, Fact, Section, View};
+use crate::questions::Sweep;
 use crate::report::rows::{Entry, axis_value};
-use crate::search::Sweep;
 use crate::text::BLANK;
 
 /// For one metric, over all its heat maps.

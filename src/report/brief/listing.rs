@@ -3,8 +3,8 @@
 use super::phrases::{self, chance, dollars, judged};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
+use crate::questions::Fleet;
 use crate::report::rows::Entry;
-use crate::search::Fleet;
 use crate::serving::Load;
 use crate::text::{BLANK, figure, grouped, percent};
 

@@ -18,8 +18,8 @@ pub use listing::{Need, Table};
 use super::Answer;
 use crate::error::Result;
 use crate::evidence::Evidence;
+use crate::questions::Infeasible;
 use crate::scenario::Scenario;
-use crate::search::Infeasible;
 
 /// A page has room for more than a terminal does.
 #[derive(Clone, Copy, PartialEq)]

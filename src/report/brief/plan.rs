@@ -6,9 +6,9 @@ use super::phrases::{self, amount, change, count, dollars};
 use super::sweep::{self, Metric, Subject};
 use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail};
 use crate::error::Result;
+use crate::questions::{Fleet, Sweep};
 use crate::report::rows::Entry;
 use crate::scenario::Scenario;
-use crate::search::{Fleet, Sweep};
 use crate::text::{figure, grouped, percent};
 
 const HOURS_A_MONTH: f64 = 730.0;

@@ -7,9 +7,9 @@ use super::{Bar, Bars, Block, Brief, Fact, Medium, Section, charts, detail};
 use crate::deployment::Serving;
 use crate::error::Result;
 use crate::predict::Estimate;
+use crate::questions::Recommendation;
 use crate::rows::Bill;
 use crate::scenario::{RankBy, Scenario};
-use crate::search::Recommendation;
 use crate::text::grouped;
 
 /// What a search ranks by.

@@ -8,10 +8,10 @@ use super::recommendation::Goal;
 use super::{Block, Brief, Fact, Figure, Medium, Section, detail};
 use crate::error::Result;
 use crate::predict::Estimate;
+use crate::questions::{Ranked, Sweep};
 use crate::report::rows::{Entry, axis_value, reason};
 use crate::rows::Bill;
 use crate::scenario::Scenario;
-use crate::search::{Ranked, Sweep};
 use crate::text::{figure, grouped};
 
 /// A browser slows down past this; the CSV holds every row.

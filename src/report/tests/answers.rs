@@ -3,11 +3,11 @@
 use crate::cost::Operator;
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
+use crate::questions::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::ranges::Uncertainty;
 use crate::report::Answer;
 use crate::resolve::{Library, Question};
 use crate::scenario::{Axis, Scenario};
-use crate::search::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::serving::{Load, Spread};
 use crate::units::{Bytes, PerSecond, Seconds};
 

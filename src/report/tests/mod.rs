@@ -6,8 +6,8 @@ use textwrap::core::display_width;
 
 use self::answers::{estimate, recommendation, scenario};
 use super::{Answer, Format, terminal};
+use crate::questions::Recommendation;
 use crate::scenario::Scenario;
-use crate::search::Recommendation;
 use crate::serving::{Load, Spread};
 use crate::text::WIDTH;
 use crate::units::{PerSecond, Seconds};

@@ -72,7 +72,7 @@ pub fn merge_light_ranks(step: &mut Vec<Ranks>) {
 
 /// The steps of a run: those that only decode, and those that hold a prefill.
 #[derive(Clone, Copy, Default)]
-pub struct Tally([Kind; 2]);
+pub struct StepTotals([Kind; 2]);
 
 #[derive(Clone, Copy, Default)]
 struct Kind {
@@ -81,7 +81,7 @@ struct Kind {
     ranks: [Sum; 2],
 }
 
-impl Tally {
+impl StepTotals {
     pub fn add(&mut self, step: &[Ranks], repeats: f64) {
         let prefills = |ranks: &Ranks| ranks.batch.chunk_tokens > 0.0;
         let kind = &mut self.0[usize::from(step.iter().any(prefills))];

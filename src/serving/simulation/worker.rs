@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::policy::{self, Admission, Balance, Stepping};
 use super::rank::Rank;
 use super::request::{Id, Requests};
-use super::steps::{Tally, merge_light_ranks};
+use super::steps::{StepTotals, merge_light_ranks};
 use crate::serving::system::Clock;
 use crate::serving::traffic::Acceptance;
 use crate::serving::{Batch, FrontEnd, Policy, Ranks, Routing, Station, Trace, Traffic};
@@ -79,7 +79,7 @@ impl<'a> Rules<'a> {
 /// What the workers of a station have done.
 #[derive(Default)]
 pub struct Log {
-    pub steps: Tally,
+    pub steps: StepTotals,
     pub most_running: usize,
 }
 

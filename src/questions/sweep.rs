@@ -6,6 +6,7 @@ use super::{Cell, Infeasible, Ranked, Sweep, recommend};
 use crate::error::{Error, Result};
 use crate::resolve::{Library, Question};
 use crate::scenario::{Axis, Scenario};
+use crate::search::DEFAULT_ROWS;
 
 /// The rows of one cell, or why it has none.
 pub type Verdict<Row> = std::result::Result<Vec<Row>, Infeasible>;
@@ -24,7 +25,7 @@ pub fn sweep(
 /// A grid shows each cell's winner, and a single question a list.
 pub fn rows_wanted(scenario: &Scenario, question: &Question) -> usize {
     let default = if scenario.vary.is_empty() {
-        recommend::DEFAULT_ROWS
+        DEFAULT_ROWS
     } else {
         1
     };

@@ -2,17 +2,16 @@
 
 use rayon::prelude::*;
 
-use super::goal::{Demand, Found, Goal, amount, check_load};
-use super::judge::Judge;
-use super::rank::{Only, Search};
-use super::settle::Care;
-use super::space::Space;
 use super::sweep::{Verdict, over_grid, rows_wanted};
 use super::{Fleet, Sweep, infeasible};
 use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::resolve::{Library, Question};
 use crate::scenario::Scenario;
+use crate::search::{
+    Demand, Evaluator, Fidelity, Filter, Goal, Search, Solution, Space, amount, check_load,
+    max_load,
+};
 use crate::serving::Load;
 use crate::text::significant;
 use crate::units::PerSecond;
@@ -49,19 +48,19 @@ fn fleets(question: &Question, top: usize) -> Result<Verdict<Fleet>> {
     let scenario = &question.scenario;
     let demand = question.pinned_load()?;
     let load = with_headroom(demand, scenario.headroom.unwrap_or(0.0))?;
-    let goal = Goal::new(question, Demand::Exactly(load), !scenario.price.is_empty());
+    let goal = Goal::new(question, Demand::Fixed(load), !scenario.price.is_empty());
     let space = Space::new(question, goal.budget)?;
     let search = Search::new(question, &space, goal);
-    let best = search.best(top, Only::ALL);
+    let best = search.best(top, Filter::ALL);
     if best.is_empty() {
         return Ok(Err(infeasible::explain(
             question,
             &space,
-            &search.judge.goal,
+            &search.evaluator.goal,
         )?));
     }
     best.par_iter()
-        .map(|found| fleet(&search.judge, found, demand))
+        .map(|found| fleet(&search.evaluator, found, demand))
         .collect::<Result<_>>()
         .map(Ok)
 }
@@ -78,14 +77,12 @@ fn with_headroom(demand: Load, headroom: f64) -> Result<Load> {
     Ok(load)
 }
 
-fn fleet(judge: &Judge, found: &Found, demand: Load) -> Result<Fleet> {
-    let estimate = found.estimate(judge.question, found.load)?;
-    let (needed, spares) = (found.counts.replicas(), judge.goal.spares);
+fn fleet(evaluator: &Evaluator, found: &Solution, demand: Load) -> Result<Fleet> {
+    let estimate = found.estimate(evaluator.question, found.load)?;
+    let (needed, spares) = (found.counts.replicas(), evaluator.goal.spares);
     let replica_gpus = estimate.deployment.gpus() / needed;
     let gpus = replica_gpus * (needed + spares);
-    let most = judge
-        .most_load_from_afar(found, Care::Fine)
-        .map(|most| most.load);
+    let most = max_load(evaluator, found, Fidelity::Fine).map(|most| most.load);
     let capacity = most
         .filter(|&most| amount(most) > amount(found.load))
         .unwrap_or(found.load);
@@ -107,7 +104,7 @@ fn fleet(judge: &Judge, found: &Found, demand: Load) -> Result<Fleet> {
 }
 
 /// A worker that fits in a node is not split over two, and smaller ones fill the gaps.
-fn nodes(found: &Found, replicas: u32, per_node: u32) -> u32 {
+fn nodes(found: &Solution, replicas: u32, per_node: u32) -> u32 {
     let (candidate, counts) = (&found.candidate, found.counts);
     let pools = [
         (candidate.worker_gpus(), counts.workers),

@@ -2,24 +2,19 @@
 
 use rayon::prelude::*;
 
-use super::candidate::Family;
-use super::goal::{Demand, Found, Goal, amount};
-use super::judge::Judge;
-use super::ladder::RATES;
-use super::rank::{Only, Search};
-use super::settle::Care;
-use super::space::Space;
 use super::sweep::Verdict;
-use super::throughput::rate;
 use super::{Ranked, Recommendation, infeasible, limit};
 use crate::accuracy;
 use crate::error::Result;
 use crate::precision::Weights;
 use crate::predict::Estimate;
 use crate::resolve::Question;
+use crate::search::{
+    DEFAULT_ROWS, Demand, Evaluator, Family, Fidelity, Filter, Goal, RATES, Search, Solution,
+    Space, amount, max_load, rate,
+};
 use crate::serving::{Load, Targets};
 
-pub const DEFAULT_ROWS: u32 = 10;
 /// Scores within this share of the winner's are closer than predictions are to real hardware.
 const NEAR_TIE: f64 = 0.05;
 const CONFIDENT: f64 = 0.9;
@@ -50,16 +45,16 @@ impl<'a> Searches<'a> {
     }
 
     /// How good a finding is, comparably across listed rates.
-    fn worth(&self, found: &Found) -> f64 {
-        let goal = &self.last().judge.goal;
+    fn worth(&self, found: &Solution) -> f64 {
+        let goal = &self.last().evaluator.goal;
         match goal.demand {
-            Demand::Exactly(_) if self.0.len() > 1 && !goal.by_cost => amount(found.load),
-            Demand::Exactly(_) => amount(found.load) / -found.score(),
+            Demand::Fixed(_) if self.0.len() > 1 && !goal.by_cost => amount(found.load),
+            Demand::Fixed(_) => amount(found.load) / -found.score(),
             _ => found.score(),
         }
     }
 
-    fn best(&self, top: usize, only: Only) -> Vec<Found<'a>> {
+    fn best(&self, top: usize, only: Filter) -> Vec<Solution<'a>> {
         let mut all: Vec<_> = self
             .0
             .iter()
@@ -75,9 +70,9 @@ impl<'a> Searches<'a> {
     /// A row of the list if one is wanted, for each is its family's best; or else a search of its own.
     fn best_of(
         &self,
-        list: &[Found<'a>],
+        list: &[Solution<'a>],
         wanted: &(dyn Fn(Family) -> bool + Sync),
-    ) -> Option<Found<'a>> {
+    ) -> Option<Solution<'a>> {
         let listed = list
             .iter()
             .find(|found| wanted(found.candidate.family()))
@@ -85,9 +80,9 @@ impl<'a> Searches<'a> {
         listed.or_else(|| {
             self.best(
                 1,
-                Only {
+                Filter {
                     family: wanted,
-                    ..Only::ASIDE
+                    ..Filter::ALTERNATIVE
                 },
             )
             .pop()
@@ -96,28 +91,28 @@ impl<'a> Searches<'a> {
 
     /// The best deployment that measured runs back, if they do not back the first of the list.
     /// Where a search would be simulated, one that has been found already serves.
-    fn backed(&self, list: &[Found<'a>], other: Option<&Found<'a>>) -> Option<Found<'a>> {
+    fn backed(&self, list: &[Solution<'a>], other: Option<&Solution<'a>>) -> Option<Solution<'a>> {
         let is_backed =
-            |found: &&Found| crate::ranges::is_backed(&found.candidate.deployment(found.counts));
+            |found: &&Solution| crate::ranges::is_backed(&found.candidate.deployment(found.counts));
         list.first().filter(|winner| !is_backed(winner))?;
         let known = list
             .iter()
             .chain(other)
             .find(is_backed)
-            .filter(|_| self.last().judge.screens);
-        let only = Only {
+            .filter(|_| self.last().evaluator.needs_simulation());
+        let only = Filter {
             deployment: Some(&crate::ranges::is_backed),
-            ..Only::ASIDE
+            ..Filter::ALTERNATIVE
         };
         known.copied().or_else(|| self.best(1, only).pop())
     }
 
-    fn ranked(&self, list: &[Found]) -> Result<Vec<Ranked>> {
-        let row = |(place, found): (usize, &Found)| {
+    fn ranked(&self, list: &[Solution]) -> Result<Vec<Ranked>> {
+        let row = |(place, found): (usize, &Solution)| {
             let near_tie =
                 place > 0 && self.worth(found) >= self.worth(&list[0]) * (1.0 - NEAR_TIE);
             Ok(Ranked {
-                estimate: found.estimate(self.last().judge.question, found.load)?,
+                estimate: found.estimate(self.last().evaluator.question, found.load)?,
                 near_tie,
             })
         };
@@ -130,11 +125,11 @@ pub fn rows(question: &Question, top: usize) -> Result<Verdict<Ranked>> {
     let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
     let searches = Searches::new(question, &space, goals);
-    match &searches.best(top, Only::ALL)[..] {
+    match &searches.best(top, Filter::ALL)[..] {
         [] => Ok(Err(infeasible::explain(
             question,
             &space,
-            &searches.last().judge.goal,
+            &searches.last().evaluator.goal,
         )?)),
         list => Ok(Ok(searches.ranked(list)?)),
     }
@@ -144,14 +139,14 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
     let searches = Searches::new(question, &space, goals);
-    let judge = &searches.last().judge;
+    let evaluator = &searches.last().evaluator;
     let list = searches.best(
         question.scenario.top.unwrap_or(DEFAULT_ROWS) as usize,
-        Only::ALL,
+        Filter::ALL,
     );
     let (candidates, rejections) = rejections(&space, searches.last(), list.len() as u64);
     let Some(winner) = list.first() else {
-        let why = Some(infeasible::explain(question, &space, &judge.goal)?);
+        let why = Some(infeasible::explain(question, &space, &evaluator.goal)?);
         return Ok(Recommendation {
             why,
             rejections,
@@ -161,7 +156,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     };
     let rows = searches.ranked(&list)?;
     let best = &rows[0].estimate;
-    let estimated = |found: Found| match list.iter().position(|row| row.order(&found).is_eq()) {
+    let estimated = |found: Solution| match list.iter().position(|row| row.order(&found).is_eq()) {
         Some(place) => Ok(rows[place].estimate.clone()),
         None => found.estimate(question, found.load),
     };
@@ -182,20 +177,23 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
         ))
     };
     let curves = || {
-        let shown = list.par_iter().zip(&rows).take(if judge.screens {
-            SIMULATED_CURVES
-        } else {
-            CURVES
-        });
+        let shown = list
+            .par_iter()
+            .zip(&rows)
+            .take(if evaluator.needs_simulation() {
+                SIMULATED_CURVES
+            } else {
+                CURVES
+            });
         shown
-            .map(|(found, row)| curve(judge, found, &row.estimate))
+            .map(|(found, row)| curve(evaluator, found, &row.estimate))
             .collect::<Result<Vec<_>>>()
     };
     let ((best_by_weights, others), (confident, (curves, limit))) = rayon::join(
         || rayon::join(by_weights, other_serving_and_backed),
         || {
-            let about_loads = || rayon::join(curves, || limit::describe(judge, winner));
-            rayon::join(|| confident(judge, winner, best), about_loads)
+            let about_loads = || rayon::join(curves, || limit::describe(evaluator, winner));
+            rayon::join(|| confident(evaluator, winner, best), about_loads)
         },
     );
     let (other_serving, backed) = others?;
@@ -214,51 +212,48 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     })
 }
 
-fn confident(judge: &Judge, winner: &Found, best: &Estimate) -> Result<Option<Estimate>> {
+fn confident(
+    evaluator: &Evaluator,
+    winner: &Solution,
+    best: &Estimate,
+) -> Result<Option<Estimate>> {
     match best.uncertainty.meet_probability {
         None => Ok(None),
         Some(chance) if chance >= CONFIDENT => Ok(Some(best.clone())),
         Some(_) => {
             let targets = Targets {
                 confidence: Some(CONFIDENT),
-                ..judge.goal.targets
+                ..evaluator.goal.targets
             };
-            let wary = Judge::new(
-                judge.question,
-                Goal {
-                    targets,
-                    ..judge.goal.clone()
-                },
-            );
-            let found = wary.most_load_from_afar(
-                winner,
-                if judge.screens {
-                    Care::Rough
-                } else {
-                    Care::Fine
-                },
-            );
-            found
-                .map(|found| found.estimate(judge.question, found.load))
+            let goal = Goal {
+                targets,
+                ..evaluator.goal
+            };
+            let fidelity = if evaluator.needs_simulation() {
+                Fidelity::Coarse
+            } else {
+                Fidelity::Fine
+            };
+            max_load(&Evaluator { goal, ..*evaluator }, winner, fidelity)
+                .map(|found| found.estimate(evaluator.question, found.load))
                 .transpose()
         }
     }
 }
 
 /// A row's deployment from light load to past its own, as far as the cache goes.
-fn curve(judge: &Judge, found: &Found, own: &Estimate) -> Result<Vec<Estimate>> {
-    let trial = judge.trial(&found.candidate, found.counts);
+fn curve(evaluator: &Evaluator, found: &Solution, own: &Estimate) -> Result<Vec<Estimate>> {
+    let ranks = found.candidate.ranks(found.counts);
+    let most = evaluator.max_users_per_rank(&found.candidate, found.counts);
     let load = |&share: &f64| match found.load {
         _ if share == 1.0 => found.load,
-        Load::Rate(own) => rate(RATES.rung(own.0 * share.max(0.01))),
+        Load::Rate(own) => rate(RATES.index(own.0 * share.max(0.01))),
         Load::Concurrency(own) => {
-            let on_rank = (f64::from(own) * share / f64::from(trial.ranks())) as u32;
-            Load::Concurrency(
-                on_rank.min(judge.most_users_on_a_rank(&trial)).max(1) * trial.ranks(),
-            )
+            let on_rank = (f64::from(own) * share / f64::from(ranks)) as u32;
+            Load::Concurrency(on_rank.min(most).max(1) * ranks)
         }
     };
-    let mut loads: Vec<Load> = if judge.screens {
+    let mut loads: Vec<Load> = if evaluator.needs_simulation() {
         SIMULATED_CURVE_SHARES
     } else {
         CURVE_SHARES
@@ -272,7 +267,7 @@ fn curve(judge: &Judge, found: &Found, own: &Estimate) -> Result<Vec<Estimate>> 
         if load == own.load {
             Ok(own.clone())
         } else {
-            found.estimate(judge.question, load)
+            found.estimate(evaluator.question, load)
         }
     };
     let points = loads
@@ -287,15 +282,15 @@ fn curve(judge: &Judge, found: &Found, own: &Estimate) -> Result<Vec<Estimate>> 
 
 /// How many candidates there were, and how many lost for each reason, the commonest first.
 fn rejections(space: &Space, search: &Search, rows: u64) -> (u64, Vec<(String, u64)>) {
-    let goal = &search.judge.goal;
+    let goal = &search.evaluator.goal;
     let sound = space.candidates(goal.budget);
-    let hopeful = if rows == 0 {
+    let viable = if rows == 0 {
         0
     } else {
-        search.hopeful_candidates()
+        search.viable_candidates()
     };
-    let (hopeless, outranked) = match goal.demand {
-        Demand::Exactly(_) => (
+    let (unviable, outranked) = match goal.demand {
+        Demand::Fixed(_) => (
             "cannot carry the load within the targets",
             "needs more GPUs or is slower than the rows shown",
         ),
@@ -311,8 +306,8 @@ fn rejections(space: &Space, search: &Search, rows: u64) -> (u64, Vec<(String, u
         .map(|(rule, count)| (*rule, *count));
     let mut reasons: Vec<_> = rules
         .chain([
-            (hopeless, sound.saturating_sub(hopeful)),
-            (outranked, hopeful.saturating_sub(rows)),
+            (unviable, sound.saturating_sub(viable)),
+            (outranked, viable.saturating_sub(rows)),
         ])
         .collect();
     reasons.retain(|&(_, count)| count > 0);

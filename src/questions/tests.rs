@@ -5,12 +5,11 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::goal::amount;
-use super::judge::Target;
 use super::{Fleet, Ranked, plan, recommend};
 use crate::predict::Estimate;
 use crate::resolve::{Library, Question};
 use crate::scenario::Scenario;
+use crate::search::{Target, amount};
 use crate::serving::Load;
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);

@@ -1,17 +1,15 @@
 //! Why nothing is feasible, and the smallest change that works. Each change is found by searching.
 
 use super::Infeasible;
-use super::goal::{Demand, Found, Goal, amount};
-use super::judge::Target;
-use super::ladder::{LATENCIES, Probe, RATES, highest, lowest};
 use super::limit::{in_ms, in_words, statistic};
-use super::rank::{Only, Search};
-use super::space::Space;
-use super::throughput::rate;
 use crate::deployment::Role;
 use crate::error::Result;
 use crate::limits;
 use crate::resolve::Question;
+use crate::search::{
+    Bisection, Demand, Filter, Goal, LATENCIES, RATES, Search, Solution, Space, Target, amount,
+    rate,
+};
 use crate::serving::{Load, Targets};
 use crate::text::{grouped, percent};
 use crate::units::Seconds;
@@ -44,8 +42,8 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
     let looser = runs_at_all.then(|| oracle.loosened(goal)).flatten();
     let lighter = oracle.most_load(goal);
     let headroom = question.scenario.headroom.unwrap_or(0.0);
-    let mut limit = match (&looser, lighter, goal.demand.clone()) {
-        (_, Some(most), Demand::Exactly(load)) => {
+    let mut limit = match (&looser, lighter, goal.demand) {
+        (_, Some(most), Demand::Fixed(load)) => {
             let how = if runs_at_all {
                 "within the targets"
             } else {
@@ -76,7 +74,7 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
             _ => format!("No deployment{within} carries the load."),
         },
     };
-    if let Some(rule) = space.refusals.bars(Role::Aggregated) {
+    if let Some(rule) = space.refusals.rules_out(Role::Aggregated) {
         limit += &format!(" Aggregated serving is ruled out: {}.", rule.detail);
     }
     let mut remedies = Vec::new();
@@ -104,7 +102,7 @@ fn lower(most: Load, headroom: f64) -> Option<String> {
         }
         Load::Rate(_) => Some(format!(
             "lower `request_rate` to {}",
-            RATES.value(RATES.rung(demand))
+            RATES.value(RATES.index(demand))
         )),
     }
 }
@@ -113,10 +111,7 @@ fn without_targets(goal: &Goal) -> Goal {
     let targets = Target::ALL
         .into_iter()
         .fold(goal.targets, |targets, target| target.set(targets, None));
-    Goal {
-        targets,
-        ..goal.clone()
-    }
+    Goal { targets, ..*goal }
 }
 
 /// With a leading space, or nothing where there is no budget.
@@ -167,15 +162,15 @@ fn raise(asked: &Targets, looser: &Targets) -> String {
 impl Oracle<'_> {
     fn allows(&self, goal: &Goal) -> bool {
         self.best(Goal {
-            any: true,
-            ..goal.clone()
+            first_feasible: true,
+            ..*goal
         })
         .is_some()
     }
 
-    fn best(&self, goal: Goal) -> Option<Found<'_>> {
+    fn best(&self, goal: Goal) -> Option<Solution<'_>> {
         Search::new(self.question, self.space, goal)
-            .best(1, Only::ASIDE)
+            .best(1, Filter::ALTERNATIVE)
             .pop()
     }
 
@@ -184,10 +179,8 @@ impl Oracle<'_> {
     fn confirmed(&self, changes: impl Iterator<Item = Goal>) -> Option<Goal> {
         const TRIES: usize = 8;
         changes.take(TRIES).find(|goal| {
-            !goal.screens(self.question)
-                || !Search::new(self.question, self.space, goal.clone())
-                    .best(1, Only::ALL)
-                    .is_empty()
+            let search = Search::new(self.question, self.space, *goal);
+            !search.evaluator.needs_simulation() || !search.best(1, Filter::ALL).is_empty()
         })
     }
 
@@ -209,7 +202,7 @@ impl Oracle<'_> {
             asked().try_fold(without_targets(goal).targets, |targets, (target, limit)| {
                 let kept = Goal {
                     targets: target.set(targets, Some(limit)),
-                    ..goal.clone()
+                    ..*goal
                 };
                 if self.allows(&kept) {
                     Some(kept.targets)
@@ -225,93 +218,74 @@ impl Oracle<'_> {
 
     /// The goal's targets with this one at the least value above `limit` that can be met.
     fn tightest(&self, goal: &Goal, target: Target, limit: Seconds) -> Option<Targets> {
-        let at = |rung| Goal {
-            targets: target.set(goal.targets, Some(Seconds::from_ms(LATENCIES.value(rung)))),
-            ..goal.clone()
+        let at = |index| Goal {
+            targets: target.set(goal.targets, Some(Seconds::from_ms(LATENCIES.value(index)))),
+            ..*goal
         };
-        self.allows(&at(LATENCIES.top)).then_some(())?;
-        let foot = LATENCIES.rung(limit.ms()) + 1;
-        let probe = Probe {
-            start: foot + 32,
-            stride: 64,
-            precision: 1,
-        };
-        let (rung, ()) = lowest(foot..=LATENCIES.top, probe, |rung| {
-            self.allows(&at(rung)).then_some(())
+        self.allows(&at(LATENCIES.last_index)).then_some(())?;
+        let first = LATENCIES.index(limit.ms()) + 1;
+        let bisection = Bisection::new(first + 32, 64);
+        let (index, ()) = bisection.lowest(first..=LATENCIES.last_index, |index| {
+            self.allows(&at(index)).then_some(())
         })?;
-        self.confirmed((0..).map(|miss| at(rung + (1 << miss) - 1)))
+        self.confirmed((0..).map(|miss| at(index + (1 << miss) - 1)))
             .map(|goal| goal.targets)
     }
 
     /// The most that can be carried in place of a pinned load.
     fn most_load(&self, goal: &Goal) -> Option<Load> {
         let (top, load): (u32, fn(u32) -> Load) = match goal.demand {
-            Demand::Exactly(Load::Concurrency(users)) => (users - 1, Load::Concurrency),
-            Demand::Exactly(pinned) => (RATES.rung(amount(pinned)).checked_sub(1)?, rate),
+            Demand::Fixed(Load::Concurrency(users)) => (users - 1, Load::Concurrency),
+            Demand::Fixed(pinned) => (RATES.index(amount(pinned)).checked_sub(1)?, rate),
             _ => return None,
         };
-        let at = |rung| Goal {
-            demand: Demand::Exactly(load(rung)),
-            ..goal.clone()
+        let at = |index| Goal {
+            demand: Demand::Fixed(load(index)),
+            ..*goal
         };
-        let carries = |rung| self.allows(&at(rung)).then_some(());
-        let rung = if goal.is_open() {
+        let carries = |index| self.allows(&at(index)).then_some(());
+        let index = if goal.is_open() {
             let most = self.best(Goal {
-                demand: Demand::MostRate,
+                demand: Demand::MaxRate,
                 by_cost: false,
-                ..goal.clone()
+                ..*goal
             })?;
-            let most = RATES.rung(amount(most.load)).min(top);
+            let most = RATES.index(amount(most.load)).min(top);
             // That search spends the spares' GPUs too.
-            let probe = Probe {
-                start: most,
-                stride: 32,
-                precision: 1,
-            };
+            let bisection = Bisection::new(most, 32);
             match goal.spares {
                 0 => most,
-                _ => highest(0..=most, probe, carries)?.0,
+                _ => bisection.highest(0..=most, carries)?.0,
             }
         } else {
-            let probe = Probe {
-                start: 1,
-                stride: 1,
-                precision: 1,
-            };
-            highest(1..=top, probe, carries)?.0
+            let bisection = Bisection::new(1, 1);
+            bisection.highest(1..=top, carries)?.0
         };
         match self
             .confirmed(
                 (0..)
-                    .map_while(|miss| rung.checked_sub(1 << miss))
+                    .map_while(|miss| index.checked_sub(1 << miss))
                     .map(|below| at(below + 1)),
             )?
             .demand
         {
-            Demand::Exactly(load) => Some(load),
+            Demand::Fixed(load) => Some(load),
             _ => None,
         }
     }
 
     fn fewest_gpus(&self, goal: &Goal) -> Option<Goal> {
-        let at = |budget| Goal {
-            budget,
-            ..goal.clone()
-        };
-        let budget = if let Demand::Exactly(_) = goal.demand {
+        let at = |budget| Goal { budget, ..*goal };
+        let budget = if let Demand::Fixed(_) = goal.demand {
             let smallest = self.best(Goal {
                 by_cost: false,
                 ..at(limits::GPUS)
             })?;
             (goal.billed_gpus(&smallest.candidate, smallest.counts) as u32).max(goal.budget + 1)
         } else {
-            let probe = Probe {
-                start: 2 * goal.budget,
-                stride: goal.budget,
-                precision: 1,
-            };
+            let bisection = Bisection::new(2 * goal.budget, goal.budget);
             let enough = |budget| self.allows(&at(budget)).then_some(());
-            lowest(goal.budget + 1..=limits::GPUS, probe, enough)?.0
+            bisection.lowest(goal.budget + 1..=limits::GPUS, enough)?.0
         };
         self.confirmed((0..).map(|miss| at(budget + (1 << miss) - 1)))
     }
@@ -326,10 +300,7 @@ impl Oracle<'_> {
             .fewest_gpus(&without_targets(goal))
             .filter(|_| !runs_at_all)?
             .budget;
-        let enough = Goal {
-            budget,
-            ..goal.clone()
-        };
+        let enough = Goal { budget, ..*goal };
         Some(format!(
             "{} and {}",
             more(&enough),

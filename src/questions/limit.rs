@@ -1,20 +1,18 @@
 //! What stops a winner from taking more load.
 
-use super::goal::{Demand, Found, amount};
-use super::judge::{Judge, Target};
-use super::ladder::RATES;
-use super::settle::Care;
-use super::throughput::rate;
-use super::users::SEARCHED_USERS;
 use crate::error::Result;
 use crate::predict::Estimate;
+use crate::search::{
+    Demand, Evaluator, Fidelity, MAX_SEARCHED_USERS, RATES, Solution, Target, amount, max_load,
+    rate,
+};
 use crate::serving::{Load, Targets};
 use crate::text::{figure, grouped, percent};
 use crate::units::Seconds;
 
-pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
-    if judge.goal.demand != Demand::MostRate && !judge.goal.searches_users() {
-        let most = judge.most_load_from_afar(winner, Care::Fine);
+pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
+    if !matches!(evaluator.goal.demand, Demand::MaxRate | Demand::MaxUsers) {
+        let most = max_load(evaluator, winner, Fidelity::Fine);
         return Ok(
             match most.filter(|most| amount(most.load) > amount(winner.load)) {
                 Some(most) => format!(
@@ -25,20 +23,20 @@ pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
             },
         );
     }
-    let trial = judge.trial(&winner.candidate, winner.counts);
+    let ranks = winner.candidate.ranks(winner.counts);
     let next = match winner.load {
-        Load::Concurrency(users) => Load::Concurrency(users + trial.ranks()),
-        Load::Rate(own) => rate(RATES.rung(own.0) + 1),
+        Load::Concurrency(users) => Load::Concurrency(users + ranks),
+        Load::Rate(own) => rate(RATES.index(own.0) + 1),
     };
     let Estimate {
         outcome,
         uncertainty,
         ..
-    } = winner.estimate(judge.question, next)?;
-    let (targets, at) = (&judge.goal.targets, in_words(next));
-    let side = winner.candidate.side;
-    let running_limit = side.prepared.policy.max_running;
-    let holder = if side.layout.dp > 1 {
+    } = winner.estimate(evaluator.question, next)?;
+    let (targets, at) = (&evaluator.goal.targets, in_words(next));
+    let worker = winner.candidate.decode;
+    let running_limit = worker.prepared.policy.max_running;
+    let holder = if worker.layout.dp > 1 {
         "attention-DP rank"
     } else {
         "worker"
@@ -48,20 +46,24 @@ pub fn describe(judge: &Judge, winner: &Found) -> Result<String> {
         .find(|target| target.is_missed(targets, &outcome));
     Ok(if outcome.overloaded {
         format!("Capacity limits it: at {at} its queue would grow without end.")
-    } else if !trial.fits(next, outcome.e2e.mean - outcome.ttft.mean) && side.room < running_limit {
+    } else if !winner
+        .candidate
+        .fits(winner.counts, next, outcome.e2e.mean - outcome.ttft.mean)
+        && worker.max_requests < running_limit
+    {
         format!(
             "Memory limits it: the cache of each {holder} holds {} requests at their full length.",
-            grouped(side.room)
+            grouped(worker.max_requests)
         )
-    } else if matches!(next, Load::Concurrency(users) if users / trial.ranks() > running_limit) {
+    } else if matches!(next, Load::Concurrency(users) if users / ranks > running_limit) {
         format!(
             "The running limit binds: each {holder} runs at most {} requests at once.",
             grouped(running_limit)
         )
-    } else if matches!(next, Load::Concurrency(users) if users / trial.ranks() > SEARCHED_USERS) {
+    } else if matches!(next, Load::Concurrency(users) if users / ranks > MAX_SEARCHED_USERS) {
         format!(
             "The search stops at {} users on each {holder}.",
-            grouped(SEARCHED_USERS)
+            grouped(MAX_SEARCHED_USERS)
         )
     } else if let Some(target) = missed {
         let (achieved, limit) = (

@@ -1,0 +1,204 @@
+//! Branch and bound over families by the solver, in waves that share no state, so that the number
+//! of threads changes nothing.
+
+mod candidate;
+mod fewest;
+mod throughput;
+mod users;
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::Filter;
+use super::bounds::Bounds;
+use super::candidate::{Candidate, Counts, Family};
+use super::evaluator::Evaluator;
+use super::solution::{Shortlist, Solution};
+use super::space::{Space, Variant, WorkerConfig};
+use crate::deployment::Role;
+use candidate::{CandidateSearch, cutoff};
+
+/// Families searched together against one cutoff. Each wave is twice the last.
+const FIRST_WAVE: usize = 4;
+
+pub struct ExactSearch<'a> {
+    bounds: Bounds<'a>,
+    /// The most promising first, as are the branches within each.
+    families: Vec<(Family, Vec<Branch<'a>>)>,
+    /// For each variant, its prefill workers that can meet the targets, the fastest for a GPU first.
+    prefills: Vec<Vec<BoundedWorker<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+struct BoundedWorker<'a> {
+    config: &'a WorkerConfig,
+    place: usize,
+    max_rate: f64,
+}
+
+impl BoundedWorker<'_> {
+    fn rate_per_gpu(&self) -> f64 {
+        self.max_rate / f64::from(self.config.layout.gpus())
+    }
+}
+
+/// A worker that decodes, with every prefill worker that could feed it.
+struct Branch<'a> {
+    variant: &'a Variant,
+    variant_place: usize,
+    worker: BoundedWorker<'a>,
+    score_bound: f64,
+}
+
+impl<'a> ExactSearch<'a> {
+    pub fn new(evaluator: Evaluator<'a>, space: &'a Space) -> Self {
+        let bounds = Bounds::new(evaluator);
+        let bounded = |variant: &'a Variant| -> Vec<BoundedWorker<'a>> {
+            (variant.configs.par_iter().enumerate())
+                .filter(|(_, config)| config.layout.gpus() <= evaluator.goal.budget)
+                .map(|(place, config)| BoundedWorker {
+                    config,
+                    place,
+                    max_rate: bounds.max_rate_bound(variant, config),
+                })
+                .filter(|worker| worker.max_rate > 0.0)
+                .collect()
+        };
+        let workers: Vec<_> = space.variants.par_iter().map(bounded).collect();
+        let mut families: BTreeMap<Family, Vec<Branch>> = BTreeMap::new();
+        let mut all_prefills = Vec::new();
+        for (variant_place, (variant, workers)) in space.variants.iter().zip(workers).enumerate() {
+            let is_prefill = |worker: &BoundedWorker| worker.config.role == Role::Prefill;
+            let (mut prefills, decoders): (Vec<_>, Vec<_>) =
+                workers.into_iter().partition(is_prefill);
+            prefills.sort_by(|a, b| b.rate_per_gpu().total_cmp(&a.rate_per_gpu()));
+            let best_feed = prefills.first().map_or(0.0, BoundedWorker::rate_per_gpu);
+            for worker @ BoundedWorker {
+                config, max_rate, ..
+            } in decoders
+            {
+                let feed = (config.role == Role::Decode).then_some(best_feed);
+                let bound = bounds.score_bound(variant, config, max_rate, feed);
+                if let Some(score_bound) = bound {
+                    let branches = families.entry(variant.family(config)).or_default();
+                    branches.push(Branch {
+                        variant,
+                        variant_place,
+                        worker,
+                        score_bound,
+                    });
+                }
+            }
+            all_prefills.push(prefills);
+        }
+        let mut families = Vec::from_iter(families);
+        for (_, branches) in &mut families {
+            branches.sort_by(|a, b| b.score_bound.total_cmp(&a.score_bound));
+        }
+        families.sort_by(|(_, a), (_, b)| b[0].score_bound.total_cmp(&a[0].score_bound));
+        Self {
+            bounds,
+            families,
+            prefills: all_prefills,
+        }
+    }
+
+    /// The `each` best candidates of the `top` best families.
+    pub fn shortlists(&self, top: usize, each: usize, filter: Filter) -> Vec<Vec<Solution<'a>>> {
+        let wanted = self
+            .families
+            .iter()
+            .filter(|(family, _)| (filter.family)(*family));
+        let families: Vec<_> = wanted.map(|(_, branches)| branches).collect();
+        let mut lists: Vec<Vec<Solution>> = Vec::new();
+        let (mut rest, mut width) = (&families[..], FIRST_WAVE);
+        while let [next, ..] = rest {
+            let last = lists.get(top - 1).filter(|_| self.bounds.prunes);
+            let floor = last.map_or(f64::NEG_INFINITY, |list| list[0].score());
+            let is_done = self.bounds.evaluator.goal.first_feasible && last.is_some();
+            if next[0].score_bound < floor || is_done {
+                break;
+            }
+            let (wave, later) = rest.split_at(width.min(rest.len()));
+            let found = (wave.par_iter().with_max_len(1))
+                .map(|branches| self.search_family(branches, Shortlist::new(each, floor), filter));
+            lists.par_extend(found.filter(|list| !list.is_empty()));
+            lists.sort_by(|a, b| a[0].order(&b[0]));
+            lists.truncate(top);
+            (rest, width) = (later, width * 2);
+        }
+        lists
+    }
+
+    fn search_family(
+        &self,
+        branches: &[Branch<'a>],
+        mut list: Shortlist<'a>,
+        filter: Filter,
+    ) -> Vec<Solution<'a>> {
+        let (bounds, question) = (&self.bounds, self.bounds.evaluator.question);
+        let visit = |candidate: Candidate<'a>, list: &mut Shortlist<'a>| {
+            let deployment = || candidate.deployment(Counts::new(1, 1));
+            if filter.deployment.is_none_or(|wanted| wanted(&deployment()))
+                && let Some(best) = CandidateSearch::run(bounds, &candidate, cutoff(bounds, list))
+            {
+                list.offer(best);
+            }
+        };
+        for branch @ &Branch {
+            variant, worker, ..
+        } in branches
+        {
+            if branch.score_bound < cutoff(bounds, &list) {
+                break;
+            }
+            let mut candidate = Candidate {
+                variant,
+                decode: worker.config,
+                prefill: None,
+                max_rate_bound: worker.max_rate,
+                prefill_max_rate_bound: 0.0,
+                seed: question.seed,
+                place: [branch.variant_place, worker.place, 0],
+            };
+            if worker.config.role == Role::Aggregated {
+                visit(candidate, &mut list);
+                continue;
+            }
+            for prefill in &self.prefills[branch.variant_place] {
+                let feed = Some(prefill.rate_per_gpu());
+                let bound = bounds.score_bound(variant, worker.config, worker.max_rate, feed);
+                if bound.is_none_or(|bound| bound < cutoff(bounds, &list)) {
+                    break;
+                }
+                let handover = variant.handover(&question.predictor, prefill.config, worker.config);
+                candidate.prefill = Some((prefill.config, handover));
+                candidate.prefill_max_rate_bound = prefill.max_rate;
+                candidate.place[2] = prefill.place;
+                visit(candidate, &mut list);
+            }
+        }
+        list.solutions
+    }
+
+    /// The candidates that no bound rules out at every load.
+    pub fn viable_candidates(&self) -> u64 {
+        let partners = |branch: &Branch| {
+            let config = branch.worker.config;
+            let left = self.bounds.evaluator.goal.budget - config.layout.gpus();
+            let prefills = self.prefills[branch.variant_place].iter();
+            match config.role {
+                Role::Decode => prefills
+                    .filter(|prefill| prefill.config.layout.gpus() <= left)
+                    .count() as u64,
+                _ => 1,
+            }
+        };
+        self.families
+            .iter()
+            .flat_map(|(_, branches)| branches)
+            .map(partners)
+            .sum()
+    }
+}

@@ -1,0 +1,141 @@
+//! Moves a guess to the load or worker counts that the evaluator allows.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use super::bisect::{Bisection, RATES, rate};
+use super::candidate::Counts;
+use super::evaluator::Evaluator;
+use super::goal::Demand;
+use super::sizing::Sizing;
+use super::solution::Solution;
+use crate::serving::Load;
+
+/// How much a screened fleet is grown, in turn, until it works.
+const GROWTH: &[f64] = &[1.0, 1.03, 1.1, 1.3, 2.0, 4.0];
+
+/// How long the simulations of a search are, and how closely it finds its edge.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fidelity {
+    Short,
+    /// Full runs, as `estimate` makes.
+    Coarse,
+    Fine,
+}
+
+impl Fidelity {
+    /// Of a full run's requests.
+    pub(super) fn share(self) -> f64 {
+        if self == Self::Short { 0.08 } else { 1.0 }
+    }
+
+    /// The first stride and the tolerance, in steps of half a percent.
+    fn steps(self) -> (u32, u32) {
+        match self {
+            Self::Short => (12, 3),
+            Self::Coarse => (4, 4),
+            Self::Fine => (3, 1),
+        }
+    }
+}
+
+/// The best load or worker counts near those of `guess`.
+pub fn refine_by_simulation<'a>(
+    evaluator: &Evaluator<'a>,
+    guess: &Solution<'a>,
+    fidelity: Fidelity,
+) -> Option<Solution<'a>> {
+    let guess =
+        &guess.with_counts(Sizing::new(evaluator, &guess.candidate).simulable(guess.counts));
+    let at = |load| evaluator.evaluate(&guess.candidate, guess.counts, load, fidelity.share());
+    match evaluator.goal.demand {
+        Demand::Fixed(load) => min_counts_near(evaluator, guess, load, fidelity),
+        Demand::ListedUsers => {
+            let listed =
+                std::collections::BTreeSet::from_iter(&evaluator.question.scenario.concurrency);
+            listed
+                .into_iter()
+                .rev()
+                .find_map(|&users| at(Load::Concurrency(users)))
+        }
+        Demand::MaxRate if evaluator.goal.first_feasible => at(guess.load),
+        _ => max_load_near(evaluator, guess, fidelity),
+    }
+}
+
+/// The highest load that the workers of `guess` carry, which may be far from its own.
+pub fn max_load<'a>(
+    evaluator: &Evaluator<'a>,
+    guess: &Solution<'a>,
+    fidelity: Fidelity,
+) -> Option<Solution<'a>> {
+    let simulates = evaluator.needs_simulation();
+    let near = simulates.then(|| max_load_near(evaluator, guess, Fidelity::Short));
+    max_load_near(evaluator, &near.flatten().unwrap_or(*guess), fidelity)
+}
+
+pub fn max_load_near<'a>(
+    evaluator: &Evaluator<'a>,
+    guess: &Solution<'a>,
+    fidelity: Fidelity,
+) -> Option<Solution<'a>> {
+    let (candidate, counts) = (&guess.candidate, guess.counts);
+    let at = |load| evaluator.evaluate(candidate, counts, load, fidelity.share());
+    let (stride, tolerance) = fidelity.steps();
+    let found = match guess.load {
+        Load::Rate(guess) => Bisection::new(RATES.index(guess.0), stride)
+            .within(tolerance)
+            .highest(0..=RATES.last_index, |index| at(rate(index))),
+        Load::Concurrency(guess) => {
+            let (ranks, most) = (
+                candidate.ranks(counts),
+                evaluator.max_users_per_rank(candidate, counts),
+            );
+            let start = guess / ranks;
+            Bisection::new(start, 1 + start * stride / 200)
+                .within(1 + start * (tolerance - 1) / 200)
+                .highest(1..=most, |users| at(Load::Concurrency(users * ranks)))
+        }
+    };
+    found.map(|(_, solution)| solution)
+}
+
+fn min_counts_near<'a>(
+    evaluator: &Evaluator<'a>,
+    guess: &Solution<'a>,
+    load: Load,
+    fidelity: Fidelity,
+) -> Option<Solution<'a>> {
+    let (candidate, start) = (&guess.candidate, guess.counts);
+    let sizing = Sizing::new(evaluator, candidate);
+    let known = RefCell::new(BTreeMap::new());
+    let test = |counts| {
+        let counts = sizing.simulable(counts);
+        let evaluate = || evaluator.evaluate(candidate, counts, load, fidelity.share());
+        *known.borrow_mut().entry(counts).or_insert_with(evaluate)
+    };
+    let most = sizing.most(
+        Counts::new(1, start.prefill_workers.min(1)),
+        f64::NEG_INFINITY,
+    )?;
+    let enough = GROWTH.iter().find_map(|growth| {
+        let grown = |count: u32, most: u32| ((f64::from(count) * growth).ceil() as u32).min(most);
+        let prefills = grown(start.prefill_workers, most.prefill_workers);
+        test(sizing.at_least(Counts::new(grown(start.workers, most.workers), prefills))?)
+    })?;
+    if evaluator.goal.first_feasible && sizing.is_in_budget(enough.counts) {
+        return Some(enough);
+    }
+    // Two pools are rounded to whole replicas, so single workers are not worth a run.
+    let is_short = fidelity == Fidelity::Short;
+    let mut best = sizing.fewest(
+        start,
+        enough.counts,
+        is_short || candidate.prefill.is_some(),
+        &test,
+    )?;
+    if !is_short {
+        best = sizing.fewest_replicas(best, &test);
+    }
+    sizing.is_in_budget(best.counts).then_some(best)
+}
