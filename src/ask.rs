@@ -39,16 +39,10 @@ pub fn plan(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> 
 /// An illegal layout is bad input. A legal one that does not fit is an answer: nothing is feasible.
 pub fn estimate(scenario: &Scenario, library: &Library, listener: &dyn Listener) -> Result<Answer> {
     check(Task::Estimate, scenario, library, listener)?;
-    let question = Question::resolve(&with_defaults(scenario, library, listener)?, library)?;
+    let question = Question::resolve(&with_defaults(scenario, listener)?, library)?;
     let (deployment, load) = question.pinned()?;
-    for worker in deployment
-        .prefill_worker()
-        .into_iter()
-        .chain([deployment.worker()])
-    {
-        let legal = worker.check_legal();
-        legal.map_err(|broken| Error::input(broken.detail))?;
-    }
+    let legal = deployment.check_legal(&question.traffic);
+    legal.map_err(|broken| Error::input(broken.detail))?;
     check_budget(deployment.gpus(), scenario.gpus, listener)?;
     if let Err(broken) = deployment.check(&question.traffic) {
         let why = Infeasible {
@@ -79,14 +73,10 @@ fn check(
 }
 
 /// The two keys that neither the model nor the engine has a default for.
-fn with_defaults(
-    scenario: &Scenario,
-    library: &Library,
-    listener: &dyn Listener,
-) -> Result<Scenario> {
+fn with_defaults(scenario: &Scenario, listener: &dyn Listener) -> Result<Scenario> {
     let mut scenario = scenario.clone();
     if scenario.engine.is_empty() {
-        let first = library.all_engines()?[0].name.clone();
+        let first = crate::engine::Engine::built_in()?[0].name.clone();
         listener.warn(format!("no `engine` is given, so this is for {first}"));
         scenario.engine = vec![first];
     }

@@ -56,7 +56,7 @@ fn check_names(defaults: &Scenario, library: &Library, context: &Context) -> Res
     defaults
         .engine
         .iter()
-        .try_for_each(|name| library.engine(name).map(drop))?;
+        .try_for_each(|name| crate::engine::Engine::releases(name).map(drop))?;
     for warning in library.predictor(defaults)?.tables().warnings() {
         context.warn(warning);
     }

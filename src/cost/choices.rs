@@ -1,6 +1,6 @@
 //! Which kernels a search may try: the engine's default, and those measured for the worker's shapes.
 
-use super::lower::{Lowering, PassKind, site};
+use super::lower::{Lowering, PassKind, attention_backend, moe_backend, site};
 use super::op::{Op, Work};
 use crate::deployment::Worker;
 use crate::error::Result;
@@ -41,7 +41,7 @@ pub fn kernel_choices(worker: Worker, tables: &Tables) -> Result<KernelChoices> 
         &ops.prefill_mixing,
     ];
     Ok(KernelChoices {
-        attention: measured_for_all(&attention, Some(worker.attention_kernel()))?,
-        moe: measured_for_all(&[&ops.experts[0], &ops.experts[1]], worker.moe_kernel())?,
+        attention: measured_for_all(&attention, Some(attention_backend(worker)))?,
+        moe: measured_for_all(&[&ops.experts[0], &ops.experts[1]], moe_backend(worker))?,
     })
 }

@@ -33,8 +33,19 @@ pub fn site<'a>(worker: Worker<'a>) -> Site<'a> {
     Site {
         gpu: &deployment.gpu,
         engine: &deployment.engine.name,
-        engine_version: deployment.engine_version.as_deref(),
+        engine_version: Some(deployment.version()),
     }
+}
+
+/// The name that kernel tables have for the worker's attention kernel.
+pub fn attention_backend(worker: Worker) -> String {
+    let kernels = &worker.deployment.engine.attention;
+    kernels.timed_as(worker.attention_kernel()).to_owned()
+}
+
+pub fn moe_backend(worker: Worker) -> Option<String> {
+    let kernels = &worker.deployment.engine.moe;
+    Some(kernels.timed_as(worker.moe_kernel()?).to_owned())
 }
 
 impl PassKind {
@@ -103,7 +114,7 @@ impl<'a> Lowering<'a> {
             head_size: attention.head_size,
             window: attention.window,
             kv: self.worker.deployment.kv,
-            backend: Some(self.worker.attention_kernel()),
+            backend: Some(attention_backend(self.worker)),
         };
         let (decode, prefill) = (
             kernel(Phase::Decode, self.queries()),
@@ -126,7 +137,7 @@ impl<'a> Lowering<'a> {
         let (heads, hidden) = (mla.heads.div_ceil(tp), self.hidden);
         let quant = self.quant(Part::AttentionInput);
         let mut projections = block.projections(hidden, tp);
-        let backend = Some(self.worker.attention_kernel());
+        let backend = Some(attention_backend(self.worker));
         let core = |phase, heads| Kernel::Mla {
             phase,
             heads,
@@ -280,7 +291,7 @@ impl<'a> Lowering<'a> {
             tp: worker.layout.expert_tp(),
             ep: worker.layout.ep,
             quant: self.quant(Part::Experts),
-            backend: worker.moe_kernel(),
+            backend: moe_backend(worker),
             routing: Routing::Skewed,
             dispatched,
         })

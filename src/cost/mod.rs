@@ -36,7 +36,7 @@ pub struct Compiler {
 struct SiteCurves {
     gpu: Arc<Gpu>,
     engine: String,
-    engine_version: Option<String>,
+    engine_version: String,
     curves: Arc<Curves>,
 }
 
@@ -60,7 +60,7 @@ impl Compiler {
         let mut sites = self.sites.lock().unwrap_or_else(PoisonError::into_inner);
         let known = sites.iter().rfind(|site| {
             site.engine == deployment.engine.name
-                && site.engine_version == deployment.engine_version
+                && site.engine_version == deployment.version()
                 && site.gpu == deployment.gpu
         });
         if let Some(site) = known {
@@ -73,7 +73,7 @@ impl Compiler {
         sites.push(SiteCurves {
             gpu: deployment.gpu.clone(),
             engine: deployment.engine.name.clone(),
-            engine_version: deployment.engine_version.clone(),
+            engine_version: deployment.version().to_owned(),
             curves: curves.clone(),
         });
         curves

@@ -3,7 +3,7 @@
 use super::cache::CacheSize;
 use super::weights::Shard;
 use super::{Role, Violation, Worker};
-use crate::engine::{AttentionKind, PoolRule, Reserve, Trial};
+use crate::engine::{ModelFact, PoolRule, Reserve, Trial};
 use crate::serving::Traffic;
 use crate::units::Bytes;
 
@@ -182,7 +182,7 @@ impl<'a> Ledger<'a> {
         const SHORTER: f64 = 8.0;
         let worker = self.worker;
         let engine = &worker.deployment.engine;
-        let default = engine.scheduler.defaults(&worker.situation()).running;
+        let default = engine.scheduler.defaults(&worker).running;
         // Spare state slots would come out of the KV cache.
         let spare_is_free = !engine.memory.preallocates_state || size.state == Bytes::ZERO;
         let roomy = f64::from(spare_is_free) * f64::from(default / worker.ranks_in_a_limit());
@@ -260,9 +260,9 @@ impl<'a> Ledger<'a> {
             + reserve.mib_per_gpu * f64::from(layout.gpus())
             + (reserve.mib_per_graph + per_rank * f64::from(layout.dp)) * f64::from(graphs);
         if self.worker.is_plain() {
-            mib += match deployment.attention_kind() {
-                AttentionKind::Latent | AttentionKind::Sparse => reserve.latent_prefill_graphs_mib,
-                _ => reserve.prefill_graphs_mib,
+            mib += match deployment.has(ModelFact::Latent) {
+                true => reserve.latent_prefill_graphs_mib,
+                false => reserve.prefill_graphs_mib,
             };
         }
         if deployment.gpu.memory.gib() > reserve.least_applies_above_gib {

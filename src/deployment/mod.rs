@@ -1,18 +1,22 @@
 //! A layout with its types and settings: is it legal, does it fit.
 
 mod cache;
+mod facts;
 mod memory;
 mod offer;
 mod rules;
 mod settings;
+mod support;
 #[cfg(test)]
 pub mod tests;
 mod weights;
 
 use std::sync::Arc;
 
+pub use facts::Deployed;
 pub use memory::Memory;
 pub use offer::Pins;
+pub use support::Unverified;
 
 use crate::engine::Engine;
 use crate::hardware::Gpu;
@@ -69,6 +73,7 @@ pub struct Deployment {
     pub model: Arc<Model>,
     pub gpu: Arc<Gpu>,
     pub engine: Arc<Engine>,
+    /// As asked for. `engine` is the described release nearest to it.
     pub engine_version: Option<String>,
     /// The decode side, when there is a prefill pool.
     pub pool: Pool,
@@ -176,6 +181,31 @@ impl Deployment {
         }
     }
 
+    /// One of each pool, the one that decodes first.
+    pub fn workers(&self) -> impl Iterator<Item = Worker<'_>> {
+        std::iter::once(self.worker()).chain(self.prefill_worker())
+    }
+
+    /// The engine version that a row names, and whose kernel tables are preferred.
+    pub fn version(&self) -> &str {
+        self.engine_version
+            .as_deref()
+            .unwrap_or(&self.engine.version)
+    }
+
+    /// Whether the release would start every worker, and pass the cache between them.
+    pub fn check_legal(&self, traffic: &Traffic) -> Result<(), Violation> {
+        self.workers().try_for_each(|worker| worker.check_legal())?;
+        self.check_support(traffic, Unverified::Allow)
+    }
+
+    /// What whoever launches it should know, each in a sentence.
+    pub fn caveats(&self, traffic: &Traffic) -> Vec<String> {
+        let mut caveats = self.release_caveats(traffic);
+        caveats.extend(self.cache_caveat());
+        caveats
+    }
+
     pub fn prefill_worker(&self) -> Option<Worker<'_>> {
         self.prefill.map(|pool| Worker {
             deployment: self,
@@ -186,8 +216,7 @@ impl Deployment {
 
     /// Legality of each worker, the context length, and room for the weights and one request.
     pub fn check(&self, traffic: &Traffic) -> Result<(), Violation> {
-        let workers = || std::iter::once(self.worker()).chain(self.prefill_worker());
-        workers().try_for_each(|worker| worker.check_legal())?;
-        workers().try_for_each(|worker| worker.check(traffic))
+        self.check_legal(traffic)?;
+        self.workers().try_for_each(|worker| worker.check(traffic))
     }
 }

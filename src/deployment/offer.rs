@@ -1,8 +1,9 @@
 //! The types and worker layouts that a search tries.
 
+use super::facts::Supposing;
 use super::settings::USUAL_NODE;
 use super::{Deployment, Layout, Role, Violation, Worker};
-use crate::engine::Situation;
+use crate::engine::{Condition, WorkerFact};
 use crate::precision::{KvType, Weights};
 
 /// The values that each key of a layout is narrowed to. An empty list is searched.
@@ -37,11 +38,8 @@ impl Deployment {
         for checkpoint in &self.model.checkpoints {
             trial.weights = checkpoint.weights;
             let worker = trial.worker();
-            let situation = Situation {
-                quant: checkpoint.main_quant(),
-                ..worker.situation()
-            };
-            let has_kernels = situation.meets_any(&self.engine.types.native);
+            let facts = Supposing(worker, WorkerFact::Quant, checkpoint.main_quant().name());
+            let has_kernels = Condition::any_holds(&self.engine.types.native, &facts);
             let is_native = match checkpoint.weights {
                 // Even a generic kernel gains from FP8 cores.
                 Weights::Fp8 => self.gpu.fp8_flops.is_some(),
@@ -58,8 +56,10 @@ impl Deployment {
     }
 
     pub fn kv_on_offer(&self) -> Vec<KvType> {
-        let situation = self.worker().situation();
-        let runs = |&kv: &KvType| Situation { kv, ..situation }.meets_any(&self.engine.types.cache);
+        let runs = |kv: &KvType| {
+            let facts = Supposing(self.worker(), WorkerFact::Kv, kv.name());
+            Condition::any_holds(&self.engine.types.cache, &facts)
+        };
         KvType::ALL.iter().copied().filter(runs).collect()
     }
 

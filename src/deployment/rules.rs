@@ -2,8 +2,9 @@
 
 use std::fmt::Arguments;
 
-use super::{Deployment, Role, Violation, Worker};
-use crate::engine::{Kernels, Situation};
+use super::facts::Supposing;
+use super::{Deployment, Role, Unverified, Violation, Worker};
+use crate::engine::{Condition, Kernels, WorkerFact};
 use crate::error::Error;
 use crate::files::excerpt;
 use crate::model::{Block, Moe, Part};
@@ -49,6 +50,7 @@ impl Worker<'_> {
         self.check_layout()?;
         self.check_types()?;
         self.check_shapes()?;
+        self.check_support(Unverified::Allow)?;
         self.check_kernels()?;
         self.check_settings()
     }
@@ -135,22 +137,22 @@ impl Worker<'_> {
             "the engine does not quantise at load",
             "no {weights} checkpoint of the model is known, and {title} does not quantise at load"
         );
-        let situation = self.situation();
         for quant in [
             checkpoint.main_quant(),
             checkpoint.quant(Part::AttentionInput),
         ] {
-            let situation = Situation { quant, ..situation };
+            let facts = Supposing(*self, WorkerFact::Quant, quant.name());
             require!(
                 self,
-                situation.meets_any(&types.native) || situation.meets_any(&types.fallback),
+                Condition::any_holds(&types.native, &facts)
+                    || Condition::any_holds(&types.fallback, &facts),
                 "the GPU does not run the weight type",
                 "{title} does not run {quant} weights on {gpu}"
             );
         }
         require!(
             self,
-            situation.meets_any(&types.cache),
+            Condition::any_holds(&types.cache, self),
             "the GPU does not run the cache type",
             "{title} does not run this model with kv {} on {gpu}",
             deployment.kv
@@ -265,9 +267,8 @@ impl Worker<'_> {
 
     fn check_kernel(&self, key: &str, kernels: &Kernels, pinned: Option<&str>) -> Verdict {
         let (title, gpu) = (&self.deployment.engine.title, &self.deployment.gpu.name);
-        let situation = self.situation();
-        let kernel = kernels.choose(self.unless_prefill(pinned), &situation);
-        if kernels.runs(kernel, &situation) {
+        let kernel = kernels.choose(self.unless_prefill(pinned), self);
+        if kernels.runs(kernel, self) {
             return Ok(());
         }
         require!(
@@ -277,9 +278,7 @@ impl Worker<'_> {
             "{}",
             Error::unknown(&format!("{title} {key}"), &excerpt(kernel), kernels.names())
         );
-        let others = kernels
-            .names()
-            .filter(|name| kernels.runs(name, &situation));
+        let others = kernels.names().filter(|name| kernels.runs(name, self));
         let others = match others.collect::<Vec<_>>().join(", ") {
             none if none.is_empty() => "nor does any other".to_owned(),
             some => format!("these do: {some}"),

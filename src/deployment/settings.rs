@@ -1,8 +1,8 @@
 //! The launch policy: what a worker runs with, where the deployment leaves it to the engine.
 
-use super::{Deployment, Memory, Role, Worker};
-use crate::engine::{AttentionKind, ExpertSplit, Situation};
-use crate::model::{Block, Moe, Part};
+use super::{Deployment, Layout, Memory, Role, Worker};
+use crate::engine::Condition;
+use crate::model::Moe;
 use crate::precision::{KvType, Quant};
 use crate::serving::{Order, Policy, Traffic};
 
@@ -18,19 +18,14 @@ impl Deployment {
         roomy.min(self.model.max_context).max(longest)
     }
 
-    pub fn attention_kind(&self) -> AttentionKind {
-        let kinds = self.model.blocks().map(|(block, _)| match block {
-            Block::Mla(mla) if mla.indexer.is_some() => AttentionKind::Sparse,
-            Block::Mla(_) => AttentionKind::Latent,
-            Block::Gdn(_) => AttentionKind::Hybrid,
-            Block::Attention(attention) if attention.window.is_some() => AttentionKind::Windowed,
-            Block::Attention(_) | Block::Mlp(_) | Block::Moe(_) => AttentionKind::Grouped,
-        });
-        kinds.max().unwrap_or(AttentionKind::Grouped)
+    /// Whether the model has this, by the name that engine profiles use.
+    pub fn has(&self, fact: crate::engine::ModelFact) -> bool {
+        use crate::engine::{Fact, Facts};
+        self.model.get(Fact::Model(fact)) != false.into()
     }
 
     /// Where the engine cannot be held to the cache type that is predicted.
-    pub fn cache_caveat(&self) -> Option<String> {
+    pub(super) fn cache_caveat(&self) -> Option<String> {
         let checkpoint = self.checkpoint();
         let may_ask = matches!(checkpoint.main_quant(), Quant::Fp8Tensor | Quant::Nvfp4)
             && !checkpoint.quantised_at_load;
@@ -46,14 +41,11 @@ impl Deployment {
     }
 
     pub fn moe(&self) -> Option<&Moe> {
-        self.model.blocks().find_map(|(block, _)| match block {
-            Block::Moe(moe) => Some(moe),
-            _ => None,
-        })
+        self.model.moe()
     }
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
     /// The engine's settings in the scheduler's own terms.
     pub fn policy(&self, traffic: &Traffic) -> Policy {
         self.policy_in(&self.memory(traffic), traffic)
@@ -90,18 +82,18 @@ impl Worker<'_> {
     }
 
     /// The pinned kernel, or the engine's default.
-    pub fn attention_kernel(&self) -> String {
+    pub fn attention_kernel(&self) -> &'a str {
         let pinned = self.unless_prefill(self.deployment.attention_kernel.as_deref());
         let kernels = &self.deployment.engine.attention;
-        kernels.choose(pinned, &self.situation()).to_owned()
+        kernels.choose(pinned, self)
     }
 
     /// None for a dense model.
-    pub fn moe_kernel(&self) -> Option<String> {
+    pub fn moe_kernel(&self) -> Option<&'a str> {
         self.deployment.moe()?;
         let pinned = self.unless_prefill(self.deployment.moe_kernel.as_deref());
         let kernels = &self.deployment.engine.moe;
-        Some(kernels.choose(pinned, &self.situation()).to_owned())
+        Some(kernels.choose(pinned, self))
     }
 
     /// As typed at launch.
@@ -113,7 +105,7 @@ impl Worker<'_> {
                 let whole_pages = scheduler
                     .page_tokens
                     .saturating_mul(self.ranks_in_a_limit());
-                let default = scheduler.defaults(&self.situation()).token_budget;
+                let default = scheduler.defaults(self).token_budget;
                 default.next_multiple_of(whole_pages)
             }
         }
@@ -161,7 +153,9 @@ impl Worker<'_> {
 
     /// Whether tokens reach their experts by dispatch and combine.
     pub fn all_to_all(&self) -> bool {
-        self.situation().all_to_all
+        let Layout { dp, ep, .. } = self.layout;
+        let conditions = &self.deployment.engine.parallelism.all_to_all;
+        dp > 1 && ep == self.layout.stage_gpus() && Condition::any_holds(conditions, self)
     }
 
     /// Copies that let EP divide the experts.
@@ -195,8 +189,7 @@ impl Worker<'_> {
     /// A step with a prefill is replayed from graphs up to this many tokens.
     pub fn graphed_prefill_tokens(&self) -> u32 {
         let execution = &self.deployment.engine.execution;
-        let kinds = &execution.graphs_plain_prefills_of;
-        if self.is_plain() && kinds.contains(&self.deployment.attention_kind()) {
+        if Condition::any_holds(&execution.graphs_every_prefill, self) {
             u32::MAX
         } else {
             execution.graphed_prefill_tokens
@@ -206,32 +199,6 @@ impl Worker<'_> {
     pub fn nodes(&self) -> u32 {
         let per_node = self.deployment.gpu.gpus_per_node;
         self.layout.gpus().div_ceil(per_node)
-    }
-
-    /// Its `quant` is that of the routed experts.
-    pub fn situation(&self) -> Situation {
-        let (deployment, layout) = (self.deployment, self.layout);
-        let experts = match (layout.ep, layout.expert_tp()) {
-            (1, _) => ExpertSplit::Sliced,
-            (_, 1) => ExpertSplit::Whole,
-            _ => ExpertSplit::Mixed,
-        };
-        let mut situation = Situation {
-            sm: deployment.gpu.sm,
-            memory: deployment.gpu.memory,
-            attention: deployment.attention_kind(),
-            kv: deployment.kv,
-            quant: deployment.checkpoint().quant(Part::Experts),
-            experts,
-            wide: layout.stage_gpus() > USUAL_NODE.min(deployment.gpu.domain),
-            one_domain: layout.stage_gpus() <= deployment.gpu.domain,
-            disaggregated: self.role != Role::Aggregated,
-            all_to_all: false,
-        };
-        situation.all_to_all = layout.dp > 1
-            && experts == ExpertSplit::Whole
-            && situation.meets_any(&deployment.engine.parallelism.all_to_all);
-        situation
     }
 
     /// For one rank.

@@ -1,7 +1,7 @@
 //! One GPU's share of the weights, on the tightest pipeline stage.
 
 use super::Worker;
-use crate::engine::AttentionKind;
+use crate::engine::ModelFact;
 use crate::model::{Block, Moe, Part};
 use crate::precision::Quant;
 use crate::units::Bytes;
@@ -82,10 +82,8 @@ impl Worker<'_> {
         let is_moe = |(block, repeat)| matches!(block, &Block::Moe(_)).then_some(repeat);
         let expert_layers: u32 = model.blocks().filter_map(is_moe).sum();
         let experts_on_stage = expert_layers.min(on_stage);
-        let alternates = matches!(
-            self.deployment.attention_kind(),
-            AttentionKind::Windowed | AttentionKind::Hybrid
-        );
+        let alternates =
+            self.deployment.has(ModelFact::Windowed) || self.deployment.has(ModelFact::Recurrent);
         model.blocks().map(move |(block, repeat)| {
             let share = |some: u32, all: u32| f64::from(repeat * some) / f64::from(all.max(1));
             let count = match block {

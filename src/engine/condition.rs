@@ -1,93 +1,154 @@
-//! The conditions under which a line of a profile holds.
+//! The one language of a profile's conditions, such as `recurrent role=prefill pp>1 !all_to_all`.
+
+use std::cmp::Ordering;
 
 use serde::Deserialize;
 
-use crate::precision::{KvType, Quant, words};
-use crate::units::Bytes;
+use super::fact::{Fact, Facts, Kind, Stage, Value};
+use crate::error::{Error, Result};
 
-words! {
-    /// The most demanding kind of attention that a model has.
-    AttentionKind, "kind of attention" {
-        Grouped = "grouped",
-        /// Some layers have a sliding window.
-        Windowed = "windowed",
-        /// Some layers are recurrent.
-        Hybrid = "hybrid",
-        Latent = "latent",
-        Sparse = "sparse",
-    }
-}
-
-words! {
-    /// How the routed experts lie on a worker's GPUs.
-    ExpertSplit, "split of experts" {
-        /// Every GPU has a slice of every expert.
-        Sliced = "sliced",
-        /// Every expert is whole on one GPU.
-        Whole = "whole",
-        Mixed = "mixed",
-    }
-}
-
-/// What a profile may ask about a worker.
-#[derive(Clone, Copy, Debug)]
-pub struct Situation {
-    pub sm: u32,
-    pub memory: Bytes,
-    pub attention: AttentionKind,
-    pub kv: KvType,
-    /// Of the matrices in question.
-    pub quant: Quant,
-    pub experts: ExpertSplit,
-    /// A pipeline stage has more GPUs than a usual node, or than one link domain.
-    pub wide: bool,
-    /// A pipeline stage lies within one link domain.
-    pub one_domain: bool,
-    pub disaggregated: bool,
-    pub all_to_all: bool,
-}
-
-/// Holds when every key that it gives does.
+/// Terms that must all hold. It may name facts up to the [`Stage`] given, which is checked on load.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct When {
-    /// The lowest and highest compute capability, times ten.
-    sm: Option<(u32, u32)>,
-    least_gib: Option<f64>,
-    attention: Option<Vec<AttentionKind>>,
-    kv: Option<KvType>,
-    quant: Option<Vec<Quant>>,
-    experts: Option<Vec<ExpertSplit>>,
-    wide: Option<bool>,
-    one_domain: Option<bool>,
-    disaggregated: Option<bool>,
-    all_to_all: Option<bool>,
+#[serde(try_from = "String")]
+pub struct Condition<const LATEST: Stage> {
+    terms: Vec<Term>,
+    stage: Stage,
 }
 
-impl When {
-    pub fn holds(&self, situation: &Situation) -> bool {
-        fn among<T: PartialEq>(allowed: &Option<Vec<T>>, value: T) -> bool {
-            allowed.as_ref().is_none_or(|all| all.contains(&value))
-        }
-        fn equals<T: PartialEq>(wanted: Option<T>, value: T) -> bool {
-            wanted.is_none_or(|wanted| wanted == value)
-        }
-        let (lowest, highest) = self.sm.unwrap_or((0, u32::MAX));
-        (lowest..=highest).contains(&situation.sm)
-            && situation.memory.gib() >= self.least_gib.unwrap_or(0.0)
-            && among(&self.attention, situation.attention)
-            && among(&self.quant, situation.quant)
-            && among(&self.experts, situation.experts)
-            && equals(self.kv, situation.kv)
-            && equals(self.wide, situation.wide)
-            && equals(self.one_domain, situation.one_domain)
-            && equals(self.disaggregated, situation.disaggregated)
-            && equals(self.all_to_all, situation.all_to_all)
+#[derive(Clone, Debug, PartialEq)]
+struct Term {
+    fact: Fact,
+    test: Test,
+    negated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Test {
+    /// Neither zero nor blank.
+    IsSet,
+    /// `width%128` holds if there is a remainder.
+    Remainder(f64),
+    Among(Vec<String>),
+    Number(Ordering, f64),
+    Fact(Ordering, Fact),
+}
+
+/// Each sign with the comparison that it makes or negates. Longer signs come first.
+const SIGNS: [(&str, Ordering, bool); 6] = [
+    ("!=", Ordering::Equal, true),
+    (">=", Ordering::Less, true),
+    ("<=", Ordering::Greater, true),
+    ("=", Ordering::Equal, false),
+    ("<", Ordering::Less, false),
+    (">", Ordering::Greater, false),
+];
+
+impl<const LATEST: Stage> Condition<LATEST> {
+    pub fn holds(&self, facts: &impl Facts) -> bool {
+        self.terms.iter().all(|term| term.holds(facts))
+    }
+
+    pub fn any_holds(conditions: &[Self], facts: &impl Facts) -> bool {
+        conditions.iter().any(|condition| condition.holds(facts))
+    }
+
+    /// That of its latest fact.
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    /// The words that it compares this fact with.
+    pub(super) fn words_for(&self, fact: Fact) -> impl Iterator<Item = &String> {
+        let own = self.terms.iter().filter(move |term| term.fact == fact);
+        own.flat_map(|term| match &term.test {
+            Test::Among(words) => words.as_slice(),
+            _ => &[],
+        })
     }
 }
 
-impl Situation {
-    pub fn meets_any(&self, conditions: &[When]) -> bool {
-        conditions.iter().any(|when| when.holds(self))
+impl<const LATEST: Stage> TryFrom<String> for Condition<LATEST> {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let mut condition = Self::default();
+        for word in text.split_whitespace() {
+            let term = Term::parse(word).map_err(|error| error.at(format!("`{word}`")))?;
+            condition.stage = condition.stage.max(term.stage());
+            if condition.stage > LATEST {
+                let cause = format!("`{word}` is not yet known where this condition applies");
+                return Err(Error::input(cause));
+            }
+            condition.terms.push(term);
+        }
+        Ok(condition)
+    }
+}
+
+impl Term {
+    fn parse(word: &str) -> Result<Self> {
+        let split = |&(sign, order, negated)| Some((word.split_once(sign)?, order, negated));
+        let Some(((name, operand), order, negated)) = SIGNS.iter().find_map(split) else {
+            let plain = word.strip_prefix('!').unwrap_or(word);
+            let (name, test) = match plain.split_once('%') {
+                Some((name, by)) => (name, Test::Remainder(by.parse().map_err(Error::input)?)),
+                None => (plain, Test::IsSet),
+            };
+            return Ok(Self {
+                fact: name.parse()?,
+                test,
+                negated: word.starts_with('!'),
+            });
+        };
+        let fact: Fact = name.parse()?;
+        let words = Vec::from_iter(operand.split('|').map(str::to_owned));
+        let test = match (fact.kind(), operand.parse::<Fact>()) {
+            (Kind::Word(_) | Kind::Text, _) if order != Ordering::Equal => {
+                return Err(Error::input("words are compared by `=` or `!=`"));
+            }
+            (Kind::Word(known), _) => {
+                match words.iter().find(|word| !known().contains(&&***word)) {
+                    Some(unknown) => return Err(Error::unknown(name, unknown, known())),
+                    None => Test::Among(words),
+                }
+            }
+            (Kind::Number, Ok(other)) if matches!(other.kind(), Kind::Number) => {
+                Test::Fact(order, other)
+            }
+            (Kind::Number, _) => {
+                let neither = |_| Error::input("needs a number, or a fact that is one");
+                Test::Number(order, operand.parse().map_err(neither)?)
+            }
+            (Kind::Text, Ok(other)) => Test::Fact(order, other),
+            (Kind::Text, Err(_)) => Test::Among(words),
+        };
+        Ok(Self {
+            fact,
+            test,
+            negated,
+        })
+    }
+
+    fn stage(&self) -> Stage {
+        match self.test {
+            Test::Fact(_, other) => self.fact.stage().max(other.stage()),
+            _ => self.fact.stage(),
+        }
+    }
+
+    fn holds(&self, facts: &impl Facts) -> bool {
+        let passes = match (&self.test, facts.get(self.fact)) {
+            (Test::IsSet, Value::Number(number)) => number != 0.0,
+            (Test::IsSet, Value::Text(text)) => !text.is_empty(),
+            (Test::Remainder(by), value) => matches!(value, Value::Number(n) if n % by != 0.0),
+            (Test::Among(words), value) => words.iter().any(|word| value == word.as_str().into()),
+            (Test::Number(order, other), value) => {
+                value.partial_cmp(&Value::Number(*other)) == Some(*order)
+            }
+            (Test::Fact(order, other), value) => {
+                value.partial_cmp(&facts.get(*other)) == Some(*order)
+            }
+        };
+        passes != self.negated
     }
 }

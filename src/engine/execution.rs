@@ -1,6 +1,6 @@
 //! How an engine runs a forward pass.
 
-use super::AttentionKind;
+use super::{Condition, stage};
 
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -11,9 +11,9 @@ pub struct Execution {
     pub graph_steps: Vec<(u32, u32)>,
     /// A step with a prefill is replayed from graphs up to this many tokens.
     pub graphed_prefill_tokens: u32,
-    /// Whatever their size, a plain worker's prefills are graphed for these kinds of attention.
+    /// Where prefills are graphed whatever their size.
     #[serde(default)]
-    pub graphs_plain_prefills_of: Vec<AttentionKind>,
+    pub graphs_every_prefill: Vec<Condition<{ stage::KERNELS }>>,
     /// The shared expert runs beside the routed ones up to this many tokens.
     pub shared_expert_overlap_tokens: u32,
     /// The host goes through each request's accepted drafts, where others do that on the GPU.

@@ -1,10 +1,10 @@
-//! The tables of an engine profile, apart from `[execution]`.
+//! The tables of an engine profile, apart from `[execution]`, `[memory]` and `[launch]`.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Situation, When};
+use super::{Condition, Facts, stage};
 use crate::serving::{Order, Routing, WhenFull};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -30,16 +30,19 @@ pub struct Scheduler {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Defaults {
-    #[serde(default)]
-    when: When,
+    #[serde(default, rename = "if")]
+    condition: Condition<{ stage::DISPATCH }>,
     pub token_budget: u32,
     /// The running requests that the engine sets working memory aside for.
     pub running: u32,
 }
 
 impl Scheduler {
-    pub fn defaults(&self, situation: &Situation) -> &Defaults {
-        let found = self.defaults.iter().find(|line| line.when.holds(situation));
+    pub fn defaults(&self, facts: &impl Facts) -> &Defaults {
+        let found = self
+            .defaults
+            .iter()
+            .find(|line| line.condition.holds(facts));
         found.unwrap_or(&self.defaults[self.defaults.len() - 1])
     }
 }
@@ -56,74 +59,9 @@ pub struct Parallelism {
     /// A prefill worker with several stages is known to hand its cache over.
     pub pipelines_prefill_workers: bool,
     /// When whole experts under attention DP are reached by dispatch and combine.
-    pub all_to_all: Vec<When>,
+    pub all_to_all: Vec<Condition<{ stage::WORKER }>>,
     /// The most tokens that a rank can dispatch in a decode step.
     pub most_dispatch_tokens: Option<u32>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct MemoryRules {
-    /// The CUDA context and libraries.
-    pub runtime_gib: f64,
-    /// Buffers of a worker with several GPUs.
-    pub collectives_gib: f64,
-    /// Recurrent states for each request; without the prefix cache there is one.
-    pub state_slots_with_prefix_cache: u32,
-    /// Speculation adds a state for each draft token, and this many more.
-    pub spare_draft_states: u32,
-    /// State is set aside at start-up for the running limit, apart from the KV cache.
-    pub preallocates_state: bool,
-    /// Sliding-window layers drop the tokens behind the window.
-    pub frees_windows: bool,
-    pub pool: PoolRule,
-}
-
-/// What the engine's memory fraction is a fraction of.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum PoolRule {
-    /// Of the memory free before loading, for weights and cache. Work runs in the remainder.
-    StaticShare(Reserve),
-    /// Of the whole GPU, for everything.
-    ShareOfTotal(Trial),
-    /// Of what a trial step leaves free, for the cache.
-    ShareOfFree(Trial),
-}
-
-/// The terms of the remainder that a static share leaves by default.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reserve {
-    pub base_mib: f64,
-    pub mib_per_token: f64,
-    pub least_tokens: u32,
-    pub mib_per_gpu: f64,
-    /// For each request of the largest graph.
-    pub mib_per_graph: f64,
-    /// The same again for each attention-DP rank, and more once graphs are large.
-    pub dp_mib_per_graph: f64,
-    pub large_graphs: u32,
-    pub dp_mib_per_large_graph: f64,
-    /// For prefill graphs, which only a plain aggregated worker of a text model captures.
-    pub prefill_graphs_mib: f64,
-    pub latent_prefill_graphs_mib: f64,
-    pub least_mib: f64,
-    pub least_applies_above_gib: f64,
-    /// Scales the fraction of a model with a vision tower.
-    pub vision_share: f64,
-}
-
-/// What an engine finds in use when it tries its largest step at start-up.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Trial {
-    /// The default memory fraction.
-    pub fraction: f64,
-    /// FP32 copies of each request's logits that sampling holds at its peak.
-    pub logit_copies: f64,
-    pub graph_mib_per_layer: f64,
-    pub all_to_all_gib: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -135,11 +73,11 @@ pub struct Types {
     #[serde(default)]
     pub checkpoint_picks_cache: bool,
     /// Weights with kernels made for the GPU.
-    pub native: Vec<When>,
+    pub native: Vec<Condition<{ stage::WORKER }>>,
     /// Weights that run by slower or unverified kernels. Searched only if nothing else runs, or
     /// they are FP8 and the GPU has cores for it.
-    pub fallback: Vec<When>,
-    pub cache: Vec<When>,
+    pub fallback: Vec<Condition<{ stage::WORKER }>>,
+    pub cache: Vec<Condition<{ stage::WORKER }>>,
 }
 
 /// Kernels, by the values of the engine's flag.
@@ -148,25 +86,31 @@ pub struct Types {
 pub struct Kernels {
     /// The first that holds applies, or else the last.
     defaults: Vec<Choice>,
-    runs: BTreeMap<String, Vec<When>>,
+    runs: BTreeMap<String, Vec<Condition<{ stage::DISPATCH }>>>,
+    /// Kernels that the tables know under another one's name.
+    #[serde(default)]
+    timed_as: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Choice {
     kernel: String,
-    #[serde(default)]
-    when: When,
+    #[serde(default, rename = "if")]
+    condition: Condition<{ stage::DISPATCH }>,
 }
 
 impl Kernels {
     /// The pinned kernel in the engine's own letter case, or else the default.
-    pub fn choose<'a>(&'a self, pinned: Option<&'a str>, situation: &Situation) -> &'a str {
+    pub fn choose<'a>(&'a self, pinned: Option<&'a str>, facts: &impl Facts) -> &'a str {
         if let Some(pinned) = pinned {
             let known = self.names().find(|name| name.eq_ignore_ascii_case(pinned));
             return known.unwrap_or(pinned);
         }
-        let found = self.defaults.iter().find(|line| line.when.holds(situation));
+        let found = self
+            .defaults
+            .iter()
+            .find(|line| line.condition.holds(facts));
         &found
             .unwrap_or(&self.defaults[self.defaults.len() - 1])
             .kernel
@@ -176,8 +120,13 @@ impl Kernels {
         self.runs.keys().map(String::as_str)
     }
 
-    pub fn runs(&self, kernel: &str, situation: &Situation) -> bool {
+    pub fn runs(&self, kernel: &str, facts: &impl Facts) -> bool {
         let conditions = self.runs.get(kernel);
-        conditions.is_some_and(|conditions| situation.meets_any(conditions))
+        conditions.is_some_and(|conditions| Condition::any_holds(conditions, facts))
+    }
+
+    /// The name that kernel tables have for it.
+    pub fn timed_as<'a>(&'a self, kernel: &'a str) -> &'a str {
+        self.timed_as.get(kernel).map_or(kernel, String::as_str)
     }
 }

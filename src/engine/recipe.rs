@@ -2,6 +2,9 @@
 
 use serde::Deserialize;
 
+use super::{Condition, Fact, Facts, Value, stage};
+use crate::error::{Error, Result};
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Recipe {
@@ -25,12 +28,47 @@ pub struct Process {
     pub command: Vec<Line>,
 }
 
-/// Shell text with `{{values}}` to fill in. `src/launch/facts.rs` names the values and conditions.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Line {
-    /// Conditions that must all hold, each perhaps negated by `!`.
     #[serde(default, rename = "if")]
-    pub conditions: String,
-    pub add: String,
+    condition: Condition<{ stage::LAUNCH }>,
+    add: Template,
+}
+
+/// Shell text with `{{facts}}` to fill in, each followed by the text up to the next.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+struct Template(String, Vec<(Fact, String)>);
+
+impl TryFrom<String> for Template {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let mut pieces = text.split("{{");
+        let start = pieces.next().unwrap_or_default().to_owned();
+        let fill = |piece: &str| {
+            let unclosed = || Error::input(format!("`{text}` has an unclosed `{{{{`"));
+            let (name, rest) = piece.split_once("}}").ok_or_else(unclosed)?;
+            Ok((name.parse()?, rest.to_owned()))
+        };
+        Ok(Self(start, pieces.map(fill).collect::<Result<_>>()?))
+    }
+}
+
+impl Line {
+    /// The line, if its condition holds. Every fact that is text goes through `quote`.
+    pub fn write(&self, facts: &impl Facts, quote: fn(&str) -> String) -> Option<String> {
+        self.condition.holds(facts).then(|| {
+            let mut line = self.add.0.clone();
+            for (fact, rest) in &self.add.1 {
+                line += &match facts.get(*fact) {
+                    Value::Number(number) => number.to_string(),
+                    Value::Text(text) => quote(&text),
+                };
+                line += rest;
+            }
+            line
+        })
+    }
 }

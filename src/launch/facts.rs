@@ -1,9 +1,11 @@
 //! What each worker is launched with, under the names that a profile's `[launch]` table uses.
 
-use super::template::Facts;
-use crate::deployment::{Memory, Role, Worker};
+use serde_json::Value as Json;
+
+use super::template::quote;
+use crate::deployment::{Deployed, Memory, Role, Worker};
+use crate::engine::{Fact, Facts, LaunchFact, Line, Process, Value};
 use crate::error::Result;
-use crate::precision::{KvType, Quant, StateType};
 use crate::predict::Estimate;
 use crate::serving::Load;
 use crate::units::Bytes;
@@ -23,25 +25,30 @@ pub enum Place {
 pub struct Plan<'a> {
     estimate: &'a Estimate,
     memory: &'a Memory,
+    deployed: Deployed<'a>,
     pub worker: Worker<'a>,
     pub workers: u32,
 }
 
 impl<'a> Plan<'a> {
     pub fn decoding(estimate: &'a Estimate) -> Self {
+        let (worker, traffic) = (estimate.deployment.worker(), &estimate.traffic);
         Self {
             estimate,
             memory: &estimate.memory,
-            worker: estimate.deployment.worker(),
+            deployed: Deployed { worker, traffic },
+            worker,
             workers: estimate.deployment.pool.workers,
         }
     }
 
     fn prefilling(estimate: &'a Estimate) -> Option<Self> {
+        let (worker, traffic) = (estimate.deployment.prefill_worker()?, &estimate.traffic);
         Some(Self {
             estimate,
             memory: estimate.prefill_memory.as_ref()?,
-            worker: estimate.deployment.prefill_worker()?,
+            deployed: Deployed { worker, traffic },
+            worker,
             workers: estimate.deployment.prefill?.workers,
         })
     }
@@ -142,112 +149,95 @@ impl<'a> Plan<'a> {
         covering.min(self.worker.step_tokens(running))
     }
 
-    fn conditions(&self, place: Place) -> Facts {
-        let Worker {
-            deployment,
-            layout,
-            role,
-        } = self.worker;
-        let (checkpoint, size) = (deployment.checkpoint(), self.worker.cache_size());
-        let drafts = deployment.draft_tokens > 0;
-        let quantised = checkpoint.main_quant() != Quant::Bf16;
-        let rank_gpus = layout.tp.saturating_mul(layout.pp);
-        Facts::new(&[
-            ("script", place != Place::Terminal),
-            ("pod", place == Place::Pod),
-            ("aggregated", role == Role::Aggregated),
-            ("prefill", role == Role::Prefill),
-            ("decode", role == Role::Decode),
-            ("multi_node", self.worker.nodes() > 1),
-            (
-                "ranks_within_nodes",
-                self.node_gpus().is_multiple_of(rank_gpus),
+    pub fn facts(&self, place: Place) -> Launch<'_> {
+        Launch { plan: self, place }
+    }
+}
+
+/// A pool as it is launched in one place.
+pub struct Launch<'a> {
+    plan: &'a Plan<'a>,
+    place: Place,
+}
+
+impl Facts for Launch<'_> {
+    fn get(&self, fact: Fact) -> Value<'_> {
+        use LaunchFact as F;
+        let plan = self.plan;
+        let Fact::Launch(fact) = fact else {
+            return plan.deployed.get(fact);
+        };
+        let Deployed { worker, traffic } = plan.deployed;
+        let (deployment, layout) = (worker.deployment, worker.layout);
+        match fact {
+            F::Script => (self.place != Place::Terminal).into(),
+            F::Pod => (self.place == Place::Pod).into(),
+            F::Pool => plan.name().into(),
+            F::Model => Value::Text(model_argument(plan.estimate).into()),
+            F::Options => Value::Text(
+                self.tree(&deployment.engine.launch.options)
+                    .to_string()
+                    .into(),
             ),
-            ("rack", deployment.gpu.domain > deployment.gpu.gpus_per_node),
-            ("pipeline", layout.pp > 1),
-            ("attention_dp", layout.dp > 1),
-            ("experts", deployment.moe().is_some()),
-            ("expert_parallel", layout.ep > 1),
-            ("all_to_all", self.worker.all_to_all()),
-            ("redundant", self.worker.redundant_experts() > 0),
-            ("quantise_at_load", checkpoint.quantised_at_load),
-            ("fp8_kv", deployment.kv == KvType::Fp8),
-            ("state", size.state > Bytes::ZERO),
-            ("windows", size.window > 0),
-            (
-                "prefix_cache",
-                self.worker.prefix_cache(&self.estimate.traffic),
-            ),
-            ("draft", drafts),
-            (
-                "bf16_draft",
-                drafts && quantised && !checkpoint.draft_quantised,
-            ),
-            ("recv_interval", self.worker.recv_interval() > 1),
-        ])
+            F::AllInOneDomain => (deployment.gpus() <= deployment.gpu.domain).into(),
+            F::RanksWithinNodes => plan
+                .node_gpus()
+                .is_multiple_of(layout.tp.saturating_mul(layout.pp))
+                .into(),
+            F::NodeGpus => plan.node_gpus().into(),
+            F::NodeRanks => (layout.dp / worker.nodes()).into(),
+            F::PeerPort => PEER_PORT.into(),
+            F::Context => deployment.context_length(traffic).into(),
+            F::Running => plan.running().into(),
+            F::TypedRunning => plan.typed_running().into(),
+            F::StateSlots => plan
+                .typed_running()
+                .saturating_mul(worker.state_slots(traffic))
+                .into(),
+            F::StepTokens => worker.step_tokens(plan.running()).into(),
+            F::GraphTokens => plan.graph_tokens(plan.running()).into(),
+            F::DispatchTokens => {
+                let decoded = plan.running().saturating_mul(worker.tokens_per_decode());
+                dispatch_buffer(decoded, deployment.engine.parallelism.most_dispatch_tokens).into()
+            }
+            F::Fraction => plan.memory.fraction.into(),
+            F::WindowShare if worker.cache_size().window == 0 => false.into(),
+            F::WindowShare => plan.window_share(plan.running()).into(),
+        }
+    }
+}
+
+impl Launch<'_> {
+    /// Those whose conditions hold, filled in.
+    pub fn lines(&self, lines: &[Line]) -> Vec<String> {
+        lines
+            .iter()
+            .filter_map(|line| line.write(self, quote))
+            .collect()
     }
 
-    pub fn facts(&self, place: Place) -> Facts {
-        let (worker, traffic) = (self.worker, &self.estimate.traffic);
-        let (deployment, layout) = (worker.deployment, worker.layout);
-        let running = self.running();
-        let typed_running = self.typed_running();
-        let experts = deployment.moe().map_or(0, |moe| moe.experts);
-        let decoded = running.saturating_mul(worker.tokens_per_decode());
-        let most_dispatched = deployment.engine.parallelism.most_dispatch_tokens;
-        let numbers = [
-            ("tp", layout.tp),
-            ("dp", layout.dp),
-            ("pp", layout.pp),
-            ("ep", layout.ep),
-            ("stage_gpus", layout.stage_gpus()),
-            ("gpus", layout.gpus()),
-            ("nodes", worker.nodes()),
-            ("node_gpus", self.node_gpus()),
-            ("node_ranks", layout.dp / worker.nodes()),
-            ("peer_port", PEER_PORT),
-            ("redundant_experts", worker.redundant_experts()),
-            ("expert_slots", experts + worker.redundant_experts()),
-            ("context", deployment.context_length(traffic)),
-            ("running", running),
-            ("typed_running", typed_running),
-            (
-                "state_slots",
-                typed_running.saturating_mul(worker.state_slots(traffic)),
-            ),
-            ("typed_budget", worker.max_batch_tokens()),
-            ("rank_budget", worker.rank_token_budget()),
-            ("step_tokens", worker.step_tokens(running)),
-            ("graph_tokens", self.graph_tokens(running)),
-            ("dispatch_tokens", dispatch_buffer(decoded, most_dispatched)),
-            ("draft_tokens", deployment.draft_tokens),
-            ("verified_tokens", worker.tokens_per_decode()),
-            ("stream_interval", deployment.stream_interval),
-            ("recv_steps", worker.recv_interval()),
-        ];
-        let mut facts = self.conditions(place);
-        for (name, number) in numbers {
-            facts.shell(name, number);
+    /// Statements that end by becoming the process, with `extra` flags.
+    pub fn statements(&self, process: &Process, extra: Option<&str>, indent: &str) -> String {
+        let mut command = self.lines(&process.command);
+        command.extend(extra.map(str::to_owned));
+        let mut statements = self.lines(&process.before);
+        statements.push(format!(
+            "exec {}",
+            command.join(&format!(" \\\n{indent}  "))
+        ));
+        format!("{indent}{}\n", statements.join(&format!("\n{indent}")))
+    }
+
+    /// Lines of a dotted key and a value, as a tree. Null if there are none.
+    pub fn tree(&self, lines: &[Line]) -> Json {
+        let mut tree = Json::Null;
+        for line in self.lines(lines) {
+            if let Some([key, value]) = shlex::split(&line).as_deref() {
+                let leaf = key.split('.').fold(&mut tree, |node, name| &mut node[name]);
+                *leaf = serde_json::from_str(value).unwrap_or_else(|_| value.as_str().into());
+            }
         }
-        facts.shell("fraction", self.memory.fraction);
-        facts.shell("window_share", self.window_share(running));
-        facts.shell("role", self.name());
-        let in_terminal = place == Place::Terminal;
-        facts.shell(
-            "node_rank",
-            if in_terminal { "0" } else { "\"$NODE_RANK\"" },
-        );
-        let fp32_state = deployment.state_dtype == StateType::Fp32;
-        facts.shell(
-            "state_dtype",
-            if fp32_state { "float32" } else { "bfloat16" },
-        );
-        facts.text("model", &model_argument(self.estimate));
-        facts.text("attention_kernel", &worker.attention_kernel());
-        facts.text("moe_kernel", &worker.moe_kernel().unwrap_or_default());
-        let options = facts.tree(&deployment.engine.launch.options);
-        facts.text("options", &options.to_string());
-        facts
+        tree
     }
 }
 

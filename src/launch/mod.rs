@@ -20,9 +20,11 @@ const FRONT_PORT: u32 = 8000;
 
 /// The plain command of one worker: the one that decodes, on its first node.
 pub fn command(estimate: &Estimate) -> String {
-    let facts = Plan::decoding(estimate).facts(Place::Terminal);
+    let plan = Plan::decoding(estimate);
     let recipe = &estimate.deployment.engine.launch;
-    facts.lines(&recipe.worker.command).join(" ")
+    plan.facts(Place::Terminal)
+        .lines(&recipe.worker.command)
+        .join(" ")
 }
 
 /// The contents of one row's launch folder.

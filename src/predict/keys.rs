@@ -32,7 +32,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("model", |d| d.model.name.as_str().into()),
     ("gpu", |d| d.gpu.source.as_str().into()),
     ("engine", |d| d.engine.name.as_str().into()),
-    ("engine_version", |d| d.engine_version.as_deref().into()),
+    ("engine_version", |d| d.version().into()),
     ("serving", |d| d.serving().name().into()),
     ("tp", |d| d.pool.layout.tp.into()),
     ("dp", |d| d.pool.layout.dp.into()),

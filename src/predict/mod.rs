@@ -217,7 +217,7 @@ impl Predictor {
             .collect();
         notes.sort();
         notes.dedup();
-        notes.extend(deployment.cache_caveat());
+        notes.extend(deployment.caveats(conditions.traffic));
         notes.extend(
             self.calibration
                 .iter()

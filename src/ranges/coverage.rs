@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::width::Ranges;
 use crate::deployment::Deployment;
-use crate::engine::AttentionKind;
+use crate::engine::ModelFact;
 use crate::hardware::Gpu;
 use crate::model::Block;
 use crate::precision::{Weights, words};
@@ -53,7 +53,7 @@ impl Feature {
         let node = deployment.gpu.gpus_per_node;
         #[rustfmt::skip]
         let all = [
-            (Self::Attention, deployment.attention_kind() < AttentionKind::Hybrid),
+            (Self::Attention, !deployment.has(ModelFact::Latent) && !deployment.has(ModelFact::Recurrent)),
             (Self::Mla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_none()))),
             (Self::SparseMla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_some()))),
             (Self::Gdn, has(|block| matches!(block, Block::Gdn(_)))),

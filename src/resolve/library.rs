@@ -21,8 +21,7 @@ use crate::tables::Tables;
 pub struct Library {
     models: Shelf<String, Arc<Model>>,
     gpus: Shelf<(String, ChangedFields), Arc<Gpu>>,
-    engines: Shelf<String, Arc<Engine>>,
-    all_engines: Shelf<(), Vec<Arc<Engine>>>,
+    engines: Shelf<(&'static str, &'static str), Arc<Engine>>,
     traces: Shelf<PathBuf, Arc<Trace>>,
     calibrations: Shelf<PathBuf, Arc<Calibration>>,
     predictors: Shelf<Vec<PathBuf>, Predictor>,
@@ -50,14 +49,9 @@ impl Library {
         })
     }
 
-    pub fn engine(&self, name: &str) -> Result<Arc<Engine>> {
-        self.engines
-            .get(name.into(), || Engine::load(name).map(Arc::new))
-    }
-
-    pub fn all_engines(&self) -> Result<Vec<Arc<Engine>>> {
-        let load = || Ok(Engine::built_in()?.into_iter().map(Arc::new).collect());
-        self.all_engines.get((), load)
+    pub fn engine(&self, release: &'static Engine) -> Result<Arc<Engine>> {
+        let key = (release.name.as_str(), release.version.as_str());
+        self.engines.get(key, || Ok(Arc::new(release.clone())))
     }
 
     pub fn trace(&self, path: &Path) -> Result<Arc<Trace>> {

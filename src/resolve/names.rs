@@ -3,11 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Library;
+use super::{Library, engines};
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::model::Block;
 use crate::scenario::{Key, RankBy, Scenario, Task, refuse_if};
+use crate::tables::Tables;
 use crate::units::UsdPerHour;
 
 impl Scenario {
@@ -62,7 +63,7 @@ impl Scenario {
                 .any(|(block, _)| matches!(block, Block::Gdn(_)));
         }
         let gpus = self.gpus_in_cells(library)?;
-        self.check_kernels(library)?;
+        self.check_kernels()?;
         for path in self.values_in_cells("trace") {
             library.trace(Path::new(&path))?;
         }
@@ -75,16 +76,7 @@ impl Scenario {
                 "the given tables for `{device}` are not used: no GPU here has that name or alias"
             )
         }));
-        let versions = self.values_in_cells("engine_version").into_iter();
-        warnings.extend(
-            versions
-                .filter(|version| !tables.has_version(version))
-                .map(|version| {
-                    format!(
-                        "no kernel table is of version {version}, so the default version's serve"
-                    )
-                }),
-        );
+        warnings.extend(self.check_versions(tables)?);
         for axis in ["tables", "calibration"]
             .map(|key| self.axis(key))
             .into_iter()
@@ -118,15 +110,37 @@ impl Scenario {
         Ok(warnings)
     }
 
+    /// Warns of each version that is no described release, or is not that of every engine.
+    fn check_versions(&self, tables: &Tables) -> Result<Vec<String>> {
+        let named = engines::named(&self.values_in_cells("engine"))?;
+        let mut warnings = Vec::new();
+        for version in self.values_in_cells("engine_version") {
+            for &releases in &named {
+                let title = &releases[0].title;
+                let described =
+                    Vec::from_iter(releases.iter().map(|each| &*each.version)).join(", ");
+                // Each cell of a sweep over engines has one, so the version is meant for it.
+                if self.axis("engine").is_none()
+                    && !engines::is_meant_for(&version, releases, &named, tables)
+                {
+                    warnings.push(format!("`engine_version` {version} is not one of {title}'s, so its newest release is planned"));
+                } else if !releases.iter().any(|each| each.is_version(&version)) {
+                    let own_tables = if tables.has_version(&releases[0].name, &version) {
+                        "its own"
+                    } else {
+                        "another version's"
+                    };
+                    warnings.push(format!("{title} {version} is not a described release ({described}), so it takes the rules and flags of the nearest, and {own_tables} kernel tables"));
+                }
+            }
+        }
+        Ok(warnings)
+    }
+
     /// A kernel must be one that some engine of the question has.
-    fn check_kernels(&self, library: &Library) -> Result<()> {
-        let engines = match self.values_in_cells("engine").as_slice() {
-            [] => library.all_engines()?,
-            names => names
-                .iter()
-                .map(|name| library.engine(name))
-                .collect::<Result<_>>()?,
-        };
+    fn check_kernels(&self) -> Result<()> {
+        let engines = engines::named(&self.values_in_cells("engine"))?;
+        let engines = Vec::from_iter(engines.into_iter().flatten());
         let attention = Vec::from_iter(engines.iter().flat_map(|engine| engine.attention.names()));
         let moe = Vec::from_iter(engines.iter().flat_map(|engine| engine.moe.names()));
         for (key, known) in [("attention_kernel", attention), ("moe_kernel", moe)] {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Library;
+use super::{Library, engines};
 use crate::deployment::{Deployment, Layout, Pool, Serving};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -24,6 +24,8 @@ pub struct Question {
     pub gpus: Vec<Arc<Gpu>>,
     /// As listed, or all.
     pub engines: Vec<Arc<Engine>>,
+    /// Those that `engine_version` is meant for.
+    versioned_engines: Vec<&'static str>,
     pub traffic: Traffic,
     /// As listed; empty if none is.
     pub loads: Vec<Load>,
@@ -39,10 +41,17 @@ impl Question {
         let gpus = distinct(&scenario.gpu, |name| {
             library.gpu(name, &scenario.gpu_fields)
         })?;
-        let engines = match scenario.engine.as_slice() {
-            [] => library.all_engines()?,
-            names => distinct(names, |name| library.engine(name))?,
-        };
+        let predictor = library.predictor(scenario)?;
+        let named = engines::named(&scenario.engine)?;
+        let (mut engines, mut versioned_engines) = (Vec::new(), Vec::new());
+        for &releases in &named {
+            let is_meant = |version: &&str| {
+                engines::is_meant_for(version, releases, &named, predictor.tables())
+            };
+            let version = scenario.engine_version.as_deref().filter(is_meant);
+            versioned_engines.extend(version.map(|_| releases[0].name.as_str()));
+            engines.push(library.engine(engines::pick(releases, version, &model))?);
+        }
         let users = scenario.concurrency.iter().copied().map(Load::Concurrency);
         let rates = scenario.request_rate.iter().copied().map(Load::Rate);
         let mut scenario = scenario.clone();
@@ -56,7 +65,8 @@ impl Question {
             traffic: traffic(&scenario, library)?,
             loads: users.chain(rates).collect(),
             seed: scenario.seed.unwrap_or(DEFAULT_SEED),
-            predictor: library.predictor(&scenario)?,
+            predictor,
+            versioned_engines,
             scenario,
         })
     }
@@ -116,8 +126,9 @@ impl Question {
     /// The deployment with those of the scenario's settings that are never searched.
     pub fn with_settings(&self, deployment: Deployment) -> Deployment {
         let given = &self.scenario;
+        let is_versioned = self.versioned_engines.contains(&&*deployment.engine.name);
         Deployment {
-            engine_version: given.engine_version.clone(),
+            engine_version: given.engine_version.clone().filter(|_| is_versioned),
             state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
             max_running: given.max_running,
             max_context: given.max_context,

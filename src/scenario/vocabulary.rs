@@ -93,7 +93,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "A name from `inferplan gpus`, or a data sheet in TOML"),
         key!(gpus, One, GPUS, QUESTIONS, "The most GPUs to use"),
         key!(engine, List, Name, EVERY, "sglang, vllm or trtllm"),
-        key!(engine_version, One, Name, EVERY, "Prefer kernel tables measured on this version"),
+        key!(engine_version, One, Name, EVERY, "The release whose rules, flags and kernel tables apply [default: the newest described]"),
     ]),
     ("Traffic", &[
         key!(input_tokens | "isl", One, TOKENS, EVERY, "Prompt length"),

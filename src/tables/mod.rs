@@ -118,9 +118,11 @@ impl Tables {
         BTreeSet::from_iter(unused).into_iter()
     }
 
-    pub fn has_version(&self, version: &str) -> bool {
+    pub fn has_version(&self, engine: &str, version: &str) -> bool {
         let mut all = self.users.tables.iter().chain(&self.built_in.tables);
-        all.any(|table| choose::is_same_version(version, &table.label.version))
+        all.any(|table| {
+            table.label.engine == engine && choose::is_same_version(version, &table.label.version)
+        })
     }
 
     pub fn built_in(&self) -> &Pack {

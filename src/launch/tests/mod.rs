@@ -5,9 +5,7 @@ mod scripts;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Output};
 
-use super::facts::{Place, Plan};
 use crate::deployment::tests::question;
-use crate::engine::{Engine, Line};
 use crate::predict::Estimate;
 
 const ENGINES: [&str; 3] = ["sglang", "vllm", "trtllm"];
@@ -186,29 +184,5 @@ impl Folder {
         let hosts = hosts.join(" ");
         let start = |node: u32| self.bash(&["serve.sh", &node.to_string()], &[("HOSTS", &hosts)]);
         (0..nodes).map(start).collect()
-    }
-}
-
-#[test]
-fn every_line_of_every_profile_names_known_facts() {
-    let estimate = estimate("model=qwen3-8b gpu=h100");
-    let facts = Plan::decoding(&estimate).facts(Place::Script);
-    for engine in Engine::built_in().unwrap() {
-        let (recipe, mut lines) = (engine.launch, Vec::new());
-        for process in [recipe.worker, recipe.router] {
-            lines.extend(process.before.into_iter().chain(process.command));
-        }
-        for line in lines.into_iter().chain(recipe.options) {
-            assert!(!facts.fill(&line.add).contains("{{"));
-            for word in line.conditions.split_whitespace() {
-                let name = word.trim_start_matches('!');
-                let either = [name.to_owned(), format!("!{name}")];
-                let either = either.map(|conditions| Line {
-                    conditions,
-                    ..line.clone()
-                });
-                assert_eq!(facts.lines(&either).len(), 1);
-            }
-        }
     }
 }

@@ -189,7 +189,7 @@ fn assert_planned(started: &Started, worker: Worker, estimate: &Estimate) {
     assert_eq!(started.draft_tokens, policy.draft_tokens);
     assert_eq!(started.stream_interval, policy.stream_interval);
     assert_eq!(
-        started.kernels,
+        (started.kernels.0.as_str(), started.kernels.1.as_deref()),
         (worker.attention_kernel(), worker.moe_kernel())
     );
     assert!(

@@ -1,0 +1,252 @@
+//! What a profile may ask in a condition, or write into a command.
+
+use std::borrow::Cow;
+
+use crate::error::{Error, Result};
+use crate::precision::{KvType, Quant};
+
+/// When a fact becomes known. A rule that decides a fact may ask only about earlier ones.
+pub type Stage = u8;
+
+pub mod stage {
+    use super::Stage;
+
+    pub const MODEL: Stage = 0;
+    /// The GPU, the types and the layout.
+    pub const WORKER: Stage = 1;
+    /// How tokens reach their experts.
+    pub const DISPATCH: Stage = 2;
+    pub const KERNELS: Stage = 3;
+    /// The other pool, and the traffic.
+    pub const DEPLOYMENT: Stage = 4;
+    /// The limits that the load sets, and where the command runs.
+    pub const LAUNCH: Stage = 5;
+}
+
+pub enum Kind {
+    /// Yes is 1, and no is 0.
+    Number,
+    Word(fn() -> Vec<&'static str>),
+    Text,
+}
+
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
+pub enum Value<'a> {
+    Number(f64),
+    Text(Cow<'a, str>),
+}
+
+pub trait Facts {
+    fn get(&self, fact: Fact) -> Value<'_>;
+}
+
+/// Declares a group of facts, each with its name in a profile and, unless a number, its kind.
+macro_rules! facts {
+    ($(#[$meta:meta])* $group:ident { $($(#[$doc:meta])* $fact:ident = $name:literal $(: $kind:expr)?),* $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum $group { $($(#[$doc])* $fact),* }
+
+        impl $group {
+            const NAMED: &[(&str, Self)] = &[$(($name, Self::$fact)),*];
+
+            fn kind(self) -> Kind {
+                match self { $(Self::$fact => None$(.or(Some($kind)))?.unwrap_or(Kind::Number)),* }
+            }
+        }
+    };
+}
+
+macro_rules! word_of {
+    ($type:ty) => {
+        Kind::Word(|| <$type>::ALL.iter().map(|word| word.name()).collect())
+    };
+}
+
+facts! {
+    /// Sizes are those of the model's first block of the kind, or 0 without one.
+    ModelFact {
+        Grouped = "grouped",
+        Windowed = "windowed",
+        Latent = "latent",
+        Sparse = "sparse",
+        Recurrent = "recurrent",
+        Experts = "experts",
+        SharedExpert = "shared_expert",
+        Vision = "vision",
+        Hidden = "hidden",
+        QueryHeads = "query_heads",
+        /// 1 for latent attention.
+        KvHeads = "kv_heads",
+        HeadSize = "head_size",
+        ExpertCount = "expert_count",
+        ExpertWidth = "expert_width",
+        TopK = "top_k",
+    }
+}
+
+facts! {
+    WorkerFact {
+        Role = "role": Kind::Word(|| vec!["aggregated", "prefill", "decode"]),
+        Tp = "tp",
+        Dp = "dp",
+        Pp = "pp",
+        Ep = "ep",
+        ExpertTp = "expert_tp",
+        /// Every GPU has a slice of every expert, every expert is whole on one GPU, or neither.
+        ExpertSplit = "expert_split": Kind::Word(|| vec!["sliced", "whole", "mixed"]),
+        /// The width of one GPU's slice of an expert.
+        ExpertSlice = "expert_slice",
+        /// The query heads on one GPU.
+        RankHeads = "rank_heads",
+        StageGpus = "stage_gpus",
+        Gpus = "gpus",
+        Nodes = "nodes",
+        /// A pipeline stage has more GPUs than a usual node, or than one link domain.
+        Wide = "wide",
+        /// A pipeline stage lies within one link domain.
+        OneDomain = "one_domain",
+        /// The link domain spans nodes.
+        Rack = "rack",
+        /// The compute capability, times ten.
+        Sm = "sm",
+        MemoryGib = "memory_gib",
+        Kv = "kv": word_of!(KvType),
+        /// Of the routed experts; in `[types]`, of the matrices in question.
+        Quant = "quant": word_of!(Quant),
+        /// Of attention's input projections.
+        DenseQuant = "dense_quant": word_of!(Quant),
+        WeightOnly = "weight_only",
+        QuantiseAtLoad = "quantise_at_load",
+        StateDtype = "state_dtype": Kind::Word(|| vec!["float32", "bfloat16"]),
+        DraftTokens = "draft_tokens",
+        VerifiedTokens = "verified_tokens",
+        /// It speculates with a BF16 draft layer beside quantised weights.
+        Bf16Draft = "bf16_draft",
+        StreamInterval = "stream_interval",
+        RecvInterval = "recv_interval",
+        TrustRemoteCode = "trust_remote_code",
+        AllToAll = "all_to_all",
+        RedundantExperts = "redundant_experts",
+        /// The experts with their redundant copies.
+        ExpertSlots = "expert_slots",
+        /// The token budget as it is typed, and one attention-DP rank's share of it.
+        TypedBudget = "typed_budget",
+        RankBudget = "rank_budget",
+        AttentionKernel = "attention_kernel": Kind::Text,
+        MoeKernel = "moe_kernel": Kind::Text,
+    }
+}
+
+facts! {
+    /// The peer is a worker of the other pool. An aggregated worker is its own peer.
+    DeploymentFact {
+        PeerTp = "peer_tp",
+        PeerDp = "peer_dp",
+        PeerPp = "peer_pp",
+        PeerAttentionKernel = "peer_attention_kernel": Kind::Text,
+        PrefixCache = "prefix_cache",
+    }
+}
+
+facts! {
+    LaunchFact {
+        /// The command is for a script or a pod, and not for a terminal.
+        Script = "script",
+        Pod = "pod",
+        /// `worker`, `prefill` or `decode`.
+        Pool = "pool": Kind::Text,
+        Model = "model": Kind::Text,
+        /// The engine's YAML options, as JSON.
+        Options = "options": Kind::Text,
+        /// Every pool lies within one link domain.
+        AllInOneDomain = "all_in_one_domain",
+        RanksWithinNodes = "ranks_within_nodes",
+        NodeGpus = "node_gpus",
+        NodeRanks = "node_ranks",
+        PeerPort = "peer_port",
+        Context = "context",
+        /// The running limit of one attention-DP rank, and as it is typed.
+        Running = "running",
+        TypedRunning = "typed_running",
+        StateSlots = "state_slots",
+        StepTokens = "step_tokens",
+        GraphTokens = "graph_tokens",
+        DispatchTokens = "dispatch_tokens",
+        Fraction = "fraction",
+        /// The engine keeps a pool of its own for sliding windows, of this size over the other's.
+        WindowShare = "window_share",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fact {
+    Model(ModelFact),
+    Worker(WorkerFact),
+    Deployment(DeploymentFact),
+    Launch(LaunchFact),
+}
+
+impl Fact {
+    pub(super) fn stage(self) -> Stage {
+        use WorkerFact::{AllToAll, AttentionKernel, MoeKernel};
+        use WorkerFact::{ExpertSlots, RankBudget, RedundantExperts, TypedBudget};
+        match self {
+            Self::Model(_) => stage::MODEL,
+            Self::Worker(AllToAll | RedundantExperts | ExpertSlots) => stage::DISPATCH,
+            Self::Worker(AttentionKernel | MoeKernel | TypedBudget | RankBudget) => stage::KERNELS,
+            Self::Worker(_) => stage::WORKER,
+            Self::Deployment(_) => stage::DEPLOYMENT,
+            Self::Launch(_) => stage::LAUNCH,
+        }
+    }
+
+    pub(super) fn kind(self) -> Kind {
+        match self {
+            Self::Model(fact) => fact.kind(),
+            Self::Worker(fact) => fact.kind(),
+            Self::Deployment(fact) => fact.kind(),
+            Self::Launch(fact) => fact.kind(),
+        }
+    }
+
+    fn named() -> impl Iterator<Item = (&'static str, Self)> {
+        fn each<T: Copy>(
+            named: &'static [(&'static str, T)],
+            group: fn(T) -> Fact,
+        ) -> impl Iterator<Item = (&'static str, Fact)> {
+            named.iter().map(move |&(name, fact)| (name, group(fact)))
+        }
+        each(ModelFact::NAMED, Self::Model)
+            .chain(each(WorkerFact::NAMED, Self::Worker))
+            .chain(each(DeploymentFact::NAMED, Self::Deployment))
+            .chain(each(LaunchFact::NAMED, Self::Launch))
+    }
+}
+
+impl std::str::FromStr for Fact {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::named().find(|(known, _)| *known == name);
+        let unknown = || Error::unknown("fact", name, Self::named().map(|(known, _)| known));
+        found.map(|(_, fact)| fact).ok_or_else(unknown)
+    }
+}
+
+impl<'a> From<&'a str> for Value<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+macro_rules! value_from_number {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Value<'_> {
+            fn from(number: $type) -> Self {
+                Self::Number(number.into())
+            }
+        }
+    )*};
+}
+value_from_number!(bool, u32, f64);

@@ -1,0 +1,148 @@
+//! Reads the built-in profiles, one for each release of each engine, and picks among them.
+
+use std::sync::LazyLock;
+
+use include_dir::{Dir, File, include_dir};
+use toml::Table;
+
+use super::overlay::overlay;
+use super::{Engine, Fact, WorkerFact};
+use crate::error::{Error, Result};
+
+static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/engines");
+
+/// Each engine's releases, oldest first.
+static BUILT_IN: LazyLock<Result<Vec<Vec<Engine>>>> = LazyLock::new(|| {
+    let read: Result<_> = PROFILES.dirs().map(read_releases).collect();
+    read.map_err(|error| Error::Failed(error.to_string()))
+});
+
+fn read_releases(folder: &Dir) -> Result<Vec<Engine>> {
+    let mut profile = Table::new();
+    folder
+        .files()
+        .try_for_each(|file| lay(&mut profile, file))?;
+    let mut files = Vec::from_iter(folder.dirs().flat_map(Dir::files).map(|file| {
+        let version = file.path().file_stem().unwrap_or_default();
+        (version.to_string_lossy().into_owned(), file)
+    }));
+    files.sort_by_key(|(version, _)| numbers(version));
+    let mut releases = Vec::new();
+    for (version, file) in files {
+        lay(&mut profile, file)?;
+        profile.insert("version".into(), version.into());
+        let release = profile.clone().try_into::<Engine>();
+        releases.push(release.map_err(|cause| Error::in_file(file.path(), cause))?);
+    }
+    check_refusals(&releases).map_err(|error| error.at(folder.path().display()))?;
+    keep_own_refusals(&mut releases);
+    Ok(releases)
+}
+
+fn lay(profile: &mut Table, file: &File) -> Result<()> {
+    let changes = toml::from_slice(file.contents()).map_err(Error::input);
+    let laid = changes.and_then(|changes| overlay(profile, changes));
+    laid.map_err(|error| error.at(file.path().display()))
+}
+
+/// A misspelt release or kernel would silently refuse nothing.
+fn check_refusals(releases: &[Engine]) -> Result<()> {
+    let versions = Vec::from_iter(releases.iter().map(|release| release.version.as_str()));
+    let kernels = releases
+        .iter()
+        .flat_map(|each| [&each.attention, &each.moe]);
+    let kernels = Vec::from_iter(kernels.flat_map(|kernels| kernels.names()));
+    for refusal in releases.iter().flat_map(|release| &release.refusals) {
+        let named = [WorkerFact::AttentionKernel, WorkerFact::MoeKernel].into_iter();
+        let named = named.flat_map(|fact| refusal.condition.words_for(Fact::Worker(fact)));
+        let words = (refusal
+            .releases
+            .iter()
+            .map(|word| ("release", word, &versions)))
+        .chain(named.map(|word| ("kernel", word, &kernels)));
+        for (what, word, known) in words {
+            if !known.contains(&word.as_str()) {
+                return Err(Error::unknown(what, word, known).at(refusal.rule.0));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn keep_own_refusals(releases: &mut [Engine]) {
+    let versions = Vec::from_iter(releases.iter().map(|release| release.version.clone()));
+    for (place, release) in releases.iter_mut().enumerate() {
+        release
+            .refusals
+            .retain(|each| each.affects(&versions[place]));
+        for refusal in &mut release.refusals {
+            let mut others = versions[place..]
+                .iter()
+                .chain(versions[..place].iter().rev());
+            refusal.mended_in = others.find(|other| !refusal.affects(other)).cloned();
+        }
+    }
+}
+
+/// The major, minor and patch numbers, and then that of a release candidate. None for a build such
+/// as `nightly-20260216`.
+fn numbers(version: &str) -> Option<[u32; 4]> {
+    let (major, rest) = version
+        .trim()
+        .trim_start_matches(['v', 'V'])
+        .split_once('.')?;
+    let (rest, candidate) = rest.split_once("rc").unwrap_or((rest, ""));
+    let leading = |text: &str| {
+        text.split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
+    let patch = rest.split('.').nth(1).and_then(leading).unwrap_or(0);
+    let candidate = leading(candidate).unwrap_or(u32::MAX);
+    Some([major.parse().ok()?, leading(rest)?, patch, candidate])
+}
+
+impl Engine {
+    /// Each engine's releases, oldest first.
+    pub fn all_releases() -> Result<impl Iterator<Item = &'static [Self]> + Clone> {
+        let all = BUILT_IN.as_deref().map_err(Clone::clone)?;
+        Ok(all.iter().map(Vec::as_slice))
+    }
+
+    /// The name may be an alias, in any letter case.
+    pub fn releases(name: &str) -> Result<&'static [Self]> {
+        let all = Self::all_releases()?;
+        let found = all.clone().find(|releases| {
+            let mut names = std::iter::once(&releases[0].name).chain(&releases[0].aliases);
+            names.any(|known| known.eq_ignore_ascii_case(name.trim()))
+        });
+        found.ok_or_else(|| Error::unknown("engine", name, all.map(|each| &each[0].name)))
+    }
+
+    /// The newest release.
+    pub fn load(name: &str) -> Result<Self> {
+        Self::releases(name).map(|releases| releases[releases.len() - 1].clone())
+    }
+
+    /// The newest release of each engine.
+    pub fn built_in() -> Result<Vec<Self>> {
+        Ok(Self::all_releases()?
+            .filter_map(|each| each.last().cloned())
+            .collect())
+    }
+
+    /// Orders releases by how far they are from a version; none if that has no number.
+    pub fn distance_to(&self, version: &str) -> Option<(u64, u32)> {
+        let place = |[major, minor, patch, _]: [u32; 4]| {
+            (u64::from(major) * 1000 + u64::from(minor)) * 1000 + u64::from(patch)
+        };
+        let (own, asked) = (numbers(&self.version)?, numbers(version)?);
+        Some((place(own).abs_diff(place(asked)), own[3].abs_diff(asked[3])))
+    }
+
+    /// Whether the version is this release, however it is spelt: `v0.24` is 0.24.0.
+    pub fn is_version(&self, version: &str) -> bool {
+        self.distance_to(version) == Some((0, 0))
+    }
+}
