@@ -27,6 +27,8 @@ impl Facts for Model {
             ModelFact::Recurrent => has(|block| matches!(block, Block::Gdn(_))),
             ModelFact::Experts => self.moe().is_some().into(),
             ModelFact::SharedExpert => moe(|moe| moe.shared_width),
+            ModelFact::Architecture => self.architecture.as_deref().into(),
+            ModelFact::NeedsRemoteCode => self.needs_remote_code.into(),
             ModelFact::Vision => (self.vision_parameters > 0).into(),
             ModelFact::Hidden => self.hidden.into(),
             ModelFact::QueryHeads => heads(self)[0].into(),
@@ -72,6 +74,11 @@ impl Facts for Worker<'_> {
         let Fact::Worker(fact) = fact else {
             return model.get(fact);
         };
+        let parsers = || {
+            model
+                .parsers_of(deployment.checkpoint())
+                .get(&deployment.engine.name)
+        };
         match fact {
             F::Role => match self.role {
                 Role::Aggregated => "aggregated".into(),
@@ -101,6 +108,10 @@ impl Facts for Worker<'_> {
             F::Kv => deployment.kv.name().into(),
             F::Quant => deployment.checkpoint().quant(Part::Experts).name().into(),
             F::DenseQuant => (deployment.checkpoint().quant(Part::AttentionInput).name()).into(),
+            F::Format => deployment.checkpoint().format.name().into(),
+            F::Int4Group => deployment.checkpoint().int4_groups.size.into(),
+            F::ReasoningParser => parsers().and_then(|own| own.reasoning.as_deref()).into(),
+            F::ToolCallParser => parsers().and_then(|own| own.tool_call.as_deref()).into(),
             F::WeightOnly => deployment.checkpoint().weight_only.into(),
             F::QuantiseAtLoad => deployment.checkpoint().quantised_at_load.into(),
             F::StateDtype => match deployment.state_dtype {
@@ -125,7 +136,7 @@ impl Facts for Worker<'_> {
             F::TypedBudget => self.max_batch_tokens().into(),
             F::RankBudget => self.rank_token_budget().into(),
             F::AttentionKernel => self.attention_kernel().into(),
-            F::MoeKernel => self.moe_kernel().unwrap_or_default().into(),
+            F::MoeKernel => self.moe_kernel().into(),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
+use crate::model::CheckpointFormat;
 use crate::precision::{KvType, Quant};
 
 /// When a fact becomes known. A rule that decides a fact may ask only about earlier ones.
@@ -73,6 +74,9 @@ facts! {
         Recurrent = "recurrent",
         Experts = "experts",
         SharedExpert = "shared_expert",
+        /// The Hugging Face class name, if it is known.
+        Architecture = "architecture": Kind::Text,
+        NeedsRemoteCode = "needs_remote_code",
         Vision = "vision",
         Hidden = "hidden",
         QueryHeads = "query_heads",
@@ -116,6 +120,10 @@ facts! {
         Quant = "quant": word_of!(Quant),
         /// Of attention's input projections.
         DenseQuant = "dense_quant": word_of!(Quant),
+        Format = "format": word_of!(CheckpointFormat),
+        Int4Group = "int4_group",
+        ReasoningParser = "reasoning_parser": Kind::Text,
+        ToolCallParser = "tool_call_parser": Kind::Text,
         WeightOnly = "weight_only",
         QuantiseAtLoad = "quantise_at_load",
         StateDtype = "state_dtype": Kind::Word(|| vec!["float32", "bfloat16"]),
@@ -237,6 +245,12 @@ impl std::str::FromStr for Fact {
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {
         Self::Text(text.into())
+    }
+}
+
+impl<'a> From<Option<&'a str>> for Value<'a> {
+    fn from(text: Option<&'a str>) -> Self {
+        text.unwrap_or_default().into()
     }
 }
 
