@@ -197,13 +197,13 @@ fn layer_table(model: &Model) -> String {
     text::table(&["layers", "block", "shape"], &rows)
 }
 
-/// In the words of a model file, without the keys that are off.
+/// In the words of a model file, without the keys that are at their defaults.
 fn sizes(block: &Block) -> String {
     let fields = json!(block);
     let said = fields.as_object().into_iter().flatten();
     let said = said.filter_map(|(key, value)| match value {
-        _ if key == "kind" || *value == false || *value == 0 || value == "none" => None,
-        Value::Bool(_) => Some(key.clone()),
+        _ if key == "kind" || *value == 0 || value == "none" => None,
+        Value::Bool(true) => Some(key.clone()),
         _ => Some(format!("{key}={value}").replace('"', "")),
     });
     Vec::from_iter(said).join(" ")

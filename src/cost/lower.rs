@@ -3,7 +3,7 @@
 use super::op::{Op, Operator, Ops, Work};
 use crate::deployment::Worker;
 use crate::error::Result;
-use crate::model::{Attention, Block, Gdn, Mla, Moe, Part, Projection, QkNorm};
+use crate::model::{Attention, Block, Gdn, Matrix, Mla, Moe, Part, QkNorm};
 use crate::precision::Quant;
 use crate::tables::{Collective, Experts, Kernel, Phase, Routing, Site, Tables};
 
@@ -86,21 +86,13 @@ impl<'a> Lowering<'a> {
     fn head(&mut self) {
         let tp = self.worker.layout.tp;
         let vocabulary = self.worker.deployment.model.vocabulary;
-        let head = Projection {
-            part: Part::Head,
-            outputs: vocabulary.div_ceil(tp),
-            inputs: self.hidden,
-        };
+        let head = Matrix::new(Part::Head, vocabulary.div_ceil(tp), self.hidden);
         self.ops.logits.push(self.gemm(Operator::Head, head));
         self.ops
             .logits
             .extend(self.collective(Collective::AllGather, tp, vocabulary));
         if self.kind == PassKind::Draft {
-            let join = Projection {
-                part: Part::Head,
-                outputs: self.hidden,
-                inputs: 2 * self.hidden,
-            };
+            let join = Matrix::new(Part::Head, self.hidden, 2 * self.hidden);
             self.ops.rank.push(self.gemm(Operator::Projections, join));
         }
     }
@@ -110,7 +102,7 @@ impl<'a> Lowering<'a> {
         let kernel = |phase, queries| Kernel::Attention {
             phase,
             query_heads: attention.query_heads.div_ceil(tp) * queries,
-            kv_heads: attention.kv_heads_per_rank(tp),
+            kv_heads: attention.kv_heads.div_ceil(tp),
             head_size: attention.head_size,
             window: attention.window,
             kv: self.worker.deployment.kv,
@@ -129,14 +121,14 @@ impl<'a> Lowering<'a> {
             let sums = self.collective(Collective::EngineAllReduce, tp, TWO_FP32_SUMS);
             self.ops.rank_collectives.extend(sums);
         }
-        self.mixer_projections(block.projections(self.hidden, tp));
+        self.mixer_projections(block.matrices(self.hidden, tp));
     }
 
     fn mla(&mut self, block: &Block, mla: &Mla) -> Result<()> {
         let (tp, kv) = (self.worker.layout.tp, self.worker.deployment.kv);
         let (heads, hidden) = (mla.heads.div_ceil(tp), self.hidden);
         let quant = self.quant(Part::AttentionInput);
-        let mut projections = block.projections(hidden, tp);
+        let mut projections = block.matrices(hidden, tp);
         let backend = Some(attention_backend(self.worker));
         let core = |phase, heads| Kernel::Mla {
             phase,
@@ -169,8 +161,7 @@ impl<'a> Lowering<'a> {
             self.module(dense_module);
             projections.clear();
         } else {
-            let expansion = mla.expansion(tp);
-            projections.retain(|&projection| projection != expansion);
+            let expansion = projections.remove(2);
             self.ops
                 .prompt
                 .push(self.gemm(Operator::Projections, expansion));
@@ -211,10 +202,10 @@ impl<'a> Lowering<'a> {
             PHASES.map(|phase| self.kernel(Operator::Recurrence, kernel(phase)));
         self.ops.decoded.push(decode);
         self.ops.prefill_mixing.push(prefill);
-        self.mixer_projections(block.projections(self.hidden, tp));
+        self.mixer_projections(block.matrices(self.hidden, tp));
     }
 
-    fn mixer_projections(&mut self, projections: Vec<Projection>) {
+    fn mixer_projections(&mut self, projections: Vec<Matrix>) {
         for projection in projections {
             self.ops
                 .rank
@@ -234,7 +225,7 @@ impl<'a> Lowering<'a> {
 
     fn mlp(&mut self, block: &Block) {
         let split = self.worker.dense_tp();
-        let projections = block.projections(self.hidden, split);
+        let projections = block.matrices(self.hidden, split);
         let gemms: Vec<_> = projections
             .into_iter()
             .map(|matrix| self.gemm(Operator::Mlp, matrix))
@@ -250,7 +241,7 @@ impl<'a> Lowering<'a> {
 
     fn moe(&mut self, block: &Block, moe: &Moe) {
         let layout = self.worker.layout;
-        for projection in block.projections(self.hidden, self.worker.dense_tp()) {
+        for projection in block.matrices(self.hidden, self.worker.dense_tp()) {
             match projection.part {
                 Part::SharedExpert => self
                     .ops
@@ -372,11 +363,12 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn gemm(&self, operator: Operator, matrix: Projection) -> Op {
-        let Projection {
+    fn gemm(&self, operator: Operator, matrix: Matrix) -> Op {
+        let Matrix {
             part,
             outputs,
             inputs,
+            ..
         } = matrix;
         let quant = self.quant(part);
         let gemm = Kernel::Gemm {

@@ -1,8 +1,6 @@
 //! What a request keeps on one GPU between steps.
 
 use super::Worker;
-use crate::model::{Block, Gdn, Mla};
-use crate::precision::{KvType, StateType};
 use crate::serving::Traffic;
 use crate::units::Bytes;
 
@@ -33,22 +31,17 @@ impl Worker<'_> {
         let draft = draft.filter(|_| deployment.draft_tokens > 0);
         let mut size = CacheSize::default();
         for (block, layers) in self.stage_blocks().chain(draft) {
-            match block {
-                Block::Attention(attention) => {
-                    let values = 2 * attention.kv_heads_per_rank(tp) * attention.head_size;
-                    let bytes = kv.bytes() * (f64::from(values) * layers);
-                    match attention.window {
-                        Some(window) if deployment.engine.memory.frees_windows => {
-                            size.per_window_token += bytes;
-                            size.window = size.window.max(window);
-                        }
-                        _ => size.per_token += bytes,
-                    }
+            let Some(cache) = block.cache(tp, kv, deployment.state_dtype) else {
+                continue;
+            };
+            match cache.window {
+                Some(window) if deployment.engine.memory.frees_windows => {
+                    size.per_window_token += cache.per_token * layers;
+                    size.window = size.window.max(window);
                 }
-                Block::Mla(mla) => size.per_token += latent_token(mla, kv) * layers,
-                Block::Gdn(gdn) => size.state += state(gdn, deployment.state_dtype, tp) * layers,
-                Block::Mlp(_) | Block::Moe(_) => {}
+                _ => size.per_token += cache.per_token * layers,
             }
+            size.state += cache.state * layers;
         }
         // Where no layer keeps every token, engines page the windows like any other cache.
         if size.per_token == Bytes::ZERO {
@@ -87,26 +80,4 @@ impl Worker<'_> {
         let paged = size.window + 2 * self.deployment.engine.scheduler.page_tokens;
         paged.min(traffic.longest_context())
     }
-}
-
-/// Whole on every TP rank.
-fn latent_token(mla: &Mla, kv: KvType) -> Bytes {
-    let plain = kv.bytes() * f64::from(mla.kv_rank + mla.rope_size);
-    let Some(indexer) = &mla.indexer else {
-        return plain;
-    };
-    // FP8 with an FP32 scale for each 128 values.
-    let scaled = |values: u32| Bytes(f64::from(values + 4 * values.div_ceil(128)));
-    let latent = match kv {
-        KvType::Bf16 => plain,
-        KvType::Fp8 => scaled(mla.kv_rank) + KvType::Bf16.bytes() * f64::from(mla.rope_size),
-    };
-    latent + scaled(indexer.head_size)
-}
-
-fn state(gdn: &Gdn, recurrent: StateType, tp: u32) -> Bytes {
-    let heads = f64::from(gdn.value_heads.div_ceil(tp));
-    let channels = f64::from(gdn.conv_channels().div_ceil(tp));
-    recurrent.bytes() * (heads * f64::from(gdn.key_size) * f64::from(gdn.value_size))
-        + StateType::Bf16.bytes() * (channels * f64::from(gdn.conv_width.saturating_sub(1)))
 }

@@ -7,7 +7,7 @@ use super::{Deployment, Role, Unverified, Violation, Worker};
 use crate::engine::{Condition, Kernels, WorkerFact};
 use crate::error::Error;
 use crate::files::excerpt;
-use crate::model::{Block, Moe, Part};
+use crate::model::{Moe, Part, Split};
 use crate::precision::Quant;
 use crate::serving::{Order, Traffic};
 
@@ -162,34 +162,26 @@ impl Worker<'_> {
 
     fn check_shapes(&self) -> Verdict {
         let tp = self.layout.tp;
-        let divides = |heads: u32, kind: &str| {
-            require!(
-                self,
-                heads.is_multiple_of(tp),
-                "TP must divide the heads",
-                "tp {tp} must divide the {heads} {kind} heads"
-            );
-            Ok(())
-        };
         for (block, _) in self.deployment.model.blocks() {
-            match block {
-                Block::Attention(attention) => {
-                    divides(attention.query_heads, "query")?;
-                    let heads = attention.kv_heads;
-                    require!(
+            if let Some(moe) = block.routed_experts() {
+                self.check_experts(moe)?;
+            }
+            for split in block.splits() {
+                match split {
+                    Split::Heads(heads, kind) => require!(
+                        self,
+                        heads.is_multiple_of(tp),
+                        "TP must divide the heads",
+                        "tp {tp} must divide the {heads} {kind} heads"
+                    ),
+                    Split::KvHeads(heads) => require!(
                         self,
                         heads.is_multiple_of(tp) || tp.is_multiple_of(heads),
                         "TP and the KV heads must divide one another",
                         "tp {tp} must divide the {heads} KV heads, or be a multiple of them"
-                    );
+                    ),
+                    Split::Width(part, width) => self.check_slices(part, width)?,
                 }
-                Block::Mla(mla) => divides(mla.heads, "attention")?,
-                Block::Gdn(gdn) => {
-                    divides(gdn.key_heads, "gated delta net key")?;
-                    divides(gdn.value_heads, "gated delta net value")?;
-                }
-                Block::Mlp(mlp) => self.check_slices(Part::Mlp, mlp.width, self.dense_tp())?,
-                Block::Moe(moe) => self.check_experts(moe)?,
             }
         }
         Ok(())
@@ -212,16 +204,15 @@ impl Worker<'_> {
             "ep {ep} must divide the {experts} experts: {} adds redundant ones only under wide EP",
             engine.title
         );
-        self.check_slices(Part::Experts, moe.width, self.layout.expert_tp())?;
-        self.check_slices(Part::SharedExpert, moe.shared_width, self.dense_tp())
+        Ok(())
     }
 
     /// A slice must hold whole blocks of scales. Engines pad MXFP4 instead.
-    fn check_slices(&self, part: Part, width: u32, ranks: u32) -> Verdict {
-        let (owner, split) = match part {
-            Part::Experts => ("an expert", "expert TP"),
-            Part::SharedExpert => ("the shared expert", "a split over"),
-            _ => ("the MLP", "a split over"),
+    fn check_slices(&self, part: Part, width: u32) -> Verdict {
+        let (owner, split, ranks) = match part {
+            Part::Experts => ("an expert", "expert TP", self.layout.expert_tp()),
+            Part::SharedExpert => ("the shared expert", "a split over", self.dense_tp()),
+            _ => ("the MLP", "a split over", self.dense_tp()),
         };
         require!(
             self,

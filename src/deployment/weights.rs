@@ -1,8 +1,7 @@
 //! One GPU's share of the weights, on the tightest pipeline stage.
 
 use super::Worker;
-use crate::engine::ModelFact;
-use crate::model::{Block, Moe, Part};
+use crate::model::{Block, BlockTrait, Moe, Part};
 use crate::precision::Quant;
 use crate::units::Bytes;
 
@@ -79,23 +78,34 @@ impl Worker<'_> {
         let model = &self.deployment.model;
         let layers = model.layer_count();
         let on_stage = layers.div_ceil(self.layout.pp);
-        let is_moe = |(block, repeat)| matches!(block, &Block::Moe(_)).then_some(repeat);
-        let expert_layers: u32 = model.blocks().filter_map(is_moe).sum();
-        let experts_on_stage = expert_layers.min(on_stage);
-        let alternates =
-            self.deployment.has(ModelFact::Windowed) || self.deployment.has(ModelFact::Recurrent);
-        model.blocks().map(move |(block, repeat)| {
-            let share = |some: u32, all: u32| f64::from(repeat * some) / f64::from(all.max(1));
-            let count = match block {
-                Block::Moe(_) => share(experts_on_stage, expert_layers),
-                Block::Mlp(_) if expert_layers < layers => {
-                    share(on_stage - experts_on_stage, layers - expert_layers)
-                }
-                _ if alternates => share(on_stage, layers).ceil(),
-                _ => share(on_stage, layers),
-            };
-            (block, count)
-        })
+        let count = |is: fn(&Block) -> bool| -> u32 {
+            let matching = model.blocks().filter(|(block, _)| is(block));
+            matching.map(|(_, repeat)| repeat).sum()
+        };
+        let networks = count(|block| !block.is_mixer());
+        let experts = count(|block| block.routed_experts().is_some());
+        let networks_on_stage = (u64::from(networks) * u64::from(on_stage)).div_ceil(layers.into());
+        let networks_on_stage = networks_on_stage as u32;
+        let experts_on_stage = experts.min(networks_on_stage);
+        let traits = model.traits();
+        let alternates = traits.has(BlockTrait::Windowed) || traits.has(BlockTrait::Recurrent);
+        model
+            .distinct_blocks()
+            .into_iter()
+            .map(move |(block, repeat)| {
+                let share =
+                    |some: u32, all: u32| f64::from(repeat) * f64::from(some) / f64::from(all);
+                let count = if block.routed_experts().is_some() {
+                    share(experts_on_stage, experts)
+                } else if !block.is_mixer() {
+                    share(networks_on_stage - experts_on_stage, networks - experts)
+                } else if alternates {
+                    share(on_stage, layers).ceil()
+                } else {
+                    share(on_stage, layers)
+                };
+                (block, count)
+            })
     }
 
     fn add_block(&self, shard: &mut Shard, block: &Block, layers: f64, quantised: bool) {
@@ -106,33 +116,24 @@ impl Worker<'_> {
             true => checkpoint.bytes_per_weight(part),
             false => Quant::Bf16.bytes(),
         };
-        let (ranks, total) = match block {
-            Block::Mlp(_) | Block::Moe(_) => (self.dense_tp(), &mut shard.dense),
-            Block::Attention(_) | Block::Mla(_) | Block::Gdn(_) => {
-                (self.layout.tp, &mut shard.mixers)
-            }
+        let (ranks, total) = match block.is_mixer() {
+            true => (self.layout.tp, &mut shard.mixers),
+            false => (self.dense_tp(), &mut shard.dense),
         };
         let mut width = 0.0;
-        for projection in block.projections(self.deployment.model.hidden, ranks) {
-            *total += bytes(projection.part) * (projection.weights() * layers);
-            width += LIVE_PER_OUTPUT * f64::from(projection.outputs);
+        for matrix in block.matrices(self.deployment.model.hidden, ranks) {
+            let copies = 1.0 + f64::from(matrix.absorbed);
+            *total += bytes(matrix.part) * (matrix.weights() * copies * layers);
+            width += LIVE_PER_OUTPUT * f64::from(matrix.outputs);
         }
-        match block {
-            // Decoding keeps its own copy of the expansion, arranged by head.
-            Block::Mla(mla) => {
-                let copy = mla.expansion(ranks);
-                *total += bytes(copy.part) * (copy.weights() * layers);
-            }
-            Block::Moe(moe) => {
-                let expert = bytes(Part::Experts) * (self.expert_slice(moe) * layers);
-                let copies = self.redundant_experts();
-                let held = f64::from((moe.experts + copies).div_ceil(self.layout.ep));
-                let redundant = f64::from(copies) / f64::from(self.layout.ep);
-                shard.experts += expert * (held - redundant);
-                shard.redundant_experts += expert * redundant;
-                width += self.routed_width(moe);
-            }
-            Block::Attention(_) | Block::Gdn(_) | Block::Mlp(_) => {}
+        if let Some(moe) = block.routed_experts() {
+            let expert = bytes(Part::Experts) * (self.expert_slice(moe) * layers);
+            let copies = self.redundant_experts();
+            let held = f64::from((moe.experts + copies).div_ceil(self.layout.ep));
+            let redundant = f64::from(copies) / f64::from(self.layout.ep);
+            shard.experts += expert * (held - redundant);
+            shard.redundant_experts += expert * redundant;
+            width += self.routed_width(moe);
         }
         shard.activation_width = shard.activation_width.max(width);
     }
@@ -156,6 +157,7 @@ impl Worker<'_> {
         let slice = f64::from(moe.width.div_ceil(self.layout.expert_tp()));
         let copies = f64::from(moe.top_k) * (IMBALANCE / f64::from(self.layout.ep)).min(1.0);
         let gathered = if self.all_to_all() { 0.0 } else { hidden };
-        f64::from(self.layout.dp) * (gathered + copies * (hidden + 3.0 * slice))
+        f64::from(self.layout.dp)
+            * (gathered + copies * (hidden + moe.matrices_in_an_expert() * slice))
     }
 }

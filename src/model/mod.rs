@@ -1,6 +1,6 @@
 //! An architecture as a list of blocks. Knows no engine.
 
-mod block;
+mod blocks;
 pub mod catalogue;
 mod check;
 mod checkpoint;
@@ -13,7 +13,7 @@ mod size;
 #[cfg(test)]
 mod tests;
 
-pub use block::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, Part, Projection, QkNorm};
+pub use blocks::*;
 pub use checkpoint::{Checkpoint, CheckpointFormat, Int4Groups};
 pub use config::architectures;
 pub use parsers::{Parsers, ParsersByEngine};
@@ -52,11 +52,42 @@ pub struct Layers {
 }
 
 impl Model {
-    /// Whether the two do the same work in a step, whatever their names and checkpoints.
+    /// Whether the two hold the same weights and cache, whatever their names and checkpoints.
+    /// A model file may leave out what only engine rules ask about, such as `sinks`.
     pub fn has_shape_of(&self, other: &Self) -> bool {
-        self.hidden == other.hidden
-            && self.vocabulary == other.vocabulary
-            && self.layers == other.layers
+        let shape = |model: &Self| {
+            let blocks = model.distinct_blocks().into_iter().map(|(block, count)| {
+                let experts = block
+                    .routed_experts()
+                    .map(|moe| (moe.top_k, moe.expert_weights(1)));
+                (
+                    count,
+                    block.matrices(model.hidden, 1),
+                    block.whole_cache(),
+                    experts,
+                )
+            });
+            (model.vocabulary, Vec::from_iter(blocks))
+        };
+        shape(self) == shape(other)
+    }
+
+    /// What any of its blocks has. The draft layer is not asked.
+    pub fn traits(&self) -> BlockTraits {
+        let each = self.blocks().map(|(block, _)| block.traits());
+        each.fold(BlockTraits::default(), BlockTraits::union)
+    }
+
+    /// Each different block once, with how many the model has.
+    pub fn distinct_blocks(&self) -> Vec<(&Block, u32)> {
+        let mut distinct: Vec<(&Block, u32)> = Vec::new();
+        for (block, repeat) in self.blocks() {
+            match distinct.iter_mut().find(|(known, _)| *known == block) {
+                Some((_, count)) => *count += repeat,
+                None => distinct.push((block, repeat)),
+            }
+        }
+        distinct
     }
 
     /// Each block with the number of layers that hold it.

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Block, Model, Moe, Part, Projection};
+use super::{Block, Matrix, Model, Moe, Part};
 
 impl Block {
     /// With `experts` of its routed experts, if it has any.
     fn parameters(&self, hidden: u32, experts: fn(&Moe) -> u32) -> f64 {
-        let projections = self.projections(hidden, 1);
-        let dense: f64 = projections.iter().map(Projection::weights).sum();
-        match self {
-            Self::Moe(moe) => dense + f64::from(experts(moe)) * moe.expert_weights(hidden),
-            _ => dense,
-        }
+        let dense: f64 = self.matrices(hidden, 1).iter().map(Matrix::weights).sum();
+        let routed = |moe| f64::from(experts(moe)) * moe.expert_weights(hidden);
+        dense + self.routed_experts().map_or(0.0, routed)
     }
 }
 
@@ -40,11 +37,13 @@ impl Model {
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = BTreeSet::from([Part::Head]);
         for block in self.blocks().map(|(block, _)| block).chain(&self.draft) {
-            let projections = block.projections(self.hidden, 1);
-            parts.extend(projections.iter().map(|projection| projection.part));
-            if matches!(block, Block::Moe(_)) {
-                parts.insert(Part::Experts);
-            }
+            parts.extend(
+                block
+                    .matrices(self.hidden, 1)
+                    .iter()
+                    .map(|matrix| matrix.part),
+            );
+            parts.extend(block.routed_experts().map(|_| Part::Experts));
         }
         parts.into_iter().collect()
     }

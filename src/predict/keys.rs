@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::Estimate;
 use crate::deployment::Deployment;
-use crate::model::Block;
+use crate::model::BlockTrait;
 use crate::scenario::Row;
 use crate::serving::{Load, Method, Targets, Traffic};
 use crate::text::significant;
@@ -83,8 +83,7 @@ pub const TARGETS: Columns<Targets> = &[
 ];
 
 pub fn has_state(deployment: &Deployment) -> bool {
-    let mut blocks = deployment.model.blocks();
-    blocks.any(|(block, _)| matches!(block, Block::Gdn(_)))
+    deployment.model.traits().has(BlockTrait::Recurrent)
 }
 
 /// That of the worker that prefills.

@@ -57,7 +57,7 @@ impl Correction {
     /// The size of a model that the catalogue does not name.
     pub fn size_of(model: &Model) -> Result<Option<u64>> {
         let listed = catalogue::find(&model.name)?;
-        let is_listed = listed.is_some_and(|listed| listed.layers == model.layers);
+        let is_listed = listed.is_some_and(|listed| listed.has_shape_of(model));
         Ok((!is_listed).then(|| model.parameters() as u64))
     }
 

@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::width::Ranges;
 use crate::deployment::Deployment;
-use crate::engine::ModelFact;
 use crate::hardware::Gpu;
-use crate::model::Block;
+use crate::model::BlockTrait;
 use crate::precision::{Weights, words};
 use crate::serving::{Load, Traffic};
 
@@ -46,18 +45,22 @@ impl Feature {
     }
 
     fn of_deployment(deployment: &Deployment) -> impl Iterator<Item = Self> {
-        let has = |is: fn(&Block) -> bool| deployment.model.blocks().any(|(block, _)| is(block));
+        let traits = deployment.model.traits();
+        let (latent, sparse) = (
+            traits.has(BlockTrait::Latent),
+            traits.has(BlockTrait::Sparse),
+        );
         let layouts = [Some(deployment.pool), deployment.prefill];
         let layouts = layouts.into_iter().flatten().map(|pool| pool.layout);
         let dp = layouts.clone().map(|layout| layout.dp).max().unwrap_or(1);
         let node = deployment.gpu.gpus_per_node;
         #[rustfmt::skip]
         let all = [
-            (Self::Attention, !deployment.has(ModelFact::Latent) && !deployment.has(ModelFact::Recurrent)),
-            (Self::Mla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_none()))),
-            (Self::SparseMla, has(|block| matches!(block, Block::Mla(mla) if mla.indexer.is_some()))),
-            (Self::Gdn, has(|block| matches!(block, Block::Gdn(_)))),
-            (Self::Experts, has(|block| matches!(block, Block::Moe(_)))),
+            (Self::Attention, !latent && !traits.has(BlockTrait::Recurrent)),
+            (Self::Mla, latent && !sparse),
+            (Self::SparseMla, sparse),
+            (Self::Gdn, traits.has(BlockTrait::Recurrent)),
+            (Self::Experts, traits.has(BlockTrait::Experts)),
             (Self::ExpertParallel, layouts.clone().any(|layout| layout.ep > 1)),
             (Self::AttentionDp, (2..WIDE_DP).contains(&dp)),
             (Self::WideAttentionDp, dp >= WIDE_DP),

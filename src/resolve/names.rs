@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Library, engines};
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
-use crate::model::Block;
+use crate::model::BlockTrait;
 use crate::scenario::{Key, RankBy, Scenario, Task, refuse_if};
 use crate::tables::Tables;
 use crate::units::UsdPerHour;
@@ -58,9 +58,7 @@ impl Scenario {
         let mut has_state = false;
         for name in self.values_in_cells("model") {
             let model = library.model(&name)?;
-            has_state |= model
-                .blocks()
-                .any(|(block, _)| matches!(block, Block::Gdn(_)));
+            has_state |= model.traits().has(BlockTrait::Recurrent);
         }
         let gpus = self.gpus_in_cells(library)?;
         self.check_kernels()?;

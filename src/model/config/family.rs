@@ -9,7 +9,7 @@ use super::fields::{Fields, Object};
 use super::vision::Tower;
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt};
-use crate::model::{ParsersByEngine, QkNorm};
+use crate::model::{ExpertRouting, ParsersByEngine, QkNorm};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +20,10 @@ pub struct Family {
     pub attention: AttentionKind,
     #[serde(default)]
     pub qk_norm: QkNorm,
+    #[serde(default)]
+    pub sinks: bool,
+    #[serde(default)]
+    pub routing: ExpertRouting,
     pub window: Option<Window>,
     pub experts: Option<ExpertKeys>,
     /// The key that counts multi-token prediction layers.

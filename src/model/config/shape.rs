@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::files::excerpt;
 use crate::limits;
 use crate::model::check::within;
-use crate::model::{Attention, Block, Gdn, Indexer, Mla, Mlp, Moe, QkNorm};
+use crate::model::{Attention, Block, ExpertRouting, Gdn, Indexer, Mla, Mlp, Moe, QkNorm};
 use crate::precision::StateType;
 
 /// A block that mixes tokens, then a feed-forward one.
@@ -169,6 +169,7 @@ impl Shape<'_> {
             kv_heads: kv_heads.unwrap_or(query_heads),
             head_size,
             window,
+            sinks: self.family.sinks,
             gated: hybrid && config.flag("attn_output_gate")? != Some(false),
             qk_norm: match config.flag("use_qk_norm")? {
                 Some(false) => QkNorm::None,
@@ -220,7 +221,7 @@ impl Shape<'_> {
 
     fn mlp(&self) -> Result<Block> {
         let width = self.config.size("intermediate_size")?;
-        Ok(Block::Mlp(Mlp { width }))
+        Ok(Block::Mlp(Mlp { width, gated: true }))
     }
 
     fn moe(&self, keys: &ExpertKeys) -> Result<Block> {
@@ -238,6 +239,11 @@ impl Shape<'_> {
             width,
             shared_width: count(&keys.shared_width)?
                 .max(count(&keys.shared_count)?.saturating_mul(width)),
+            gated: true,
+            routing: match config.text("scoring_func")? {
+                Some("softmax") => ExpertRouting::Softmax,
+                _ => self.family.routing,
+            },
         }))
     }
 }

@@ -15,47 +15,14 @@ const EXPERT_MODULES: &[&str] = &[
     "block_sparse_moe.experts.0.w3",
 ];
 
-/// The names in checkpoints of each of [`Block::projections`]. Engines fuse some matrices and
-/// need them stored alike, so one of those stands for the rest. Routers have none: they stay BF16.
-fn module_names(block: &Block) -> &'static [&'static [&'static str]] {
-    match block {
-        Block::Attention(_) => &[
-            &["self_attn.q_proj", "self_attn.qkv_proj"],
-            &["self_attn.o_proj"],
-        ],
-        Block::Mla(_) => &[
-            &["self_attn.q_a_proj"],
-            &["self_attn.q_b_proj"],
-            &["self_attn.kv_b_proj"],
-            &["self_attn.o_proj"],
-            &["self_attn.indexer.wq_b"],
-            &["self_attn.indexer.wk"],
-        ],
-        Block::Gdn(_) => &[
-            &["linear_attn.in_proj_qkv", "linear_attn.in_proj_qkvz"],
-            &["linear_attn.in_proj_a", "linear_attn.in_proj_ba"],
-            &["linear_attn.out_proj"],
-        ],
-        Block::Mlp(_) => &[&["mlp.up_proj"], &["mlp.down_proj"]],
-        Block::Moe(_) => &[
-            &[],
-            &["mlp.shared_expert.up_proj", "mlp.shared_experts.up_proj"],
-            &[
-                "mlp.shared_expert.down_proj",
-                "mlp.shared_experts.down_proj",
-            ],
-        ],
-    }
-}
-
 /// Counts of weights, by part and type.
 #[derive(Default)]
-struct Tally {
+struct WeightCounts {
     parts: BTreeMap<Part, Shares>,
     weight_only: bool,
 }
 
-impl Tally {
+impl WeightCounts {
     fn add(&mut self, part: Part, storage: Storage, weights: f64) {
         let counts = self.parts.entry(part).or_default();
         *counts.entry(storage.quant).or_default() += weights;
@@ -69,12 +36,12 @@ impl Tally {
             scheme.storage(&Vec::from_iter(layer.iter().flat_map(inside)))
         };
         for block in blocks {
-            for (matrix, names) in block.projections(hidden, 1).iter().zip(module_names(block)) {
-                if !names.is_empty() {
-                    self.add(matrix.part, storage(names), matrix.weights());
+            for matrix in block.matrices(hidden, 1) {
+                if !matrix.modules.is_empty() {
+                    self.add(matrix.part, storage(matrix.modules), matrix.weights());
                 }
             }
-            if let Block::Moe(moe) = block {
+            if let Some(moe) = block.routed_experts() {
                 let weights = f64::from(moe.experts) * moe.expert_weights(hidden);
                 self.add(Part::Experts, storage(EXPERT_MODULES), weights);
             }
@@ -96,12 +63,12 @@ impl Tally {
 
 pub fn checkpoint(id: &str, scheme: &Scheme, model: &Model, layers: &[Layer]) -> Checkpoint {
     let name = |index| format!("model.layers.{index}");
-    let mut target = Tally::default();
+    let mut target = WeightCounts::default();
     for (index, blocks) in layers.iter().enumerate() {
         target.add_layer(scheme, &[name(index)], blocks, model.hidden);
     }
     target.add(Part::Head, scheme.head(), 1.0);
-    let mut draft = Tally::default();
+    let mut draft = WeightCounts::default();
     let draft_names = [name(layers.len()), "mtp.layers.0".to_owned()];
     draft.add_layer(scheme, &draft_names, &model.draft, model.hidden);
     let mut checkpoint = Checkpoint::mixing(id, target.parts, draft.is_mostly_quantised());

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::model::{Part, catalogue};
+use crate::model::{BlockTrait, Part, catalogue};
 
 pub const SMALL: &str = r#"format = 1
 name = "me/small"
@@ -48,6 +48,43 @@ fn a_small_model_is_counted_by_hand() {
     assert_eq!(model.active_parameters(), count(2.0));
     let bytes = model.checkpoints[0].bytes_per_weight(Part::Experts);
     assert_eq!(bytes.0, 0.75 * 0.5625 + 0.25 * 2.0);
+}
+
+#[test]
+fn ungated_networks_have_two_matrices_and_a_layer_holds_any_number_of_blocks() {
+    let text = SMALL
+        .replace("\"moe\"] }", "\"moe\", \"mlp\", \"mlp\", \"mlp\"] }")
+        .replace("width = 50", "width = 50\ngated = false");
+    let model =
+        read_toml(&(text + "[blocks.mlp]\nkind = 'mlp'\nwidth = 30\ngated = false")).unwrap();
+    let layer = 12_000.0 + 800.0 + 8.0 * 10_000.0 + 3.0 * 6_000.0;
+    assert_eq!(model.parameters(), 2.0 * layer + 200_000.0);
+    assert_reads_back(&model);
+}
+
+#[test]
+fn a_file_without_sinks_or_routing_keeps_its_shape_and_size() {
+    for (name, line) in [
+        ("gpt-oss-20b", "sinks = true"),
+        ("glm-5", "routing = \"grouped_sigmoid\""),
+    ] {
+        let listed = Model::load(name).unwrap();
+        let old = read_toml(&listed.to_toml().unwrap().replace(line, "")).unwrap();
+        assert_ne!(old.layers, listed.layers);
+        assert!(old.has_shape_of(&listed));
+        assert_eq!(old.parameters(), listed.parameters());
+    }
+}
+
+#[test]
+fn a_model_has_the_traits_of_all_its_blocks() {
+    let mut model = Model::load("deepseek-v3.2").unwrap();
+    model.layers[0].blocks[0] = Model::load("qwen3.5-9b").unwrap().layers[0].blocks[0].clone();
+    let traits = BlockTrait::ALL
+        .iter()
+        .filter(|one| model.traits().has(**one));
+    let expected = ["latent", "sparse", "recurrent", "experts", "shared_expert"];
+    assert_eq!(Vec::from_iter(traits.map(|one| one.name())), expected);
 }
 
 #[test]

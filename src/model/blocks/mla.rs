@@ -1,0 +1,104 @@
+//! Multi-head latent attention; sparse if it has an indexer.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BlockSpec, BlockTrait, BlockTraits, CacheSpec, Matrix, Part, Split};
+use crate::error::Result;
+use crate::limits;
+use crate::model::check::{HEAD_SIZE, HEADS, WIDTH, sizes};
+use crate::precision::{KvType, StateType};
+use crate::units::Bytes;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mla {
+    pub heads: u32,
+    pub query_rank: u32,
+    pub kv_rank: u32,
+    pub nope_size: u32,
+    pub rope_size: u32,
+    pub value_size: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub indexer: Option<Indexer>,
+}
+
+/// Scores every cached token, so that attention reads only the `top_k` best.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Indexer {
+    pub heads: u32,
+    pub head_size: u32,
+    pub top_k: u32,
+}
+
+impl BlockSpec for Mla {
+    fn check(&self) -> Result<()> {
+        sizes(&[
+            ("heads", self.heads, HEADS),
+            ("query_rank", self.query_rank, WIDTH),
+            ("kv_rank", self.kv_rank, WIDTH),
+            ("nope_size", self.nope_size, HEAD_SIZE),
+            ("rope_size", self.rope_size, HEAD_SIZE),
+            ("value_size", self.value_size, HEAD_SIZE),
+        ])?;
+        self.indexer.iter().try_for_each(|indexer| {
+            sizes(&[
+                ("indexer.heads", indexer.heads, HEADS),
+                ("indexer.head_size", indexer.head_size, HEAD_SIZE),
+                ("indexer.top_k", indexer.top_k, limits::TOKENS),
+            ])
+        })
+    }
+
+    fn traits(&self) -> BlockTraits {
+        BlockTraits::of(BlockTrait::Latent).with(BlockTrait::Sparse, self.indexer.is_some())
+    }
+
+    /// The down projection comes first. It and the indexer are whole on every rank.
+    fn matrices(&self, hidden: u32, tp: u32) -> Vec<Matrix> {
+        let heads = self.heads.div_ceil(tp);
+        let input = |outputs, inputs| Matrix::new(Part::AttentionInput, outputs, inputs);
+        let expansion = input(heads * (self.nope_size + self.value_size), self.kv_rank);
+        let mut all = vec![
+            input(self.query_rank + self.kv_rank + self.rope_size, hidden)
+                .named(&["self_attn.q_a_proj"]),
+            input(heads * (self.nope_size + self.rope_size), self.query_rank)
+                .named(&["self_attn.q_b_proj"]),
+            Matrix {
+                absorbed: true,
+                ..expansion.named(&["self_attn.kv_b_proj"])
+            },
+            Matrix::new(Part::AttentionOutput, hidden, heads * self.value_size)
+                .named(&["self_attn.o_proj"]),
+        ];
+        if let Some(Indexer {
+            heads, head_size, ..
+        }) = self.indexer
+        {
+            all.push(input(heads * head_size, self.query_rank).named(&["self_attn.indexer.wq_b"]));
+            all.push(input(head_size + heads, hidden).named(&["self_attn.indexer.wk"]));
+        }
+        all
+    }
+
+    fn splits(&self) -> Vec<Split> {
+        vec![Split::Heads(self.heads, "attention")]
+    }
+
+    /// Whole on every TP rank.
+    fn cache(&self, _: u32, kv: KvType, _: StateType) -> Option<CacheSpec> {
+        // FP8 with an FP32 scale for each 128 values.
+        let scaled = |values: u32| Bytes(f64::from(values + 4 * values.div_ceil(128)));
+        let latent = match (&self.indexer, kv) {
+            (Some(_), KvType::Fp8) => {
+                scaled(self.kv_rank) + KvType::Bf16.bytes() * f64::from(self.rope_size)
+            }
+            _ => kv.bytes() * f64::from(self.kv_rank + self.rope_size),
+        };
+        let index_size = self.indexer.as_ref().map_or(0, |indexer| indexer.head_size);
+        Some(CacheSpec {
+            per_token: latent + scaled(index_size),
+            ..CacheSpec::default()
+        })
+    }
+}
