@@ -243,7 +243,7 @@ fn shape_row(model: &Model) -> Row {
         ("parameters", json!(model.parameters() as u64)),
         ("active_parameters", json!(model.active_parameters() as u64)),
         ("vision_parameters", json!(model.vision_parameters)),
-        ("layers", json!(model.layer_count())),
+        ("layers", json!(model.listed_layers())),
         ("hidden", json!(model.hidden)),
         ("vocabulary", json!(model.vocabulary)),
         ("max_context", json!(model.max_context)),

@@ -9,9 +9,9 @@ use super::*;
 use crate::deployment::{Deployment, Layout};
 use crate::engine::Engine;
 use crate::evidence::Evidence;
-use crate::model::Model;
+use crate::model::{Block, Layers, Model};
 use crate::precision::{Quant, Weights};
-use crate::serving::{Batch, Ranks, StepCost};
+use crate::serving::{Batch, Ranks, StepCost, Traffic};
 use crate::tables::{Collective, Kernel};
 
 static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Tables::open(&[]).unwrap()));
@@ -238,6 +238,34 @@ fn drafts_accepted_on_the_gpu_cost_the_host_nothing_for_each_request() {
     };
     assert!((added("sglang") - 1.0).abs() < 1e-9);
     assert_eq!(added("trtllm"), 0.0);
+}
+
+#[test]
+fn a_network_is_predicted_alike_however_its_blocks_are_grouped_into_layers() {
+    for (name, pp) in [
+        ("llama-3.1-8b", 1),
+        ("deepseek-v3", 3),
+        ("qwen3.5-35b-a3b", 7),
+    ] {
+        let paired = deployment(name, "vllm", [2, 1, pp, 1]);
+        let mut model = Model::clone(&paired.model);
+        let alone = |(block, repeat): (&Block, u32)| Layers {
+            repeat,
+            blocks: vec![block.clone()],
+        };
+        model.layers = paired.model.blocks().map(alone).collect();
+        let mut single = paired.clone();
+        single.model = Arc::new(model);
+        let predicted = |deployment: &Deployment| {
+            let (cost, worker) = (compile(deployment), deployment.worker());
+            let times = [step(8.0, 0.0, 1.0), step(0.0, 600.0, 1.0)].map(|step| cost.time(&step));
+            (
+                times,
+                format!("{:?}", worker.memory(&Traffic::fixed(1000, 100))),
+            )
+        };
+        assert_eq!(predicted(&single), predicted(&paired), "{name}");
+    }
 }
 
 #[test]

@@ -76,7 +76,7 @@ impl Model {
                 LISTED_BLOCKS,
             )?;
         }
-        let layers = self.layer_count().into();
+        let layers = self.listed_layers().into();
         within("the number of layers", layers, limits::LAYERS.into())
     }
 }

@@ -97,7 +97,14 @@ impl Model {
             .flat_map(|layers| layers.blocks.iter().map(|block| (block, layers.repeat)))
     }
 
+    /// A layer is two blocks, as in a transformer, however the model's file groups them.
     pub fn layer_count(&self) -> u32 {
+        let blocks: u32 = self.blocks().map(|(_, repeat)| repeat).sum();
+        blocks.div_ceil(2)
+    }
+
+    /// As the model's file counts them, for display only.
+    pub fn listed_layers(&self) -> u32 {
         self.layers.iter().map(|layers| layers.repeat).sum()
     }
 
