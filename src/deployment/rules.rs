@@ -3,7 +3,7 @@
 use std::fmt::Arguments;
 
 use super::facts::Supposing;
-use super::{Deployment, Role, Unverified, Violation, Worker};
+use super::{Deployment, Role, Violation, Worker};
 use crate::engine::{Condition, Kernels, WorkerFact};
 use crate::error::Error;
 use crate::files::excerpt;
@@ -50,7 +50,7 @@ impl Worker<'_> {
         self.check_layout()?;
         self.check_types()?;
         self.check_shapes()?;
-        self.check_support(Unverified::Allow)?;
+        self.check_support()?;
         self.check_kernels()?;
         self.check_settings()
     }

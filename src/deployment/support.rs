@@ -12,23 +12,30 @@ pub enum Unverified {
 }
 
 impl Worker<'_> {
-    /// The release's refusals that concern one worker alone.
-    pub fn check_support(&self, unverified: Unverified) -> Result<(), Violation> {
-        let alone = |refusal: &Refusal| refusal.condition.stage() < stage::DEPLOYMENT;
-        check(&self.deployment.engine, self, alone, unverified)
+    /// The release's certain refusals that concern one worker alone.
+    pub(super) fn check_support(&self) -> Result<(), Violation> {
+        check(&self.deployment.engine, self, is_certain_of_one_worker)
     }
 }
 
+fn is_certain_of_one_worker(refusal: &Refusal) -> bool {
+    !refusal.unverified && refusal.condition.stage() < stage::DEPLOYMENT
+}
+
 impl Deployment {
-    /// The release's refusals that concern both pools together, or the traffic.
+    /// The refusals that each worker's own check leaves: of both pools together, of the traffic,
+    /// and of what is unverified.
     pub fn check_support(
         &self,
         traffic: &Traffic,
         unverified: Unverified,
     ) -> Result<(), Violation> {
-        let together = |refusal: &Refusal| refusal.condition.stage() == stage::DEPLOYMENT;
+        let is_due = |refusal: &Refusal| match refusal.unverified {
+            true => unverified == Unverified::Refuse,
+            false => !is_certain_of_one_worker(refusal),
+        };
         let mut workers = self.workers().map(|worker| Deployed { worker, traffic });
-        workers.try_for_each(|worker| check(&self.engine, &worker, together, unverified))
+        workers.try_for_each(|worker| check(&self.engine, &worker, is_due))
     }
 
     /// What the release's profile has to say of this deployment, each in a sentence.
@@ -60,11 +67,8 @@ fn check(
     engine: &Engine,
     facts: &impl Facts,
     is_due: impl Fn(&Refusal) -> bool,
-    unverified: Unverified,
 ) -> Result<(), Violation> {
-    let mut refusals = engine.refusals.iter().filter(|refusal| {
-        is_due(refusal) && (!refusal.unverified || unverified == Unverified::Refuse)
-    });
+    let mut refusals = engine.refusals.iter().filter(|refusal| is_due(refusal));
     match refusals.find(|refusal| refusal.condition.holds(facts)) {
         None => Ok(()),
         Some(refusal) => Err(Violation {

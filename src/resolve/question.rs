@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Library, engines};
-use crate::deployment::{Deployment, Layout, Pool, Serving};
+use crate::deployment::{Deployment, Layout, Pool, Serving, Unverified, Violation};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
@@ -138,6 +138,16 @@ impl Question {
             recv_interval: given.recv_interval.unwrap_or(deployment.recv_interval),
             ..deployment
         }
+    }
+
+    /// Whether a search may offer a deployment whose workers are each legal.
+    pub fn check_support(&self, deployment: &Deployment) -> std::result::Result<(), Violation> {
+        let unverified = if self.scenario.explore {
+            Unverified::Allow
+        } else {
+            Unverified::Refuse
+        };
+        deployment.check_support(&self.traffic, unverified)
     }
 
     pub fn price(&self, gpu: &Gpu) -> Option<UsdPerHour> {

@@ -119,20 +119,32 @@ impl<'a> Candidate<'a> {
     }
 
     pub fn deployment(&self, counts: Counts) -> Deployment {
-        let prefiller = self.prefill.map_or(self.decode, |(worker, _)| worker);
+        let prefill = self.prefill.map(|(worker, _)| worker);
+        self.variant.deployment(self.decode, prefill, counts)
+    }
+}
+
+impl Variant {
+    pub fn deployment(
+        &self,
+        decode: &WorkerConfig,
+        prefill: Option<&WorkerConfig>,
+        counts: Counts,
+    ) -> Deployment {
+        let prefiller = prefill.unwrap_or(decode);
         Deployment {
             pool: Pool {
-                layout: self.decode.layout,
+                layout: decode.layout,
                 workers: counts.workers,
             },
-            prefill: self.prefill.map(|(worker, _)| Pool {
+            prefill: prefill.map(|worker| Pool {
                 layout: worker.layout,
                 workers: counts.prefill_workers,
             }),
-            attention_kernel: self.decode.attention_kernel.clone(),
-            moe_kernel: self.decode.moe_kernel.clone(),
+            attention_kernel: decode.attention_kernel.clone(),
+            moe_kernel: decode.moe_kernel.clone(),
             max_batch_tokens: prefiller.max_batch_tokens,
-            ..self.variant.template.clone()
+            ..self.template.clone()
         }
     }
 }

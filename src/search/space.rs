@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::candidate::Family;
+use super::candidate::{Counts, Family};
 use super::refusals::Refusals;
 use crate::deployment::{Deployment, Layout, Pins, Role, Serving, Violation, Worker};
 use crate::error::{Error, Result};
@@ -92,8 +92,34 @@ impl Space {
             {
                 Err(Error::input(&violation.detail))
             }
-            _ => Ok(space),
+            _ => space.check_some_are_supported(question).map(|()| space),
         }
+    }
+
+    /// Workers that are each legal may still be refused in every pairing, or under this traffic.
+    fn check_some_are_supported(&self, question: &Question) -> Result<()> {
+        let mut first = None;
+        for variant in &self.variants {
+            let of = |role| {
+                variant
+                    .configs
+                    .iter()
+                    .filter(move |config| config.role == role)
+            };
+            let pairs = of(Role::Decode)
+                .flat_map(|decode| of(Role::Prefill).map(move |prefill| (decode, Some(prefill))));
+            for (decode, prefill) in of(Role::Aggregated).map(|alone| (alone, None)).chain(pairs) {
+                match question.check_support(&variant.deployment(
+                    decode,
+                    prefill,
+                    Counts::new(1, 1),
+                )) {
+                    Ok(()) => return Ok(()),
+                    Err(violation) => first.get_or_insert(violation),
+                };
+            }
+        }
+        first.map_or(Ok(()), |violation| Err(Error::input(violation.detail)))
     }
 
     /// Single workers, and pairs of a prefill and a decode worker, that are legal and fit.

@@ -3,6 +3,7 @@
 mod accuracy;
 mod compatibility;
 mod engines;
+mod floors;
 mod input;
 mod models;
 mod report;

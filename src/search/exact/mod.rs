@@ -139,8 +139,9 @@ impl<'a> ExactSearch<'a> {
     ) -> Vec<Solution<'a>> {
         let (bounds, question) = (&self.bounds, self.bounds.evaluator.question);
         let visit = |candidate: Candidate<'a>, list: &mut Shortlist<'a>| {
-            let deployment = || candidate.deployment(Counts::new(1, 1));
-            if filter.deployment.is_none_or(|wanted| wanted(&deployment()))
+            let deployment = candidate.deployment(Counts::new(1, 1));
+            if question.check_support(&deployment).is_ok()
+                && filter.deployment.is_none_or(|wanted| wanted(&deployment))
                 && let Some(best) = CandidateSearch::run(bounds, &candidate, cutoff(bounds, list))
             {
                 list.offer(best);
