@@ -3,7 +3,7 @@
 use super::settings::USUAL_NODE;
 use super::{Role, Worker};
 use crate::engine::{DeploymentFact, Engine, Fact, Facts, ModelFact, Value, WorkerFact, stage};
-use crate::model::{Block, Model, Part};
+use crate::model::{Block, Model, Moe, Part};
 use crate::precision::{Quant, StateType};
 use crate::serving::Traffic;
 
@@ -12,21 +12,14 @@ const NOT_YET_KNOWN: Value = Value::Number(0.0);
 
 impl Facts for Model {
     fn get(&self, fact: Fact) -> Value<'_> {
-        let Fact::Model(fact) = fact else {
-            return NOT_YET_KNOWN;
+        let fact = match fact {
+            Fact::Trait(one) => return self.traits().has(one).into(),
+            Fact::Model(fact) => fact,
+            _ => return NOT_YET_KNOWN,
         };
-        let has = |is: fn(&Block) -> bool| self.blocks().any(|(block, _)| is(block)).into();
-        let moe = |size: fn(&crate::model::Moe) -> u32| self.moe().map_or(0, size).into();
+        let moe = |size: fn(&Moe) -> u32| self.moe().map_or(0, size).into();
         match fact {
-            ModelFact::Grouped => has(|block| matches!(block, Block::Attention(_))),
-            ModelFact::Windowed => {
-                has(|block| matches!(block, Block::Attention(a) if a.window.is_some()))
-            }
-            ModelFact::Latent => has(|block| matches!(block, Block::Mla(_))),
-            ModelFact::Sparse => has(|block| matches!(block, Block::Mla(a) if a.indexer.is_some())),
-            ModelFact::Recurrent => has(|block| matches!(block, Block::Gdn(_))),
-            ModelFact::Experts => self.moe().is_some().into(),
-            ModelFact::SharedExpert => moe(|moe| moe.shared_width),
+            ModelFact::Routing => self.moe().map(|moe| moe.routing.name()).into(),
             ModelFact::Architecture => self.architecture.as_deref().into(),
             ModelFact::NeedsRemoteCode => self.needs_remote_code.into(),
             ModelFact::Vision => (self.vision_parameters > 0).into(),
@@ -52,11 +45,8 @@ fn heads(model: &Model) -> [u32; 3] {
 }
 
 impl Model {
-    pub fn moe(&self) -> Option<&crate::model::Moe> {
-        self.blocks().find_map(|(block, _)| match block {
-            Block::Moe(moe) => Some(moe),
-            _ => None,
-        })
+    pub fn moe(&self) -> Option<&Moe> {
+        self.blocks().find_map(|(block, _)| block.routed_experts())
     }
 
     /// Whether the release serves the model in any way at all.

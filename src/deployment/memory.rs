@@ -3,7 +3,7 @@
 use super::cache::CacheSize;
 use super::weights::Shard;
 use super::{Role, Violation, Worker};
-use crate::engine::{ModelFact, PoolRule, Reserve, Trial};
+use crate::engine::{PoolRule, Reserve, Trial};
 use crate::serving::Traffic;
 use crate::units::Bytes;
 
@@ -260,7 +260,11 @@ impl<'a> Ledger<'a> {
             + reserve.mib_per_gpu * f64::from(layout.gpus())
             + (reserve.mib_per_graph + per_rank * f64::from(layout.dp)) * f64::from(graphs);
         if self.worker.is_plain() {
-            mib += match deployment.has(ModelFact::Latent) {
+            mib += match deployment
+                .model
+                .traits()
+                .has(crate::model::BlockTrait::Latent)
+            {
                 true => reserve.latent_prefill_graphs_mib,
                 false => reserve.prefill_graphs_mib,
             };

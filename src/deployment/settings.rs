@@ -18,12 +18,6 @@ impl Deployment {
         roomy.min(self.model.max_context).max(longest)
     }
 
-    /// Whether the model has this, by the name that engine profiles use.
-    pub fn has(&self, fact: crate::engine::ModelFact) -> bool {
-        use crate::engine::{Fact, Facts};
-        self.model.get(Fact::Model(fact)) != false.into()
-    }
-
     /// Where the engine cannot be held to the cache type that is predicted.
     pub(super) fn cache_caveat(&self) -> Option<String> {
         let checkpoint = self.checkpoint();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
-use crate::model::CheckpointFormat;
+use crate::model::{BlockTrait, CheckpointFormat, ExpertRouting};
 use crate::precision::{KvType, Quant};
 
 /// When a fact becomes known. A rule that decides a fact may ask only about earlier ones.
@@ -67,13 +67,7 @@ macro_rules! word_of {
 facts! {
     /// Sizes are those of the model's first block of the kind, or 0 without one.
     ModelFact {
-        Grouped = "grouped",
-        Windowed = "windowed",
-        Latent = "latent",
-        Sparse = "sparse",
-        Recurrent = "recurrent",
-        Experts = "experts",
-        SharedExpert = "shared_expert",
+        Routing = "routing": word_of!(ExpertRouting),
         /// The Hugging Face class name, if it is known.
         Architecture = "architecture": Kind::Text,
         NeedsRemoteCode = "needs_remote_code",
@@ -189,6 +183,8 @@ facts! {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fact {
+    /// Some block of the model has it.
+    Trait(BlockTrait),
     Model(ModelFact),
     Worker(WorkerFact),
     Deployment(DeploymentFact),
@@ -200,7 +196,7 @@ impl Fact {
         use WorkerFact::{AllToAll, AttentionKernel, MoeKernel};
         use WorkerFact::{ExpertSlots, RankBudget, RedundantExperts, TypedBudget};
         match self {
-            Self::Model(_) => stage::MODEL,
+            Self::Trait(_) | Self::Model(_) => stage::MODEL,
             Self::Worker(AllToAll | RedundantExperts | ExpertSlots) => stage::DISPATCH,
             Self::Worker(AttentionKernel | MoeKernel | TypedBudget | RankBudget) => stage::KERNELS,
             Self::Worker(_) => stage::WORKER,
@@ -211,6 +207,7 @@ impl Fact {
 
     pub(super) fn kind(self) -> Kind {
         match self {
+            Self::Trait(_) => Kind::Number,
             Self::Model(fact) => fact.kind(),
             Self::Worker(fact) => fact.kind(),
             Self::Deployment(fact) => fact.kind(),
@@ -225,7 +222,11 @@ impl Fact {
         ) -> impl Iterator<Item = (&'static str, Fact)> {
             named.iter().map(move |&(name, fact)| (name, group(fact)))
         }
-        each(ModelFact::NAMED, Self::Model)
+        let traits = BlockTrait::ALL
+            .iter()
+            .map(|&one| (one.name(), Self::Trait(one)));
+        traits
+            .chain(each(ModelFact::NAMED, Self::Model))
             .chain(each(WorkerFact::NAMED, Self::Worker))
             .chain(each(DeploymentFact::NAMED, Self::Deployment))
             .chain(each(LaunchFact::NAMED, Self::Launch))

@@ -16,7 +16,7 @@ mod tests;
 pub use blocks::*;
 pub use checkpoint::{Checkpoint, CheckpointFormat, Int4Groups};
 pub use config::architectures;
-pub use parsers::{Parsers, ParsersByEngine};
+pub use parsers::ParsersByEngine;
 
 use crate::precision::{StateType, Weights};
 

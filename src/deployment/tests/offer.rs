@@ -114,7 +114,10 @@ fn default_kernels_run_wherever_the_types_do() {
             .flat_map(|engine| gpus.iter().map(move |gpu| (engine, gpu)))
         {
             let mut deployment = Deployment::new(model.clone(), gpu.clone(), engine.clone());
-            let sparse = deployment.has(crate::engine::ModelFact::Sparse);
+            let sparse = deployment
+                .model
+                .traits()
+                .has(crate::model::BlockTrait::Sparse);
             if sparse && !(90..110).contains(&gpu.sm) {
                 continue;
             }
