@@ -42,7 +42,7 @@ impl Error {
         name: &str,
         known: impl IntoIterator<Item = S>,
     ) -> Self {
-        let name = crate::files::excerpt(name);
+        let name = excerpt(name);
         let lower = name.to_lowercase();
         let likeness = |other: &S| strsim::jaro_winkler(&lower, &other.as_ref().to_lowercase());
         let nearest = known
@@ -64,4 +64,18 @@ impl Error {
             Self::Failed(cause) => Self::Failed(format!("{place}: {cause}")),
         }
     }
+}
+
+/// The start of a user's text, short and plain enough to quote in a message.
+pub fn excerpt(text: &str) -> String {
+    const LONGEST: usize = 80;
+    let mut shown: String = text
+        .chars()
+        .take(LONGEST)
+        .map(|letter| if letter.is_control() { ' ' } else { letter })
+        .collect();
+    if text.chars().nth(LONGEST).is_some() {
+        shown.push_str("...");
+    }
+    shown
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-use super::fit::telling_metrics;
+use super::fit::fitted_metrics;
 use super::metric::Figures;
 use super::runs::{MAX_CONCURRENCY, Run};
 use crate::cost::Parameters;
@@ -114,7 +114,7 @@ pub fn usable_cases<'a>(
 ) -> (Vec<Case<'a>>, Vec<(&'a Run, Error)>) {
     runs.par_iter().partition_map(|run| {
         let checked = Case::resolve(run, defaults, library).and_then(|case| {
-            if telling_metrics(&case).is_empty() {
+            if fitted_metrics(&case).is_empty() {
                 return Err(Error::input("no mean or median latency was measured"));
             }
             case.figures(&case.question.predictor.parameters, Some(Method::Steady))?;

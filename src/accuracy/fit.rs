@@ -10,9 +10,9 @@ use nalgebra::DVector;
 use rayon::prelude::*;
 
 use super::case::Case;
+use super::least_squares::{self, minimise};
 use super::metric::{Figures, Metric};
-use super::slopes::Nudges;
-use super::squares::{self, minimise};
+use super::slopes::Perturbations;
 use crate::cost::Parameters;
 use crate::error::Result;
 use crate::ranges::sort_into;
@@ -76,7 +76,7 @@ pub struct Fit {
 }
 
 /// The measurements of a run that are fitted to: no two that say the same thing.
-pub fn telling_metrics(case: &Case) -> Vec<Metric> {
+pub fn fitted_metrics(case: &Case) -> Vec<Metric> {
     let first = |metrics: &[Metric]| {
         let mut metrics = metrics.iter().copied();
         metrics.find(|metric| case.run.measured[*metric].is_some())
@@ -210,14 +210,14 @@ impl Problem<'_> {
                     weight,
                     slopes: Vec::new(),
                 };
-                observations.extend(telling_metrics(self.cases[case]).into_iter().map(observe));
+                observations.extend(fitted_metrics(self.cases[case]).into_iter().map(observe));
             }
         }
         observations
     }
 
     fn cost(&self, parameters: &Parameters, predicted: &[Figures]) -> f64 {
-        squares::cost(
+        least_squares::cost(
             &self.observe(predicted),
             self.free,
             &self.logarithms(parameters),
@@ -230,13 +230,13 @@ impl Problem<'_> {
         predicted: &[Figures],
         effort: Effort,
     ) -> Result<Vec<Observation>> {
-        let nudges = Nudges::new(parameters, self.free);
+        let perturbations = Perturbations::new(parameters, self.free);
         let mut observations = self.observe(predicted);
         observations
             .par_chunk_by_mut(|a, b| a.case == b.case)
             .try_for_each(|seen| {
                 let case = seen[0].case;
-                nudges.take_slopes(self.cases[case], &predicted[case], seen, effort)
+                perturbations.take_slopes(self.cases[case], &predicted[case], seen, effort)
             })?;
         Ok(observations)
     }

@@ -3,17 +3,17 @@
 mod bench;
 mod calibrate;
 mod case;
-mod cross;
-mod doubts;
+mod cross_validation;
 mod fit;
 mod improvement;
+mod least_squares;
 mod metric;
+mod mismatches;
 mod nearest;
 mod parameter_file;
 mod runs;
 mod score;
 mod slopes;
-mod squares;
 pub mod summary;
 #[cfg(test)]
 mod tests;
@@ -21,7 +21,7 @@ mod validation;
 
 pub use calibrate::calibrate;
 pub use case::{Case, usable_cases};
-pub use cross::{CrossValidation, Refit};
+pub use cross_validation::{CrossValidation, Refit};
 pub use nearest::describe_nearest_run;
 pub use parameter_file::ParameterFile;
 pub use runs::Run;

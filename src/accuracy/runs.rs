@@ -28,8 +28,8 @@ pub struct Run {
     /// Every column, with numbers typed where the vocabulary has numbers.
     pub cells: Row,
     pub measured: Figures,
-    /// Where the run's own file leaves room for doubt.
-    pub(super) doubts: Vec<String>,
+    /// Where the run's own file leaves room for warning.
+    pub(super) warnings: Vec<String>,
     /// Input and output tokens, where a benchmark counted them.
     pub(super) mean_lengths: Option<[f64; 2]>,
 }
@@ -96,7 +96,7 @@ impl Run {
                 label: id.map_or_else(|| place(path, runs.len()), files::excerpt),
                 cells,
                 measured,
-                doubts: Vec::new(),
+                warnings: Vec::new(),
                 mean_lengths: None,
             });
             Ok(())

@@ -19,25 +19,23 @@ pub struct Errors {
 
 /// How many of some trials went well.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct SuccessRate {
     pub good: usize,
     pub trials: usize,
 }
 
-impl Tally {
+impl SuccessRate {
     pub fn share(self) -> Option<f64> {
         (self.trials > 0).then(|| self.good as f64 / self.trials as f64)
     }
 }
 
-impl FromIterator<bool> for Tally {
+impl FromIterator<bool> for SuccessRate {
     fn from_iter<I: IntoIterator<Item = bool>>(trials: I) -> Self {
-        trials
-            .into_iter()
-            .fold(Self::default(), |tally, good| Self {
-                good: tally.good + usize::from(good),
-                trials: tally.trials + 1,
-            })
+        trials.into_iter().fold(Self::default(), |rate, good| Self {
+            good: rate.good + usize::from(good),
+            trials: rate.trials + 1,
+        })
     }
 }
 
@@ -60,7 +58,7 @@ pub fn errors(runs: &[&Compared], metric: Metric) -> Option<Errors> {
 }
 
 /// How many measurements lie within their 80% range. Only mean TTFT and TPOT have one.
-pub fn in_range(runs: &[&Compared], metric: Metric) -> Tally {
+pub fn in_range(runs: &[&Compared], metric: Metric) -> SuccessRate {
     let holds = |compared: &&Compared| {
         let ranges = &compared.estimate.uncertainty;
         let (low, high) = match metric {
@@ -76,15 +74,15 @@ pub fn in_range(runs: &[&Compared], metric: Metric) -> Tally {
 
 /// A closed loop's TPOT, and the throughput for each GPU that Little's law gives it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Operating {
+pub(super) struct OperatingPoint {
     pub tpot: f64,
     pub throughput: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Choice {
-    pub measured: Operating,
-    pub predicted: Operating,
+    pub measured: OperatingPoint,
+    pub predicted: OperatingPoint,
 }
 
 impl Choice {
@@ -99,7 +97,7 @@ impl Choice {
             let tpot = figures[Metric::Tpot]?;
             let latency = figures[Metric::Ttft]? + tpot * (tokens - 1.0);
             let throughput = users_per_gpu * tokens / latency;
-            Some(Operating { tpot, throughput })
+            Some(OperatingPoint { tpot, throughput })
         };
         Some(Self {
             measured: operating(&compared.run.measured)?,
@@ -110,7 +108,7 @@ impl Choice {
 
 /// Among runs of one group and one pair of lengths, picks the best by prediction under several
 /// TPOT targets, and judges each pick by its measurements.
-pub fn good_picks(runs: &[&Compared]) -> Tally {
+pub fn good_picks(runs: &[&Compared]) -> SuccessRate {
     let questions = sort_into(runs, |compared| {
         let (deployment, traffic) = (&compared.estimate.deployment, &compared.estimate.traffic);
         let lengths = (traffic.input_tokens, traffic.output_tokens);
@@ -138,7 +136,7 @@ pub(super) fn judge_picks(choices: &[Choice]) -> Vec<bool> {
         // Between two runs, so that no run sits exactly on the target.
         let below = (quantile * (tpots.len() - 1) as f64) as usize;
         let target = (tpots[below] * tpots[below + 1]).sqrt();
-        let best_by = |view: fn(&Choice) -> Operating| {
+        let best_by = |view: fn(&Choice) -> OperatingPoint| {
             let allowed = choices.iter().filter(|choice| view(choice).tpot <= target);
             let best = allowed.min_by(|a, b| view(b).throughput.total_cmp(&view(a).throughput));
             best.map(|choice| choice.measured)

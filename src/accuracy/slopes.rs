@@ -18,28 +18,28 @@ const SIMULATION_STEP: f64 = 0.25;
 const PREDICTORS_AGREE: f64 = 1.35;
 
 /// Each free parameter moved down, then up.
-pub(super) struct Nudges<'a> {
+pub(super) struct Perturbations<'a> {
     parameters: &'a Arc<Parameters>,
     free: &'a [Free],
     by_solver: [Vec<Arc<Parameters>>; 2],
     by_simulation: [Vec<Arc<Parameters>>; 2],
 }
 
-impl<'a> Nudges<'a> {
+impl<'a> Perturbations<'a> {
     pub fn new(parameters: &'a Arc<Parameters>, free: &'a [Free]) -> Self {
-        let nudge = |step: f64| -> Vec<Arc<Parameters>> {
-            let nudged = |free: &Free| {
-                let mut nudged = Parameters::clone(parameters);
-                nudged.all[free.index].value *= step.exp();
-                Arc::new(nudged)
+        let perturb = |step: f64| -> Vec<Arc<Parameters>> {
+            let perturbed = |free: &Free| {
+                let mut perturbed = Parameters::clone(parameters);
+                perturbed.all[free.index].value *= step.exp();
+                Arc::new(perturbed)
             };
-            free.iter().map(nudged).collect()
+            free.iter().map(perturbed).collect()
         };
         Self {
             parameters,
             free,
-            by_solver: [nudge(-SOLVER_STEP), nudge(SOLVER_STEP)],
-            by_simulation: [nudge(-SIMULATION_STEP), nudge(SIMULATION_STEP)],
+            by_solver: [perturb(-SOLVER_STEP), perturb(SOLVER_STEP)],
+            by_simulation: [perturb(-SIMULATION_STEP), perturb(SIMULATION_STEP)],
         }
     }
 
@@ -62,8 +62,8 @@ impl<'a> Nudges<'a> {
         for (slot, free) in self.free.iter().enumerate() {
             let engine = self.parameters.all[free.index].engine.as_ref();
             let applies = engine.is_none_or(|engine| *engine == case.deployment.engine.name);
-            let pair = |nudged: &[Vec<Arc<Parameters>>; 2], method| -> Result<_> {
-                let [down, up] = nudged
+            let pair = |perturbed: &[Vec<Arc<Parameters>>; 2], method| -> Result<_> {
+                let [down, up] = perturbed
                     .each_ref()
                     .map(|side| case.figures(&side[slot], method));
                 Ok((down?, up?))

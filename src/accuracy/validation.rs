@@ -54,8 +54,8 @@ impl<'a> Compared<'a> {
         let overloaded = outcome
             .overloaded
             .then(|| "predicted to be overloaded, so its latencies are not scored".to_owned());
-        let doubts = self.run.doubts_about(deployment, traffic);
-        let all = Vec::from_iter(doubts.chain(broken).chain(overloaded));
+        let warnings = self.run.mismatches_with(deployment, traffic);
+        let all = Vec::from_iter(warnings.chain(broken).chain(overloaded));
         (!all.is_empty()).then(|| all.join("; "))
     }
 }

@@ -85,10 +85,10 @@ impl Benchmark {
                 .insert(CACHEABLE.to_owned(), plain_number(shared.floor()));
         }
         if fields.get("was_cancelled") == Some(&Value::Bool(true)) {
-            benchmark.doubt("the benchmark was cancelled");
+            benchmark.warning("the benchmark was cancelled");
         }
         if fields.number(&["error_request_count.avg"])?.is_some() {
-            benchmark.doubt("some requests failed");
+            benchmark.warning("some requests failed");
         }
         let model = fields.0.pointer("/input_config/endpoint/model_names/0");
         benchmark
@@ -111,7 +111,7 @@ impl Benchmark {
         if settings.number(&["concurrency_ramp_duration"])?.is_none() {
             self.requests = fields.number(&["request_count.avg"])?;
             if self.requests.is_none() {
-                self.doubt("it has no `request_count`, so it is taken to be in the steady state");
+                self.warning("it has no `request_count`, so it is taken to be in the steady state");
             }
         }
         Ok(())

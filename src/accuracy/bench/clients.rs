@@ -57,11 +57,11 @@ impl Benchmark {
             .text(&["dataset_name"])
             .is_some_and(|name| !name.starts_with("random"))
         {
-            benchmark.doubt("a data set's lengths are taken at their means");
+            benchmark.warning("a data set's lengths are taken at their means");
         }
         let sent = fields.number(&["num_prompts"])?;
         if sent.is_some_and(|sent| sent > completed) || fields.number(&["failed"])?.is_some() {
-            benchmark.doubt("some requests failed");
+            benchmark.warning("some requests failed");
         }
         let facts = [
             (SERVED_GPUS, &["server_info.tp_size"][..]),

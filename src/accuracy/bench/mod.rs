@@ -97,7 +97,7 @@ struct Benchmark {
     measured: Figures,
     /// Keys of the vocabulary that the file carries as metadata.
     labels: Row,
-    doubts: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Benchmark {
@@ -114,8 +114,8 @@ impl Benchmark {
         }
     }
 
-    fn doubt(&mut self, doubt: &str) {
-        self.doubts.push(doubt.to_owned());
+    fn warning(&mut self, warning: &str) {
+        self.warnings.push(warning.to_owned());
     }
 
     fn into_run(self, label: String) -> Run {
@@ -148,7 +148,7 @@ impl Benchmark {
             label,
             cells,
             measured: self.measured,
-            doubts: self.doubts,
+            warnings: self.warnings,
             mean_lengths: Some([self.input_tokens, self.output_tokens]),
         }
     }

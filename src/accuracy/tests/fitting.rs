@@ -5,9 +5,9 @@ use nalgebra::DVector;
 
 use super::{LIBRARY, assert_near, case, run_with};
 use crate::accuracy::fit::{Free, Observation};
+use crate::accuracy::least_squares::minimise;
 use crate::accuracy::metric::Metric;
-use crate::accuracy::score::{Choice, Operating, errors, good_picks, in_range, judge_picks};
-use crate::accuracy::squares::minimise;
+use crate::accuracy::score::{Choice, OperatingPoint, errors, good_picks, in_range, judge_picks};
 use crate::accuracy::{Compared, Refit, Run, Validation, calibrate};
 use crate::cost::{FittedOn, Parameters};
 use crate::files::fuzz;
@@ -67,7 +67,7 @@ fn accuracy_on_the_shipped_runs_holds() {
 #[test]
 fn a_pick_is_good_only_within_a_tenth_of_target_and_best() {
     let judge = |slower: f64| {
-        let at = |tpot: f64, throughput| Operating { tpot, throughput };
+        let at = |tpot: f64, throughput| OperatingPoint { tpot, throughput };
         let choices = [1.0, 2.0, 4.0, 8.0, 16.0].map(|size| Choice {
             measured: at(size, size),
             predicted: at(size * slower, size),

@@ -129,21 +129,21 @@ fn the_load_is_whichever_limit_is_predicted_to_hold() {
 
 #[test]
 fn a_file_that_contradicts_the_deployment_raises_a_doubt() {
-    let doubts = |changes, given: &[(&str, &str)]| {
+    let warnings = |changes, given: &[(&str, &str)]| {
         let run = results(&changed(VLLM, changes)).remove(0);
         let case = Case::resolve(&run, &on_h100(given), &LIBRARY).unwrap();
-        Vec::from_iter(run.doubts_about(&case.deployment, &case.question.traffic)).join("; ")
+        Vec::from_iter(run.mismatches_with(&case.deployment, &case.question.traffic)).join("; ")
     };
     let (fp8, qwen) = (
         json!({"model_id": "Qwen/Qwen3-32B-FP8"}),
         ("model", "qwen3-32b"),
     );
-    assert!(doubts(fp8.clone(), &[qwen]).contains("fp8 weights were served, not bf16"));
-    assert_eq!(doubts(fp8, &[qwen, ("weights", "fp8")]), "");
-    assert!(doubts(json!({"spec_decode_acceptance_length": 2.4}), &[]).contains("speculated"));
+    assert!(warnings(fp8.clone(), &[qwen]).contains("fp8 weights were served, not bf16"));
+    assert_eq!(warnings(fp8, &[qwen, ("weights", "fp8")]), "");
+    assert!(warnings(json!({"spec_decode_acceptance_length": 2.4}), &[]).contains("speculated"));
     let two_gpus = json!({"server_info": {"tp_size": 2}});
-    assert!(doubts(two_gpus.clone(), &[]).contains("is 2, but the layout given makes that 1"));
-    assert_eq!(doubts(two_gpus, &[("tp", "2")]), "");
+    assert!(warnings(two_gpus.clone(), &[]).contains("is 2, but the layout given makes that 1"));
+    assert_eq!(warnings(two_gpus, &[("tp", "2")]), "");
 }
 
 #[test]
@@ -187,14 +187,14 @@ fn aiperf_gives_its_load_on_its_command_line() {
 }
 
 #[test]
-fn failed_requests_and_another_model_raise_doubts() {
+fn failed_requests_and_another_model_give_warnings() {
     let run = results(&changed(VLLM, json!({"num_prompts": 90}))).remove(0);
     let case = Case::resolve(&run, &on_h100(&[("model", "qwen3-8b")]), &LIBRARY).unwrap();
-    let doubts =
-        Vec::from_iter(run.doubts_about(&case.deployment, &case.question.traffic)).join("; ");
+    let warnings =
+        Vec::from_iter(run.mismatches_with(&case.deployment, &case.question.traffic)).join("; ");
     assert!(
-        doubts.contains("requests failed") && doubts.contains("Llama-3.1-8B"),
-        "{doubts}"
+        warnings.contains("requests failed") && warnings.contains("Llama-3.1-8B"),
+        "{warnings}"
     );
 }
 

@@ -8,7 +8,7 @@ use crate::precision::Weights;
 use crate::serving::Traffic;
 
 impl Run {
-    pub(super) fn doubts_about(
+    pub(super) fn mismatches_with(
         &self,
         deployment: &Deployment,
         traffic: &Traffic,
@@ -42,7 +42,7 @@ impl Run {
             drafts,
             prefixes,
         ];
-        self.doubts
+        self.warnings
             .iter()
             .cloned()
             .chain(found.into_iter().flatten())
