@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use super::flags::CalibrateFlags;
+use super::out_file::{Contents, OutFile};
 use super::{Context, runs};
 use crate::accuracy::calibrate;
 use crate::error::Result;
-use crate::files;
 use crate::report::{Format, render_rows};
 use crate::resolve::Library;
 use crate::scenario::Row;
@@ -30,6 +30,9 @@ pub struct Arguments {
     /// Where to write the calibration
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    /// Replace the file even if it is not a calibration
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     flags: CalibrateFlags,
 }
@@ -39,6 +42,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let (defaults, library) = (arguments.flags.scenario()?, Library::default());
     let inputs = Vec::from_iter(arguments.runs.iter().chain(arguments.flags.file()).cloned());
     runs::check_not_an_input("--out", &arguments.out, &inputs)?;
+    let file = OutFile::new(&arguments.out, Contents::Calibration, arguments.force)?;
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
     let cases = runs::usable(&runs, &defaults, &library, context)?;
     let calibrated = runs::while_spinning("calibrating", || calibrate(&cases))?;
@@ -54,7 +58,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
             context.warn(warning);
         }
     }
-    files::write_atomically(&arguments.out, calibrated.calibration.to_toml()?.as_bytes())?;
+    file.write(calibrated.calibration.to_toml()?.as_bytes())?;
     let out = arguments.out.to_string_lossy();
     if context.format != Format::Table {
         let extra = Row::from_iter([("calibration".to_owned(), out.into())]);

@@ -1,10 +1,11 @@
 //! The `fit` command.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::flags::CalibrateFlags;
+use super::out_file::{Contents, OutFile};
 use super::{Context, runs};
 use crate::accuracy::{Compared, CrossValidation, ParameterFile, Refit, summary};
 use crate::cost::{FittedOn, Parameters};
@@ -25,7 +26,7 @@ Examples:
 
 /// Fit the built-in parameters to measured runs, and cross-validate them
 #[derive(clap::Args)]
-#[command(after_help = HELP)]
+#[command(after_help = HELP, group = clap::ArgGroup::new("outputs").args(["write", "left_out"]).multiple(true))]
 pub struct Arguments {
     /// Runs as CSV [default: the shipped runs]
     #[arg(value_name = "RUNS", required_if_eq_any = [("set", "disaggregated"), ("set", "speculative")])]
@@ -45,6 +46,9 @@ pub struct Arguments {
     /// Write the predictions of left-out runs, as `validate --format csv` would
     #[arg(long, value_name = "FILE")]
     left_out: Option<PathBuf>,
+    /// Replace the --left-out file or ranges.toml even if it holds something else
+    #[arg(long, requires = "outputs")]
+    force: bool,
     #[command(flatten)]
     flags: CalibrateFlags,
 }
@@ -67,6 +71,17 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
             .chain(arguments.flags.file());
         runs::check_not_an_input("--left-out", path, &Vec::from_iter(inputs.cloned()))?;
     }
+    let out = |path, contents| OutFile::new(path, contents, arguments.force);
+    let predictions_file = arguments.left_out.as_deref();
+    let predictions_file = predictions_file
+        .map(|path| out(path, Contents::Predictions))
+        .transpose()?;
+    let ranges_path = arguments.parameters.as_ref().filter(|_| arguments.write);
+    let ranges_path = ranges_path.map(|path| path.with_file_name("ranges.toml"));
+    let ranges_file = ranges_path
+        .as_deref()
+        .map(|path| out(path, Contents::Ranges))
+        .transpose()?;
     let file = arguments
         .parameters
         .as_deref()
@@ -88,15 +103,15 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let cross = runs::while_spinning("cross-validating", || refit.cross_validate(arguments.quick))?;
     let fitted = refit.parameters();
 
-    if let Some(path) = &arguments.left_out {
-        write_left_out(path, cross.as_ref())?;
+    if let Some(file) = &predictions_file {
+        write_left_out(file, cross.as_ref())?;
     }
     if let (true, Some(path), Some(file)) = (arguments.write, &arguments.parameters, &file) {
         files::write_atomically(path, file.with_values(&fitted).as_bytes())?;
-        if let Some(ranges) = cross.as_ref().and_then(|cross| cross.ranges.as_ref()) {
-            let beside = path.with_file_name("ranges.toml");
-            files::write_atomically(&beside, ranges.to_toml()?.as_bytes())?;
-        }
+    }
+    let ranges = cross.as_ref().and_then(|cross| cross.ranges.as_ref());
+    if let Some((file, ranges)) = ranges_file.zip(ranges) {
+        file.write(ranges.to_toml()?.as_bytes())?;
     }
     let rows = parameter_rows(&present, &fitted, set);
     let on_fitted = refit.on_fitted_runs()?;
@@ -139,15 +154,12 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     Ok(render_rows(&rows, Row::new(), Format::Table)? + &String::from_iter(sections))
 }
 
-fn write_left_out(path: &Path, cross: Option<&CrossValidation>) -> Result<()> {
+fn write_left_out(file: &OutFile, cross: Option<&CrossValidation>) -> Result<()> {
     let cross = cross.ok_or_else(|| {
         Error::input("--left-out: the runs are all of one group, so none can be left out")
     })?;
     let rows = Vec::from_iter(cross.left_out.iter().map(Compared::row));
-    files::write_atomically(
-        path,
-        render_rows(&rows, Row::new(), Format::Csv)?.as_bytes(),
-    )
+    file.write(render_rows(&rows, Row::new(), Format::Csv)?.as_bytes())
 }
 
 fn parameter_rows(present: &Parameters, fitted: &Parameters, set: FittedOn) -> Vec<Row> {

@@ -6,6 +6,7 @@ mod fit;
 mod flags;
 mod gpus;
 mod models;
+mod out_file;
 mod questions;
 mod runs;
 mod save;
@@ -30,7 +31,7 @@ Examples:
     --input-tokens 4000 --output-tokens 1000 --ttft 1s --tpot 30ms
   inferplan models
 
-Exit status: 0 an answer, 2 bad input, 3 nothing is feasible, 1 anything else.";
+Exit status: 0 an answer, 2 bad input, 3 nothing is feasible or a --check fails, 1 anything else.";
 
 #[derive(Parser)]
 #[command(version, about, after_help = HELP, max_term_width = crate::text::WIDTH)]
@@ -49,7 +50,7 @@ enum Command {
     Recommend(questions::Arguments<{ Task::Recommend as usize }>),
     /// Predict one deployment, with time by operator and memory by part
     #[command(after_help = questions::ESTIMATE_HELP)]
-    Estimate(questions::Arguments<{ Task::Estimate as usize }>),
+    Estimate(questions::EstimateArguments),
     /// Find the winner of every cell of a what-if grid
     #[command(after_help = questions::SWEEP_HELP)]
     Sweep(questions::Arguments<{ Task::Sweep as usize }>),
@@ -102,7 +103,7 @@ fn run(line: CommandLine, context: &Context) -> Result<Status> {
     finish_writes_on_interrupt();
     let text = match (line.command, line.format) {
         (Command::Recommend(given), _) => return questions::run(ask::recommend, given, context),
-        (Command::Estimate(given), _) => return questions::run(ask::estimate, given, context),
+        (Command::Estimate(given), _) => return questions::estimate(given, context),
         (Command::Sweep(given), _) => return questions::run(ask::sweep, given, context),
         (Command::Plan(given), _) => return questions::run(ask::plan, given, context),
         (Command::Validate(given), _) => validate::run(given, context)?,

@@ -6,10 +6,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::Flags;
 use super::{Context, Status, save};
-use crate::ask::{Ask, Listener};
+use crate::ask::{self, Ask, Listener};
 use crate::error::{Error, Result};
 use crate::resolve::Library;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Task};
 
 pub const RECOMMEND_HELP: &str = "\
 One value pins a key, a comma list narrows it, and leaving it out searches it.
@@ -29,7 +29,8 @@ Examples:
     --input-tokens 2000 --output-tokens 500 --concurrency 32
   inferplan estimate --model qwen3-8b --gpu h200 --engine sglang --workers 2 \\
     --isl 1000 --osl 200 --request-rate 20 --format json
-  inferplan estimate saved/ranked.csv --row 2 --concurrency 64";
+  inferplan estimate saved/ranked.csv --row 2 --concurrency 64
+  inferplan estimate production.toml --tpot 30ms --check";
 
 pub const SWEEP_HELP: &str = "\
 Each cell holds what `recommend` gives for it.
@@ -58,18 +59,46 @@ pub struct Arguments<const TASK: usize> {
     save: Option<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub struct EstimateArguments {
+    /// Exit with status 3 if the deployment misses a target, is overloaded, or falls short of --confidence
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    rest: Arguments<{ Task::Estimate as usize }>,
+}
+
 pub fn run<const TASK: usize>(
     ask: Ask,
     arguments: Arguments<TASK>,
     context: &Context,
 ) -> Result<Status> {
-    respond(ask, arguments.flags.scenario()?, arguments.save, context)
+    respond(
+        ask,
+        arguments.flags.scenario()?,
+        arguments.save,
+        false,
+        context,
+    )
+}
+
+pub fn estimate(arguments: EstimateArguments, context: &Context) -> Result<Status> {
+    let EstimateArguments { check, rest } = arguments;
+    let scenario = rest.flags.scenario()?;
+    let targets = &scenario.targets;
+    if check && targets.ttft.or(targets.tpot).or(targets.e2e).is_none() {
+        return Err(Error::input(
+            "--check needs a target: `ttft`, `tpot` or `e2e`",
+        ));
+    }
+    respond(ask::estimate, scenario, rest.save, check, context)
 }
 
 fn respond(
     ask: Ask,
     mut scenario: Scenario,
     folder: Option<PathBuf>,
+    check: bool,
     context: &Context,
 ) -> Result<Status> {
     if let Some(folder) = &folder {
@@ -95,7 +124,11 @@ fn respond(
     if let Some(folder) = folder {
         context.tell("", format!("Saved in {}", folder.display()));
     }
-    let status = if answer.is_infeasible() {
+    let shortfall = answer.shortfall().filter(|_| check);
+    if let Some(shortfall) = &shortfall {
+        context.tell("check failed: ", format!("the deployment {shortfall}"));
+    }
+    let status = if answer.is_infeasible() || shortfall.is_some() {
         Status::Infeasible
     } else {
         Status::Answered

@@ -40,6 +40,14 @@ impl Answer {
         self.why().is_some()
     }
 
+    /// How an estimate fails its targets, as in "misses the TPOT target".
+    pub fn shortfall(&self) -> Option<String> {
+        match self {
+            Self::Estimate(estimate) => brief::shortfall(estimate),
+            _ => None,
+        }
+    }
+
     pub fn rows(&self, scenario: &Scenario) -> Vec<Row> {
         self.each_row(scenario).collect()
     }

@@ -22,7 +22,7 @@ use std::sync::Arc;
 pub use import::{Import, Importer};
 pub use kernel::{Collective, Experts, Kernel, Phase, Routing, Size};
 pub use operator::Operator;
-pub use pack::Pack;
+pub use pack::{MAGIC as PACK_MAGIC, Pack};
 pub use table::{Label, Table, Tally};
 
 use self::choose::{Choice, Question};

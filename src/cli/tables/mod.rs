@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::Context;
+use super::out_file::{Contents, OutFile};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::files;
 use crate::hardware::Gpu;
 use crate::report::{Format, render_rows};
 use crate::scenario::Row;
@@ -44,6 +44,9 @@ enum Command {
         /// Keep one version of each table, for built-in GPUs only, as the built-in pack does
         #[arg(long)]
         lean: bool,
+        /// Replace the file even if it is not a pack
+        #[arg(long)]
+        force: bool,
     },
     /// Show what was cleaned, and the error of each kind of lookup
     #[command(
@@ -78,7 +81,12 @@ struct Selection {
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     match arguments.command {
         None => coverage(&arguments.selection, context),
-        Some(Command::Import { paths, out, lean }) => import(&paths, &out, lean, context),
+        Some(Command::Import {
+            paths,
+            out,
+            lean,
+            force,
+        }) => import(&paths, &out, lean, force, context),
         Some(Command::Check {
             paths,
             mut selection,
@@ -261,11 +269,18 @@ fn coverage(selection: &Selection, context: &Context) -> Result<String> {
     Ok(page)
 }
 
-fn import(paths: &[PathBuf], out: &Path, lean: bool, context: &Context) -> Result<String> {
+fn import(
+    paths: &[PathBuf],
+    out: &Path,
+    lean: bool,
+    force: bool,
+    context: &Context,
+) -> Result<String> {
+    let file = OutFile::new(out, Contents::Pack, force)?;
     let Import { pack, warnings } = Importer::for_pack(out, lean).read(paths)?;
     warnings.iter().for_each(|warning| context.warn(warning));
     let bytes = pack.to_bytes()?;
-    files::write_atomically(out, &bytes)?;
+    file.write(&bytes)?;
     if context.format != Format::Table {
         let rows: Vec<Row> = pack
             .tables

@@ -6,7 +6,7 @@ use super::{Block, Brief, Fact, Medium, Section, assurance, charts, detail};
 use crate::error::Result;
 use crate::predict::Estimate;
 use crate::rows::Bill;
-use crate::text::figure;
+use crate::text::{figure, significant};
 use crate::units::Seconds;
 
 pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
@@ -54,20 +54,33 @@ fn headline(estimate: &Estimate) -> String {
         );
     }
     let latencies = phrases::latencies(estimate);
-    let verdict = verdict(estimate).unwrap_or_default();
+    let verdict = match shortfall(estimate) {
+        Some(shortfall) => format!(" That {shortfall}."),
+        None if estimate.uncertainty.meet_probability.is_none() => String::new(),
+        None => " That is within the targets.".into(),
+    };
     format!("{subject} serves {tokens} output tokens/s for {load}, at {latencies}.{verdict}")
 }
 
-fn verdict(estimate: &Estimate) -> Option<String> {
+pub fn shortfall(estimate: &Estimate) -> Option<String> {
     let latencies = judged(estimate);
-    latencies.iter().find_map(|latency| latency.target)?;
     let missed = |latency: &&Judged| latency.target.is_some_and(|limit| latency.value > limit);
     let missed = Vec::from_iter(latencies.iter().filter(missed).map(|latency| latency.name));
-    Some(match missed.len() {
-        0 => " That is within the targets.".into(),
-        1 => format!(" That misses the {} target.", missed[0]),
-        _ => format!(" That misses the {} targets.", phrases::list(&missed)),
-    })
+    match missed[..] {
+        _ if estimate.outcome.overloaded => Some("is overloaded".into()),
+        [] => {
+            let (asked, chance) = (
+                estimate.targets.confidence?,
+                estimate.uncertainty.meet_probability?,
+            );
+            let (shown, level) = (phrases::chance(chance), significant(asked * 100.0, 6));
+            (chance < asked).then(|| {
+                format!("has a chance of {shown} of meeting the targets, short of the {level}% confidence asked for")
+            })
+        }
+        [one] => Some(format!("misses the {one} target")),
+        _ => Some(format!("misses the {} targets", phrases::list(&missed))),
+    }
 }
 
 fn rates(estimate: &Estimate) -> impl Iterator<Item = Fact> {

@@ -12,6 +12,7 @@ mod recommendation;
 mod sweep;
 
 pub use charts::Chart;
+pub use estimate::shortfall;
 pub use grid::Grid;
 pub use listing::{Need, Table};
 

@@ -1,6 +1,8 @@
 //! End-to-end tests: scenarios, flags, saving and faults.
 
+mod check;
 mod faults;
+mod outputs;
 mod refusals;
 mod saving;
 mod scenarios;
