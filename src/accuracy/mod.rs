@@ -22,7 +22,7 @@ mod validation;
 pub use calibrate::calibrate;
 pub use case::{Case, usable_cases};
 pub use cross_validation::{CrossValidation, Refit};
-pub use nearest::describe_nearest_run;
+pub use nearest::{describe_nearest_run, has_run_on_release};
 pub use parameter_file::ParameterFile;
 pub use runs::Run;
 pub use validation::{Compared, Validation};

@@ -2,6 +2,7 @@
 
 mod cache;
 mod facts;
+mod kinds;
 mod memory;
 mod offer;
 mod rules;
@@ -14,6 +15,7 @@ mod weights;
 use std::sync::Arc;
 
 pub use facts::Deployed;
+pub use kinds::LayoutKind;
 pub use memory::Memory;
 pub use offer::Pins;
 pub use support::Unverified;

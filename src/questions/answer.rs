@@ -13,11 +13,8 @@ pub struct Recommendation {
     /// What stops the winner from taking more load, in a sentence.
     pub limit: Option<String>,
     pub best_by_weights: Vec<Estimate>,
-    /// The best of the kind of serving that lost.
-    pub other_serving: Option<Estimate>,
-    /// The winner's deployment at the highest load that meets the targets with 90% confidence.
-    pub confident: Option<Estimate>,
-    /// The best deployment that measured runs back, when they do not back the winner.
+    pub alternatives: Alternatives<Estimate>,
+    /// The best deployment whose features the shipped runs all have, if the winner is not one.
     pub backed: Option<Estimate>,
     pub nearest_run: Option<String>,
     /// For each of the first few rows, its deployment from light load to past the targets.
@@ -25,6 +22,30 @@ pub struct Recommendation {
     /// How many candidates lost for each reason.
     pub rejections: Vec<(String, u64)>,
     pub candidates: u64,
+}
+
+/// Boxed, as a large sweep holds one of these for each cell.
+#[derive(Clone, Debug)]
+pub struct Alternatives<Row> {
+    /// The best that meets the targets with 90% confidence.
+    pub confident: Option<Box<Row>>,
+    /// The best of the kind of serving that lost.
+    pub other_serving: Option<Box<Row>>,
+    /// With speculation at an assumed acceptance rate.
+    pub speculative: Option<Box<Row>>,
+    /// The best that `explore` would add, if it leads.
+    pub explored: Option<Box<Row>>,
+}
+
+impl<Row> Default for Alternatives<Row> {
+    fn default() -> Self {
+        Self {
+            confident: None,
+            other_serving: None,
+            speculative: None,
+            explored: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +77,7 @@ pub struct Cell<Row> {
     pub values: Vec<String>,
     pub rows: Vec<Row>,
     pub why: Option<Infeasible>,
+    pub alternatives: Alternatives<Row>,
 }
 
 /// Replicas that together carry a demand.

@@ -21,7 +21,12 @@ struct Oracle<'a> {
     space: &'a Space,
 }
 
-pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeasible> {
+pub fn explain(
+    question: &Question,
+    space: &Space,
+    goal: &Goal,
+    explore_works: bool,
+) -> Result<Infeasible> {
     if let Some(violation) = &space.too_long {
         let remedy = format!(
             "Keep prompt and answer together within {} tokens.",
@@ -78,6 +83,10 @@ pub fn explain(question: &Question, space: &Space, goal: &Goal) -> Result<Infeas
         limit += &format!(" Aggregated serving is ruled out: {}.", rule.detail);
     }
     let mut remedies = Vec::new();
+    if explore_works {
+        limit += " That leaves out the layouts that too few measured runs back.";
+        remedies.push("give --explore to search those too".into());
+    }
     if (!runs_at_all || lighter.is_some()) && goal.budget < limits::GPUS {
         let space = &Space::new(question, limits::GPUS)?;
         remedies.extend(Oracle { question, space }.more_gpus(goal, runs_at_all));

@@ -6,7 +6,7 @@ use crate::search::{
     Demand, Evaluator, Fidelity, MAX_SEARCHED_USERS, RATES, Solution, Target, amount, max_load,
     rate,
 };
-use crate::serving::{Load, Targets};
+use crate::serving::{Load, Outcome, Targets};
 use crate::text::{figure, grouped, percent};
 use crate::units::Seconds;
 
@@ -44,7 +44,9 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
     let missed = Target::ALL
         .into_iter()
         .find(|target| target.is_missed(targets, &outcome));
-    Ok(if outcome.overloaded {
+    Ok(if let Some(limit) = front_end_limit(&outcome) {
+        limit
+    } else if outcome.overloaded {
         format!("Capacity limits it: at {at} its queue would grow without end.")
     } else if !winner
         .candidate
@@ -57,7 +59,7 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         )
     } else if matches!(next, Load::Concurrency(users) if users / ranks > running_limit) {
         format!(
-            "The running limit binds: each {holder} runs at most {} requests at once.",
+            "`max_running` limits it: each {holder} runs at most {} requests at once.",
             grouped(running_limit)
         )
     } else if matches!(next, Load::Concurrency(users) if users / ranks > MAX_SEARCHED_USERS) {
@@ -95,6 +97,16 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         format!("The targets limit it: at {at}, about half of simulated runs would miss one.")
     } else {
         format!("Throughput peaks here: {at} would serve no more tokens.")
+    })
+}
+
+pub fn front_end_limit(outcome: &Outcome) -> Option<String> {
+    outcome.is_front_end_bound().then(|| {
+        format!(
+            "The engine's front end limits it, not the GPU: it handles at most {} requests/s. That \
+             figure is fitted, and depends on your CPU.",
+            figure(outcome.front_end_capacity.0)
+        )
     })
 }
 

@@ -4,12 +4,15 @@ mod answer;
 mod infeasible;
 mod limit;
 mod plan;
+mod ranking;
 mod recommend;
 mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use answer::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
+pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
+pub use limit::front_end_limit;
 pub use plan::plan;
+pub use ranking::CONFIDENT;
 pub use recommend::recommend;
 pub use sweep::sweep;

@@ -2,14 +2,16 @@
 
 use rayon::prelude::*;
 
-use super::sweep::{Verdict, over_grid, rows_wanted};
-use super::{Fleet, Sweep, infeasible};
+use super::ranking::Ranking;
+use super::sweep::{over_grid, rows_wanted};
+use super::{Alternatives, Cell, Fleet, Sweep};
+use crate::deployment::Serving;
 use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::resolve::{Library, Question};
 use crate::scenario::Scenario;
 use crate::search::{
-    Demand, Evaluator, Fidelity, Filter, Goal, Search, Solution, Space, amount, check_load,
+    Demand, Evaluator, Family, Fidelity, Filter, Goal, Solution, Space, amount, check_load,
     max_load,
 };
 use crate::serving::Load;
@@ -26,6 +28,7 @@ pub fn plan(
         fleets(
             &with_gpus(question, library)?,
             rows_wanted(scenario, question),
+            !scenario.vary.is_empty(),
         )
     })
 }
@@ -44,25 +47,47 @@ fn with_gpus(question: &Question, library: &Library) -> Result<Question> {
     Question::resolve(&scenario, library)
 }
 
-fn fleets(question: &Question, top: usize) -> Result<Verdict<Fleet>> {
+fn fleets(question: &Question, top: usize, is_grid: bool) -> Result<Cell<Fleet>> {
     let scenario = &question.scenario;
     let demand = question.pinned_load()?;
     let load = with_headroom(demand, scenario.headroom.unwrap_or(0.0))?;
     let goal = Goal::new(question, Demand::Fixed(load), !scenario.price.is_empty());
     let space = Space::new(question, goal.budget)?;
-    let search = Search::new(question, &space, goal);
-    let best = search.best(top, Filter::ALL);
-    if best.is_empty() {
-        return Ok(Err(infeasible::explain(
-            question,
-            &space,
-            &search.evaluator.goal,
-        )?));
+    let ranking = Ranking::new(question, &space, &[goal]);
+    let list = ranking.best(top, Filter::ALL);
+    let row = |evaluator: &Evaluator, found: &Solution| fleet(evaluator, found, demand);
+    let rows = || {
+        list.par_iter()
+            .map(|found| row(ranking.evaluator(), found))
+            .collect::<Result<Vec<_>>>()
+    };
+    let (rows, explored) = rayon::join(rows, || ranking.explored(list.first(), &row));
+    let rows = rows?;
+    let mut alternatives = Alternatives {
+        explored: explored?,
+        ..Alternatives::default()
+    };
+    if let Some(winner) = list.first().filter(|_| !is_grid) {
+        let is_single = |family: Family| family.serving == Serving::Aggregated;
+        let single_pool = || match list
+            .iter()
+            .position(|found| is_single(found.candidate.family()))
+        {
+            Some(0) => Ok(None),
+            Some(place) => Ok(Some(Box::new(rows[place].clone()))),
+            None => ranking.row(ranking.best_of(&[], &is_single), &row),
+        };
+        let (single_pool, speculative) =
+            rayon::join(single_pool, || ranking.speculative(winner, &row));
+        (alternatives.other_serving, alternatives.speculative) = (single_pool?, speculative?);
     }
-    best.par_iter()
-        .map(|found| fleet(&search.evaluator, found, demand))
-        .collect::<Result<_>>()
-        .map(Ok)
+    let explain = || ranking.explain(alternatives.explored.is_some());
+    Ok(Cell {
+        values: Vec::new(),
+        why: list.is_empty().then(explain).transpose()?,
+        rows,
+        alternatives,
+    })
 }
 
 fn with_headroom(demand: Load, headroom: f64) -> Result<Load> {

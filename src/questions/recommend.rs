@@ -1,23 +1,22 @@
 //! The ranked list, and the alternatives that are shown beside it.
 
+use rayon::join;
 use rayon::prelude::*;
 
-use super::sweep::Verdict;
-use super::{Ranked, Recommendation, infeasible, limit};
-use crate::accuracy;
+use super::ranking::{CONFIDENT, Ranking};
+use super::{Alternatives, Cell, Ranked, Recommendation, limit};
 use crate::error::Result;
 use crate::precision::Weights;
 use crate::predict::Estimate;
 use crate::resolve::Question;
 use crate::search::{
-    DEFAULT_ROWS, Demand, Evaluator, Family, Fidelity, Filter, Goal, RATES, Search, Solution,
-    Space, amount, max_load, rate,
+    DEFAULT_ROWS, Demand, Evaluator, Filter, Goal, RATES, Search, Solution, Space, amount, rate,
 };
-use crate::serving::{Load, Targets};
+use crate::serving::Load;
+use crate::{accuracy, ranges};
 
 /// Scores within this share of the winner's are closer than predictions are to real hardware.
 const NEAR_TIE: f64 = 0.05;
-const CONFIDENT: f64 = 0.9;
 const CURVES: usize = 5;
 /// Of a row's own load.
 const CURVE_SHARES: &[f64] = &[
@@ -26,184 +25,127 @@ const CURVE_SHARES: &[f64] = &[
 const SIMULATED_CURVES: usize = 1;
 const SIMULATED_CURVE_SHARES: &[f64] = &[0.15, 0.4, 0.7, 1.0, 1.1];
 
-/// One search, or one for each of several listed rates, the highest first.
-struct Searches<'a>(Vec<Search<'a>>);
-
-impl<'a> Searches<'a> {
-    fn new(question: &'a Question, space: &'a Space, goals: Vec<Goal>) -> Self {
-        Self(
-            goals
-                .into_iter()
-                .map(|goal| Search::new(question, space, goal))
-                .collect(),
-        )
-    }
-
-    /// That of the lightest demand.
-    fn last(&self) -> &Search<'a> {
-        &self.0[self.0.len() - 1]
-    }
-
-    /// How good a finding is, comparably across listed rates.
-    fn worth(&self, found: &Solution) -> f64 {
-        let goal = &self.last().evaluator.goal;
-        match goal.demand {
-            Demand::Fixed(_) if self.0.len() > 1 && !goal.by_cost => amount(found.load),
-            Demand::Fixed(_) => amount(found.load) / -found.score(),
-            _ => found.score(),
-        }
-    }
-
-    fn best(&self, top: usize, only: Filter) -> Vec<Solution<'a>> {
-        let mut all: Vec<_> = self
-            .0
-            .iter()
-            .flat_map(|search| search.best(top, only))
-            .collect();
-        all.sort_by(|a, b| self.worth(b).total_cmp(&self.worth(a)));
-        let mut seen = std::collections::BTreeSet::new();
-        all.retain(|found| seen.insert(found.candidate.family()));
-        all.truncate(top);
-        all
-    }
-
-    /// A row of the list if one is wanted, for each is its family's best; or else a search of its own.
-    fn best_of(
-        &self,
-        list: &[Solution<'a>],
-        wanted: &(dyn Fn(Family) -> bool + Sync),
-    ) -> Option<Solution<'a>> {
-        let listed = list
-            .iter()
-            .find(|found| wanted(found.candidate.family()))
-            .copied();
-        listed.or_else(|| {
-            self.best(
-                1,
-                Filter {
-                    family: wanted,
-                    ..Filter::ALTERNATIVE
-                },
-            )
-            .pop()
-        })
-    }
-
-    /// The best deployment that measured runs back, if they do not back the first of the list.
-    /// Where a search would be simulated, one that has been found already serves.
-    fn backed(&self, list: &[Solution<'a>], other: Option<&Solution<'a>>) -> Option<Solution<'a>> {
-        let is_backed =
-            |found: &&Solution| crate::ranges::is_backed(&found.candidate.deployment(found.counts));
-        list.first().filter(|winner| !is_backed(winner))?;
-        let known = list
-            .iter()
-            .chain(other)
-            .find(is_backed)
-            .filter(|_| self.last().evaluator.needs_simulation());
-        let only = Filter {
-            deployment: Some(&crate::ranges::is_backed),
-            ..Filter::ALTERNATIVE
-        };
-        known.copied().or_else(|| self.best(1, only).pop())
-    }
-
-    fn ranked(&self, list: &[Solution]) -> Result<Vec<Ranked>> {
-        let row = |(place, found): (usize, &Solution)| {
-            let near_tie =
-                place > 0 && self.worth(found) >= self.worth(&list[0]) * (1.0 - NEAR_TIE);
-            Ok(Ranked {
-                estimate: found.estimate(self.last().evaluator.question, found.load)?,
-                near_tie,
-            })
-        };
-        list.par_iter().enumerate().map(row).collect()
-    }
+fn estimate(evaluator: &Evaluator, found: &Solution) -> Result<Estimate> {
+    found.estimate(evaluator.question, found.load)
 }
 
-/// The first rows of `recommend`, without its alternatives.
-pub fn rows(question: &Question, top: usize) -> Result<Verdict<Ranked>> {
+fn ranked(ranking: &Ranking, list: &[Solution]) -> Result<Vec<Ranked>> {
+    let row = |(place, found): (usize, &Solution)| {
+        let is_close = ranking.worth(found) >= ranking.worth(&list[0]) * (1.0 - NEAR_TIE);
+        Ok(Ranked {
+            estimate: estimate(ranking.evaluator(), found)?,
+            near_tie: place > 0 && is_close,
+        })
+    };
+    list.par_iter().enumerate().map(row).collect()
+}
+
+/// One cell of a sweep: the first rows of `recommend`, with `explored` as the only alternative.
+pub fn cell(question: &Question, top: usize) -> Result<Cell<Ranked>> {
     let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
-    let searches = Searches::new(question, &space, goals);
-    match &searches.best(top, Filter::ALL)[..] {
-        [] => Ok(Err(infeasible::explain(
-            question,
-            &space,
-            &searches.last().evaluator.goal,
-        )?)),
-        list => Ok(Ok(searches.ranked(list)?)),
-    }
+    let ranking = Ranking::new(question, &space, &goals);
+    let list = ranking.best(top, Filter::ALL);
+    let explored = ranking.explored(list.first(), &|evaluator, found| {
+        Ok(Ranked {
+            estimate: estimate(evaluator, found)?,
+            near_tie: false,
+        })
+    })?;
+    Ok(Cell {
+        values: Vec::new(),
+        rows: ranked(&ranking, &list)?,
+        why: list
+            .is_empty()
+            .then(|| ranking.explain(explored.is_some()))
+            .transpose()?,
+        alternatives: Alternatives {
+            explored,
+            ..Alternatives::default()
+        },
+    })
 }
 
 pub fn recommend(question: &Question) -> Result<Recommendation> {
     let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
-    let searches = Searches::new(question, &space, goals);
-    let evaluator = &searches.last().evaluator;
-    let list = searches.best(
-        question.scenario.top.unwrap_or(DEFAULT_ROWS) as usize,
-        Filter::ALL,
-    );
-    let (candidates, rejections) = rejections(&space, searches.last(), list.len() as u64);
+    let ranking = Ranking::new(question, &space, &goals);
+    let evaluator = ranking.evaluator();
+    let top = question.scenario.top.unwrap_or(DEFAULT_ROWS);
+    let list = ranking.best(top as usize, Filter::ALL);
+    let (candidates, rejections) = rejections(&space, ranking.last(), list.len() as u64);
     let Some(winner) = list.first() else {
-        let why = Some(infeasible::explain(question, &space, &evaluator.goal)?);
+        let explored = ranking.explored(None, &estimate)?;
         return Ok(Recommendation {
-            why,
+            why: Some(ranking.explain(explored.is_some())?),
+            alternatives: Alternatives {
+                explored,
+                ..Alternatives::default()
+            },
             rejections,
             candidates,
             ..Recommendation::default()
         });
     };
-    let rows = searches.ranked(&list)?;
+    let rows = ranked(&ranking, &list)?;
     let best = &rows[0].estimate;
     let estimated = |found: Solution| match list.iter().position(|row| row.order(&found).is_eq()) {
         Some(place) => Ok(rows[place].estimate.clone()),
-        None => found.estimate(question, found.load),
+        None => estimate(evaluator, &found),
     };
     let by_weights = || {
-        let best =
-            |&weights: &Weights| searches.best_of(&list, &|family| family.weights == weights);
+        let best = |&weights: &Weights| ranking.best_of(&list, &|family| family.weights == weights);
         let mut found: Vec<_> = Weights::ALL.par_iter().filter_map(best).collect();
-        found.sort_by(|a, b| searches.worth(b).total_cmp(&searches.worth(a)));
+        found.sort_by(|a, b| ranking.worth(b).total_cmp(&ranking.worth(a)));
         found.into_iter().map(estimated).collect::<Result<Vec<_>>>()
     };
-    let other_serving_and_backed = || -> Result<_> {
+    let other_serving_and_covered = || {
         let serving = winner.candidate.family().serving;
-        let other = searches.best_of(&list, &|family| family.serving != serving);
-        let backed = searches.backed(&list, other.as_ref());
-        Ok((
-            other.map(estimated).transpose()?,
-            backed.map(estimated).transpose()?,
-        ))
+        let other = ranking.best_of(&list, &|family| family.serving != serving);
+        [other, best_covered(&ranking, &list, other.as_ref())]
+            .map(|found| found.map(estimated).transpose())
     };
     let curves = || {
-        let shown = list
-            .par_iter()
-            .zip(&rows)
-            .take(if evaluator.needs_simulation() {
-                SIMULATED_CURVES
-            } else {
-                CURVES
-            });
-        shown
+        let shown = if evaluator.needs_simulation() {
+            SIMULATED_CURVES
+        } else {
+            CURVES
+        };
+        (list.par_iter().zip(&rows).take(shown))
             .map(|(found, row)| curve(evaluator, found, &row.estimate))
             .collect::<Result<Vec<_>>>()
     };
-    let ((best_by_weights, others), (confident, (curves, limit))) = rayon::join(
-        || rayon::join(by_weights, other_serving_and_backed),
+    let confident = || match best.uncertainty.meet_probability {
+        None => Ok(None),
+        Some(CONFIDENT..) => Ok(Some(Box::new(best.clone()))),
+        Some(_) => ranking.confident(&estimate),
+    };
+    let explored = || ranking.explored(Some(winner), &estimate);
+    let speculative = || ranking.speculative(winner, &estimate);
+    let limit = || limit::describe(evaluator, winner);
+    let (
+        ((explored, confident), (speculative, best_by_weights)),
+        ([other_serving, backed], (curves, limit)),
+    ) = join(
         || {
-            let about_loads = || rayon::join(curves, || limit::describe(evaluator, winner));
-            rayon::join(|| confident(evaluator, winner, best), about_loads)
+            join(
+                || join(explored, confident),
+                || join(speculative, by_weights),
+            )
         },
+        || join(other_serving_and_covered, || join(curves, limit)),
     );
-    let (other_serving, backed) = others?;
     Ok(Recommendation {
         why: None,
         limit: Some(limit?),
         best_by_weights: best_by_weights?,
-        other_serving,
-        confident: confident?,
-        backed,
+        alternatives: Alternatives {
+            confident: confident?,
+            other_serving: other_serving?.map(Box::new),
+            speculative: speculative?,
+            explored: explored?,
+        },
+        backed: backed?,
         nearest_run: accuracy::describe_nearest_run(&best.deployment, &question.traffic, best.load),
         curves: curves?,
         rejections,
@@ -212,33 +154,23 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     })
 }
 
-fn confident(
-    evaluator: &Evaluator,
-    winner: &Solution,
-    best: &Estimate,
-) -> Result<Option<Estimate>> {
-    match best.uncertainty.meet_probability {
-        None => Ok(None),
-        Some(chance) if chance >= CONFIDENT => Ok(Some(best.clone())),
-        Some(_) => {
-            let targets = Targets {
-                confidence: Some(CONFIDENT),
-                ..evaluator.goal.targets
-            };
-            let goal = Goal {
-                targets,
-                ..evaluator.goal
-            };
-            let fidelity = if evaluator.needs_simulation() {
-                Fidelity::Coarse
-            } else {
-                Fidelity::Fine
-            };
-            max_load(&Evaluator { goal, ..*evaluator }, winner, fidelity)
-                .map(|found| found.estimate(evaluator.question, found.load))
-                .transpose()
-        }
-    }
+/// The best deployment whose features the shipped runs all have, if the winner is not one.
+/// Where a search would be simulated, one that has been found already serves.
+fn best_covered<'a>(
+    ranking: &Ranking<'a>,
+    list: &[Solution<'a>],
+    other: Option<&Solution<'a>>,
+) -> Option<Solution<'a>> {
+    let is_covered =
+        |found: &&Solution| ranges::is_backed(&found.candidate.deployment(found.counts));
+    list.first().filter(|winner| !is_covered(winner))?;
+    let known = list.iter().chain(other).find(is_covered);
+    let known = known.filter(|_| ranking.evaluator().needs_simulation());
+    let filter = Filter {
+        deployment: Some(&ranges::is_backed),
+        ..Filter::ALTERNATIVE
+    };
+    known.copied().or_else(|| ranking.best(1, filter).pop())
 }
 
 /// A row's deployment from light load to past its own, as far as the cache goes.

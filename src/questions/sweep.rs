@@ -2,14 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::{Cell, Infeasible, Ranked, Sweep, recommend};
+use super::{Alternatives, Cell, Infeasible, Ranked, Sweep, recommend};
 use crate::error::{Error, Result};
 use crate::resolve::{Library, Question};
 use crate::scenario::{Axis, Scenario};
 use crate::search::DEFAULT_ROWS;
-
-/// The rows of one cell, or why it has none.
-pub type Verdict<Row> = std::result::Result<Vec<Row>, Infeasible>;
 
 /// Calls `on_cell` as each cell is done.
 pub fn sweep(
@@ -18,7 +15,7 @@ pub fn sweep(
     on_cell: &(dyn Fn() + Sync),
 ) -> Result<Sweep<Ranked>> {
     over_grid(scenario, library, on_cell, |question| {
-        recommend::rows(question, rows_wanted(scenario, question))
+        recommend::cell(question, rows_wanted(scenario, question))
     })
 }
 
@@ -37,7 +34,7 @@ pub fn over_grid<Row: Send>(
     scenario: &Scenario,
     library: &Library,
     on_cell: &(dyn Fn() + Sync),
-    answer: impl Fn(&Question) -> Result<Verdict<Row>> + Sync,
+    answer: impl Fn(&Question) -> Result<Cell<Row>> + Sync,
 ) -> Result<Sweep<Row>> {
     let axes = &scenario.vary;
     let count = scenario.cell_count();
@@ -45,7 +42,7 @@ pub fn over_grid<Row: Send>(
         vary: Vec::new(),
         ..scenario.clone()
     };
-    let answers: Vec<Result<Result<Verdict<Row>>>> = (0..count)
+    let answers: Vec<Result<Result<Cell<Row>>>> = (0..count)
         .into_par_iter()
         .with_max_len(1)
         .map(|index| {
@@ -53,9 +50,9 @@ pub fn over_grid<Row: Send>(
             for (axis, value) in axes.iter().zip(values(axes, index)) {
                 cell.set_varied(axis, value)?;
             }
-            let verdict = Question::resolve(&cell, library).and_then(|question| answer(&question));
+            let answer = Question::resolve(&cell, library).and_then(|question| answer(&question));
             on_cell();
-            Ok(verdict)
+            Ok(answer)
         })
         .collect();
     let answers = answers.into_iter().collect::<Result<Vec<_>>>()?;
@@ -65,24 +62,21 @@ pub fn over_grid<Row: Send>(
     {
         return Err(error.clone());
     }
-    let cell = |(index, answer): (usize, Result<Verdict<Row>>)| {
-        let (rows, why) = match answer {
-            Ok(Ok(rows)) => (rows, None),
-            Ok(Err(why)) => (Vec::new(), Some(why)),
-            Err(Error::BadInput(limit)) => (
-                Vec::new(),
-                Some(Infeasible {
+    let cell = |(index, answer): (usize, Result<Cell<Row>>)| {
+        let values = values(axes, index).cloned().collect();
+        match answer {
+            Ok(cell) => Ok(Cell { values, ..cell }),
+            Err(Error::BadInput(limit)) => Ok(Cell {
+                values,
+                rows: Vec::new(),
+                why: Some(Infeasible {
                     limit,
                     remedy: None,
                 }),
-            ),
-            Err(failure) => return Err(failure),
-        };
-        Ok(Cell {
-            values: values(axes, index).cloned().collect(),
-            rows,
-            why,
-        })
+                alternatives: Alternatives::default(),
+            }),
+            Err(failure) => Err(failure),
+        }
     };
     Ok(Sweep {
         axes: axes.clone(),

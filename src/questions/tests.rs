@@ -31,9 +31,7 @@ fn question(keys: &str) -> Question {
 }
 
 fn rows(keys: &str) -> Vec<Estimate> {
-    let rows = recommend::rows(&question(keys), 5)
-        .unwrap()
-        .unwrap_or_default();
+    let rows = recommend::cell(&question(keys), 5).unwrap().rows;
     rows.into_iter()
         .map(|Ranked { estimate, .. }| estimate)
         .collect()
@@ -173,8 +171,10 @@ fn the_thread_count_changes_nothing() {
             .unwrap();
         let found = pool.install(|| recommend(&question)).unwrap();
         let rows = found.rows.iter().map(|row| &row.estimate);
+        let others = &found.alternatives;
+        let others = [&others.other_serving, &others.confident, &others.explored];
         (
-            identities(rows.chain(&found.other_serving).chain(&found.confident)),
+            identities(rows.chain(others.into_iter().filter_map(Option::as_deref))),
             found.rejections,
             found.limit,
         )
@@ -194,15 +194,18 @@ fn the_alternatives_are_what_narrower_searches_give() {
             best_with(format!("weights={}", best.deployment.weights))
         );
     }
-    let (winner, other) = (&found.rows[0].estimate, found.other_serving.unwrap());
+    let (winner, other) = (
+        &found.rows[0].estimate,
+        *found.alternatives.other_serving.unwrap(),
+    );
     assert_ne!(other.deployment.serving(), winner.deployment.serving());
     assert_eq!(
         identities([&other]),
         best_with(format!("serving={}", other.deployment.serving()))
     );
-    let confident = found.confident.unwrap();
+    let confident = *found.alternatives.confident.unwrap();
     assert!(confident.uncertainty.meet_probability >= Some(0.9));
-    assert!(amount(confident.load) < amount(winner.load));
+    assert_eq!(identities([&confident]), best_with("confidence=0.9".into()));
     assert_eq!(
         found.rejections.iter().map(|(_, count)| count).sum::<u64>() + 1,
         found.candidates

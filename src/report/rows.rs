@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::{Answer, brief};
 use crate::deployment::{Deployment, Memory};
 use crate::error::Result;
 use crate::evidence::Evidence;
@@ -10,7 +10,7 @@ use crate::files::SavedFile;
 use crate::launch;
 use crate::predict::Estimate;
 use crate::predict::keys::{Columns, DEPLOYMENT, TARGETS, TRAFFIC, amount, exact, fill};
-use crate::questions::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
+use crate::questions::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::rows::{BILL, Bill, RESULTS, joined, ms, rounded};
 use crate::scenario::{Axis, Row, Scenario};
 use crate::serving::Load;
@@ -134,11 +134,9 @@ impl Answer {
         }
         match self {
             Self::Estimate(_) => {}
-            Self::Recommendation(found) => extra.extend(alternatives(found, scenario)),
-            Self::Sweep(Sweep { axes, .. }) | Self::Plan(Sweep { axes, .. }) => {
-                let axis = |axis: &Axis| json!({"key": axis.key, "values": axis.values});
-                extra.insert("axes".into(), axes.iter().map(axis).collect());
-            }
+            Self::Recommendation(found) => extra.extend(of_recommendation(found, scenario)),
+            Self::Sweep(sweep) => extra.extend(of_sweep(sweep, scenario)),
+            Self::Plan(plan) => extra.extend(of_sweep(plan, scenario)),
         }
         if let Some(winner) = self.winner() {
             extra.extend(breakdowns(winner));
@@ -199,25 +197,32 @@ fn sweep_rows<'a, E: Entry>(
     sweep.cells.iter().flat_map(move |cell| {
         let blank = (cell.rows.is_empty() && !sweep.axes.is_empty()).then_some(None);
         let entries = cell.rows.iter().enumerate().map(Some).chain(blank);
-        entries.map(move |entry| {
-            let mut rest = ranked_row(scenario, entry);
-            let mut row = Row::new();
-            for (axis, text) in sweep.axes.iter().zip(&cell.values) {
-                // Headroom makes a fleet's load differ from the demand that was swept.
-                let is_load = matches!(axis.key, "concurrency" | "request_rate");
-                if let Some(demand) = rest.get_mut("demand").filter(|_| is_load) {
-                    *demand = axis_value(axis.key, text);
-                }
-                let found = rest.shift_remove(axis.key);
-                let value = found.filter(|value| is_load && !value.is_null());
-                let value = value.unwrap_or_else(|| axis_value(axis.key, text));
-                row.insert(axis.key.to_owned(), value);
-            }
-            row.append(&mut rest);
-            row.insert("why".into(), cell.why.as_ref().map(reason).into());
-            row
-        })
+        entries.map(move |entry| cell_row(&sweep.axes, cell, scenario, entry))
     })
+}
+
+fn cell_row<E: Entry>(
+    axes: &[Axis],
+    cell: &Cell<E>,
+    scenario: &Scenario,
+    placed: Option<(usize, &E)>,
+) -> Row {
+    let mut rest = ranked_row(scenario, placed);
+    let mut row = Row::new();
+    for (axis, text) in axes.iter().zip(&cell.values) {
+        // Headroom makes a fleet's load differ from the demand that was swept.
+        let is_load = matches!(axis.key, "concurrency" | "request_rate");
+        if let Some(demand) = rest.get_mut("demand").filter(|_| is_load) {
+            *demand = axis_value(axis.key, text);
+        }
+        let found = rest.shift_remove(axis.key);
+        let value = found.filter(|value| is_load && !value.is_null());
+        let value = value.unwrap_or_else(|| axis_value(axis.key, text));
+        row.insert(axis.key.to_owned(), value);
+    }
+    row.append(&mut rest);
+    row.insert("why".into(), cell.why.as_ref().map(reason).into());
+    row
 }
 
 /// An axis value as its column holds it: `2s` is 2000, like any other target.
@@ -234,17 +239,45 @@ pub(super) fn axis_value(key: &str, text: &str) -> Value {
     }
 }
 
-fn alternatives(found: &Recommendation, scenario: &Scenario) -> Row {
+fn of_sweep<E: Entry>(Sweep { axes, cells }: &Sweep<E>, scenario: &Scenario) -> Row {
+    let axis = |axis: &Axis| json!({"key": axis.key, "values": axis.values});
+    let row = |cell, entry: &Option<Box<E>>| {
+        Some(cell_row(axes, cell, scenario, Some((0, entry.as_deref()?))))
+    };
+    let mut extra = object([("axes", axes.iter().map(axis).collect())]);
+    extra.extend(match &cells[..] {
+        [cell] if axes.is_empty() => object([
+            ("explored", row(cell, &cell.alternatives.explored).into()),
+            (
+                "other_serving",
+                row(cell, &cell.alternatives.other_serving).into(),
+            ),
+            (
+                "speculative",
+                row(cell, &cell.alternatives.speculative).into(),
+            ),
+        ]),
+        _ => {
+            let explored = cells
+                .iter()
+                .filter_map(|cell| row(cell, &cell.alternatives.explored));
+            object([("explored", explored.collect())])
+        }
+    });
+    extra
+}
+
+fn of_recommendation(found: &Recommendation, scenario: &Scenario) -> Row {
     let row = |estimate: &Estimate| Value::from(whole_row(scenario, estimate));
+    let other = |estimate: &Option<Box<Estimate>>| Value::from(estimate.as_deref().map(row));
     let rejection = |(reason, count): &(String, u64)| json!({"reason": reason, "count": count});
     object([
         ("limit", found.limit.as_deref().into()),
-        ("confident", found.confident.as_ref().map(row).into()),
+        ("confident", other(&found.alternatives.confident)),
         ("backed", found.backed.as_ref().map(row).into()),
-        (
-            "other_serving",
-            found.other_serving.as_ref().map(row).into(),
-        ),
+        ("other_serving", other(&found.alternatives.other_serving)),
+        ("speculative", other(&found.alternatives.speculative)),
+        ("explored", other(&found.alternatives.explored)),
         (
             "best_by_weights",
             found.best_by_weights.iter().map(row).collect(),
@@ -281,6 +314,14 @@ fn breakdowns(estimate: &Estimate) -> Row {
             estimate.prefill_memory.as_ref().map(parts).into(),
         ),
         ("notes", estimate.notes.clone().into()),
+        (
+            "cautions",
+            brief::cautions([estimate])
+                .into_iter()
+                .map(|(text, _)| text)
+                .collect(),
+        ),
+        ("caveats", brief::caveats(estimate).into()),
     ])
 }
 

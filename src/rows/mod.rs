@@ -34,21 +34,21 @@ pub const RESULTS: Columns<Estimate> = &[
     ("ttft_p50_ms", |e| percentile(&e.outcome.ttft, 50.0)),
     ("ttft_p90_ms", |e| percentile(&e.outcome.ttft, 90.0)),
     ("ttft_p99_ms", |e| percentile(&e.outcome.ttft, 99.0)),
-    ("tpot_mean_ms", |e| ms(e.outcome.tpot.mean)),
-    ("tpot_p50_ms", |e| percentile(&e.outcome.tpot, 50.0)),
-    ("tpot_p90_ms", |e| percentile(&e.outcome.tpot, 90.0)),
-    ("tpot_p99_ms", |e| percentile(&e.outcome.tpot, 99.0)),
+    ("tpot_mean_ms", |e| if_tpot(e, ms(e.outcome.tpot.mean))),
+    ("tpot_p50_ms", |e| if_tpot(e, percentile(&e.outcome.tpot, 50.0))),
+    ("tpot_p90_ms", |e| if_tpot(e, percentile(&e.outcome.tpot, 90.0))),
+    ("tpot_p99_ms", |e| if_tpot(e, percentile(&e.outcome.tpot, 99.0))),
     ("e2e_mean_ms", |e| ms(e.outcome.e2e.mean)),
     ("e2e_p50_ms", |e| percentile(&e.outcome.e2e, 50.0)),
     ("e2e_p90_ms", |e| percentile(&e.outcome.e2e, 90.0)),
     ("e2e_p99_ms", |e| percentile(&e.outcome.e2e, 99.0)),
     ("ttft_percentile_ms", |e| judged(e, &e.outcome.ttft)),
-    ("tpot_percentile_ms", |e| judged(e, &e.outcome.tpot)),
+    ("tpot_percentile_ms", |e| if_tpot(e, judged(e, &e.outcome.tpot))),
     ("e2e_percentile_ms", |e| judged(e, &e.outcome.e2e)),
     ("ttft_low_ms", |e| ms(e.uncertainty.ttft.0)),
     ("ttft_high_ms", |e| ms(e.uncertainty.ttft.1)),
-    ("tpot_low_ms", |e| ms(e.uncertainty.tpot.0)),
-    ("tpot_high_ms", |e| ms(e.uncertainty.tpot.1)),
+    ("tpot_low_ms", |e| if_tpot(e, ms(e.uncertainty.tpot.0))),
+    ("tpot_high_ms", |e| if_tpot(e, ms(e.uncertainty.tpot.1))),
     ("meet_probability", |e| e.uncertainty.meet_probability.map(rounded).into()),
     ("weights_gib", |e| rounded(e.memory.weights.gib())),
     ("cache_gib", |e| rounded(e.memory.cache.gib())),
@@ -114,6 +114,15 @@ fn share(estimate: &Estimate, kind: Evidence) -> Value {
     };
     let (all, index) = (Evidence::ALL, kind as usize);
     ((millionths(&all[..=index]) - millionths(&all[..index])).abs() / 1e6).into()
+}
+
+/// One-token answers have no time between tokens.
+pub fn has_tpot(estimate: &Estimate) -> bool {
+    estimate.traffic.mean_output() > 1.0
+}
+
+fn if_tpot(estimate: &Estimate, value: Value) -> Value {
+    has_tpot(estimate).then_some(value).into()
 }
 
 fn percentile(spread: &Spread, percent: f64) -> Value {

@@ -37,6 +37,9 @@ pub struct Family {
     pub serving: Serving,
     pub layout: Layout,
     pub weights: Weights,
+    /// Whether measured runs back the layouts of both pools. An unbacked prefill worker must not
+    /// hide a backed one that feeds the same decode layout.
+    pub backed: bool,
 }
 
 impl Counts {
@@ -68,7 +71,8 @@ impl Counts {
 
 impl<'a> Candidate<'a> {
     pub fn family(&self) -> Family {
-        self.variant.family(self.decode)
+        let backed_prefill = self.prefill.is_none_or(|(worker, _)| worker.backed);
+        self.variant.family(self.decode, backed_prefill)
     }
 
     pub fn worker_gpus(&self) -> u32 {

@@ -38,6 +38,8 @@ pub const DEFAULT_ROWS: u32 = 10;
 pub struct Filter<'f> {
     pub family: &'f (dyn Fn(Family) -> bool + Sync),
     pub deployment: Option<&'f (dyn Fn(&Deployment) -> bool + Sync)>,
+    /// No lower score is wanted.
+    pub floor: f64,
     /// The search is for an alternative to show beside the list, and may simulate less.
     pub is_alternative: bool,
 }
@@ -46,6 +48,7 @@ impl Filter<'_> {
     pub const ALL: Self = Self {
         family: &|_| true,
         deployment: None,
+        floor: f64::NEG_INFINITY,
         is_alternative: false,
     };
     pub const ALTERNATIVE: Self = Self {

@@ -12,6 +12,7 @@ use crate::scenario::Scenario;
 use crate::serving::{FrontEnd, Policy};
 
 const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];
+const UNBACKED: &str = "too few measured runs back the layout";
 const DRAFT_TOKENS: &[u32] = &[0, 1, 2, 3, 4, 5];
 
 pub struct Space {
@@ -35,6 +36,8 @@ pub struct Variant {
 pub struct WorkerConfig {
     pub role: Role,
     pub layout: Layout,
+    /// Whether measured runs back every kind that the layout is of.
+    pub backed: bool,
     pub attention_kernel: Option<String>,
     pub moe_kernel: Option<String>,
     pub max_batch_tokens: Option<u32>,
@@ -44,8 +47,22 @@ pub struct WorkerConfig {
 }
 
 impl Space {
+    /// Unbacked layouts are left out unless they are pinned, explored, or the only ones that fit.
     /// Pins that leave no legal deployment are bad input.
     pub fn new(question: &Question, budget: u32) -> Result<Self> {
+        let space = Self::build(question, budget, question.scenario.explore)?;
+        if space.omits_layouts() && space.candidates(budget) == 0 {
+            return Self::build(question, budget, true);
+        }
+        Ok(space)
+    }
+
+    /// Whether `explore` would add to it.
+    pub fn omits_layouts(&self) -> bool {
+        self.refusals.by_rule.contains_key(UNBACKED)
+    }
+
+    fn build(question: &Question, budget: u32, explore: bool) -> Result<Self> {
         let scenario = &question.scenario;
         let servings = or(&scenario.serving, Serving::ALL);
         check_pins_fit(scenario, servings, budget)?;
@@ -71,7 +88,7 @@ impl Space {
             };
             let mut refusals = Refusals::default();
             for &role in servings.iter().flat_map(|&serving| roles(serving)) {
-                variant.add_configs(question, role, budget, &mut refusals)?;
+                variant.add_configs(question, role, budget, explore, &mut refusals)?;
             }
             Ok((variant, refusals))
         });
@@ -225,7 +242,7 @@ fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
 }
 
 impl Variant {
-    pub fn family(&self, config: &WorkerConfig) -> Family {
+    pub fn family(&self, config: &WorkerConfig, backed_prefill: bool) -> Family {
         let serving = if config.role == Role::Aggregated {
             Serving::Aggregated
         } else {
@@ -236,6 +253,7 @@ impl Variant {
             serving,
             layout: config.layout,
             weights: self.template.weights,
+            backed: config.backed && backed_prefill,
         }
     }
 
@@ -260,6 +278,7 @@ impl Variant {
         question: &Question,
         role: Role,
         budget: u32,
+        explore: bool,
         refusals: &mut Refusals,
     ) -> Result<()> {
         let scenario = &question.scenario;
@@ -277,7 +296,17 @@ impl Variant {
             ..self.template.clone()
         };
         let own_budget = budget - u32::from(role != Role::Aggregated);
-        let layouts = widest.layouts(role, own_budget, &Pins { tp, dp, pp, ep });
+        let pins = Pins { tp, dp, pp, ep };
+        let mut layouts = widest.layouts(role, own_budget, &pins);
+        layouts.legal.retain(|layout| {
+            let mut unbacked = layout.unbacked_kinds(&widest.gpu);
+            let is_wanted = explore || unbacked.all(|kind| kind.is_pinned(&pins));
+            if !is_wanted {
+                refusals.legal(role);
+                *refusals.by_rule.entry(UNBACKED).or_default() += 1;
+            }
+            is_wanted
+        });
         layouts
             .refused
             .into_iter()
@@ -356,6 +385,7 @@ fn worker_configs(
                 .map(|(max_batch_tokens, policy, memory)| WorkerConfig {
                     role,
                     layout,
+                    backed: layout.unbacked_kinds(&template.gpu).next().is_none(),
                     attention_kernel: deployment.attention_kernel.clone(),
                     moe_kernel: deployment.moe_kernel.clone(),
                     max_batch_tokens: *max_batch_tokens,

@@ -1,7 +1,7 @@
 //! How far a prediction can be trusted.
 
 use super::phrases::{self, chance, duration, judged};
-use super::{Fact, Figure};
+use super::{Block, Fact, Figure, Medium, Section};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::rows::Bill;
@@ -11,21 +11,23 @@ use crate::units::Seconds;
 /// Below this chance of meeting the targets, a deployment sits at them.
 pub const COMFORTABLE: f64 = 0.75;
 
-pub const OPTIMUM_MISSES: &str =
-    "An optimum sits right at its target, so it misses about half the time.";
+pub const OPTIMUM_MISSES: &str = "An optimum sits right at its target.";
 
-/// A sentence to end a headline with, if one is needed.
-pub fn warning(estimate: &Estimate) -> &'static str {
-    if estimate.uncertainty.uncovered.is_empty() {
-        ""
-    } else {
-        " No measured run covers all of this."
-    }
+/// The section on the first of `rows`. `remark` follows its chance of meeting the targets.
+pub fn section(rows: &[&Estimate], remark: &str, medium: Medium) -> Section {
+    let winner = rows[0];
+    let facts = (meets(winner, remark).into_iter())
+        .chain(range(winner))
+        .chain(cautions(winner))
+        .chain(long_wait([winner].into_iter()))
+        .chain(calibration(rows))
+        .chain((medium == Medium::Page).then(|| evidence(winner)));
+    Section::new("How sure this is", Block::facts(facts))
 }
 
 pub fn range(estimate: &Estimate) -> Option<Fact> {
     let ranges = judged(estimate).into_iter().filter_map(|latency| {
-        let (low, high) = latency.range?;
+        let (low, high) = latency.range.filter(|_| latency.exists)?;
         let (low, high) = (duration(low), duration(high));
         Some(format!("{} {low} to {high}", latency.name))
     });
@@ -61,38 +63,35 @@ pub fn evidence(estimate: &Estimate) -> Fact {
     Fact::new("Evidence", text)
 }
 
-pub fn uncovered(estimate: &Estimate) -> Option<Fact> {
-    let gaps = &estimate.uncertainty.uncovered;
-    let text = format!(
-        "No measured run covers {}, so the ranges are wider.",
-        phrases::list(gaps)
-    );
-    (!gaps.is_empty()).then(|| Fact::new("Untested", text).caution(true))
+pub fn cautions(estimate: &Estimate) -> impl Iterator<Item = Fact> {
+    let texts = super::cautions([estimate])
+        .into_iter()
+        .map(|(text, _)| text);
+    Fact::list("Caution", texts).map(|fact| fact.caution(true))
 }
 
-/// Which of a ranking's rows the user's calibration speaks for.
-pub fn calibration<'a>(rows: impl Iterator<Item = &'a Estimate>) -> Option<Fact> {
-    let applied = rows.map(|row| row.calibrated).collect::<Option<Vec<_>>>()?;
-    let ranks = (1..).zip(&applied).filter(|(_, applied)| **applied);
-    let ranks = Vec::from_iter(ranks.map(|(rank, _): (u32, _)| rank.to_string()));
-    let is_whole = ranks.len() == applied.len();
-    let text = match ranks.len() {
-        0 => "No row: it has no run of their model, GPU, engine and weight type.".to_owned(),
-        _ if is_whole => "Every row.".to_owned(),
-        _ => format!(
-            "Only rank {}; pin `engine` and `weights` to compare like with like.",
-            phrases::list(&ranks)
-        ),
+/// How many of the rows the user's calibration covers.
+pub fn calibration(rows: &[&Estimate]) -> Option<Fact> {
+    rows.first()?.calibrated?;
+    let covered = rows
+        .iter()
+        .filter(|row| row.calibrated == Some(true))
+        .count();
+    let text = match covered {
+        0 => "No row: the calibration has no run of their model, GPU, engine and weight type.",
+        _ if covered == rows.len() => "Every row.",
+        _ => "Not the rows marked *. Pin `engine` and `weights` to compare like with like.",
     };
-    Some(Fact::new("Calibrated", text).caution(!is_whole))
+    Some(Fact::new("Calibrated", text).caution(covered < rows.len()))
 }
 
 /// What the prediction borrowed or assumed.
 pub fn notes(estimate: &Estimate) -> impl Iterator<Item = Fact> {
-    estimate.notes.iter().enumerate().map(|(index, note)| {
-        let label = if index == 0 { "Assumed" } else { "" };
-        Fact::new(label, note.trim_end_matches('.').to_owned() + ".")
-    })
+    let notes = estimate.notes.iter();
+    Fact::list(
+        "Assumed",
+        notes.map(|note| note.trim_end_matches('.').to_owned() + "."),
+    )
 }
 
 pub fn figures(estimate: &Estimate) -> Vec<Figure> {
@@ -120,7 +119,8 @@ pub fn figures(estimate: &Estimate) -> Vec<Figure> {
 pub fn latency_figures(estimate: &Estimate) -> Vec<Figure> {
     let mut figures = Vec::new();
     let [ttft, tpot, _] = judged(estimate);
-    for (latency, meaning) in [(ttft, "to the first token"), (tpot, "for each token")] {
+    let latencies = [(ttft, "to the first token"), (tpot, "for each token")];
+    for (latency, meaning) in latencies.into_iter().filter(|(latency, _)| latency.exists) {
         let label = format!("{} {}", phrases::statistic(&estimate.targets), latency.name);
         figures.push(Figure::new(duration(latency.value), label, meaning));
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::phrases::{self, Judged, chance, duration, judged};
+use super::phrases::{self, Judged, chance, judged};
 use super::{Block, Section, View};
 use crate::predict::Estimate;
 use crate::units::Seconds;
@@ -126,19 +126,18 @@ impl LatencyAxis {
         let latency = judged(estimate)[self.latency];
         let far = (latency.target).is_some_and(|target| latency.value > target * FAR_PAST);
         let x = (self.place)(latency.value);
-        if estimate.outcome.overloaded || !x.is_finite() || (far && !marked) {
+        if estimate.outcome.overloaded || !latency.exists || !x.is_finite() || (far && !marked) {
             return None;
         }
         // A percentile has no range of its own, so it takes the mean's, in proportion.
         let end = |end: Seconds| (self.place)(end * (latency.value / latency.mean));
         let band = latency.range.map(|(low, high)| (end(low), end(high)));
-        let [ttft, tpot, _] = judged(estimate).map(|latency| duration(latency.value));
         let meets = estimate.uncertainty.meet_probability;
         let meets = meets.map(|p| format!("{} chance of meeting the targets", chance(p)));
         let tip = [
             phrases::load(estimate.load),
             format!("{} output tokens/s", phrases::throughput(estimate)),
-            format!("TTFT {ttft}, TPOT {tpot}"),
+            phrases::sentence(&phrases::latencies(estimate)),
         ];
         Some(Point {
             x,

@@ -100,11 +100,21 @@ pub fn launch(estimate: &Estimate) -> Section {
         Some(_) => "This is a decode worker; --save DIR adds the prefill workers and the router.",
         None => "This is one worker; --save DIR writes the scripts, a manifest and a report.",
     };
-    let blocks = [
-        Block::Command(launch::command(estimate)),
-        Block::Aside(rest.into()),
-    ];
-    Section::new("Launch", blocks)
+    Section::new(
+        "Launch",
+        command(estimate).chain([Block::Aside(rest.into())]),
+    )
+}
+
+/// The command of one worker, under what to know before running it.
+fn command(estimate: &Estimate) -> impl Iterator<Item = Block> + use<> {
+    let caveats = Fact::list("Note", caveats(estimate)).map(|fact| fact.caution(true));
+    let command = Block::Command(launch::command(estimate));
+    Block::facts(caveats).into_iter().chain([command])
+}
+
+pub fn caveats(estimate: &Estimate) -> Vec<String> {
+    estimate.deployment.caveats(&estimate.traffic)
 }
 
 /// The command of one worker and the whole launch folder, for the page.
@@ -117,8 +127,7 @@ pub fn launch_files(entry: &impl Entry) -> Result<Vec<Block>> {
         text: file.text,
     });
     let aside = format!("The command starts one worker; the files start them all. {LAUNCH_CAVEAT}");
-    let command = Block::Command(launch::command(entry.estimate()));
-    let blocks = [command].into_iter().chain(files);
+    let blocks = command(entry.estimate()).chain(files);
     Ok(blocks.chain([Block::Aside(aside)]).collect())
 }
 
@@ -130,7 +139,7 @@ pub fn section<'a, E: Entry + 'a>(
         let estimate = entry.estimate();
         let facts = (settings(estimate).into_iter())
             .chain(assurance::range(estimate))
-            .chain(assurance::uncovered(estimate))
+            .chain(assurance::cautions(estimate))
             .chain(assurance::notes(estimate));
         let blocks = (Block::facts(facts).into_iter())
             .chain(breakdowns(estimate))

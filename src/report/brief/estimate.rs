@@ -5,6 +5,7 @@ use super::phrases::{self, Judged, duration, judged};
 use super::{Block, Brief, Fact, Medium, Section, assurance, charts, detail};
 use crate::error::Result;
 use crate::predict::Estimate;
+use crate::questions::front_end_limit;
 use crate::rows::Bill;
 use crate::text::{figure, significant};
 use crate::units::Seconds;
@@ -13,8 +14,8 @@ pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
     let latency = (!estimate.outcome.overloaded).then(|| Block::Table(latency_table(estimate)));
     let facts = rates(estimate).chain(detail::settings(estimate));
     let trust = (assurance::meets(estimate, "").into_iter())
+        .chain(assurance::cautions(estimate))
         .chain([assurance::evidence(estimate)])
-        .chain(assurance::uncovered(estimate))
         .chain(assurance::notes(estimate));
     let mut sections = vec![
         Section::new("Latency", latency),
@@ -92,7 +93,11 @@ fn rates(estimate: &Estimate) -> impl Iterator<Item = Fact> {
         estimate.outcome.method,
     );
     let cost = phrases::cost(bill).map(|cost| Fact::new("Cost", cost + "."));
-    [Fact::new("Throughput", rates)].into_iter().chain(cost)
+    let limit = front_end_limit(&estimate.outcome).map(|limit| Fact::new("Limit", limit));
+    [Fact::new("Throughput", rates)]
+        .into_iter()
+        .chain(limit)
+        .chain(cost)
 }
 
 fn latency_table(estimate: &Estimate) -> Table {
@@ -104,7 +109,11 @@ fn latency_table(estimate: &Estimate) -> Table {
     let time = |time: Option<Seconds>| Cell::number(time?.0, |time| duration(Seconds(time)));
     let mut listing = Listing::<Estimate>::new([]);
     let mut column = |header: &str, cells: [Option<Cell>; 3]| {
-        listing.cells(header, Need::Always, cells.into_iter());
+        let cells = cells
+            .into_iter()
+            .zip(latencies)
+            .filter(|(_, latency)| latency.exists);
+        listing.cells(header, Need::Always, cells.map(|(cell, _)| cell));
     };
     column("", ["TTFT", "TPOT", "End to end"].map(Cell::text));
     column("mean", latencies.map(|latency| time(Some(latency.mean))));

@@ -123,6 +123,12 @@ impl<'a, E: Entry> Map<'a, E> {
         let view = |metric: &Metric| {
             let grids = (0..shown).filter_map(|slice| self.grid(slice * size, metric));
             let mut legend = "The letter is the winning layout.".to_owned();
+            if self
+                .winners()
+                .any(|(_, entry)| entry.estimate().calibrated == Some(false))
+            {
+                legend += phrases::CALIBRATION_LEGEND;
+            }
             if shown * size < cells {
                 legend += &format!(
                     " This is {} of {cells}.",
@@ -154,8 +160,12 @@ impl<'a, E: Entry> Map<'a, E> {
                     .map(|why| why.limit.clone())
                     .unwrap_or_default(),
             };
+            let mark = cell
+                .rows
+                .first()
+                .map(|entry| phrases::calibration_mark(entry.estimate()));
             Tile {
-                text: value.map_or(BLANK.into(), metric.show),
+                text: value.map_or(BLANK.into(), metric.show) + mark.unwrap_or_default(),
                 letter: self.letter(at),
                 heat: if metric.more_is_better {
                     place

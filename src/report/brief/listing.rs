@@ -109,10 +109,10 @@ impl<'a, E: Entry> Listing<'a, E> {
         self.entries.iter().flatten().map(|entry| entry.estimate())
     }
 
-    fn varies(&self, word: impl Fn(&Estimate) -> &str) -> bool {
+    fn varies(&self, word: impl Fn(&Estimate) -> String) -> bool {
         let mut words = self.estimates().map(word);
         let first = words.next();
-        words.any(|word| Some(word) != first)
+        words.any(|word| Some(&word) != first.as_ref())
     }
 
     pub fn ranks(&mut self, ranks: impl Iterator<Item = Option<usize>>) {
@@ -126,22 +126,28 @@ impl<'a, E: Entry> Listing<'a, E> {
     /// What runs where. `shown` are the keys that already have a column.
     pub fn deployment(&mut self, shown: &[&str]) {
         // Beside a grid's axes, no headline has named the GPU.
-        let varies = self.varies(|e| &e.deployment.gpu.name);
+        let varies = self.varies(|e| e.deployment.gpu.name.clone());
         if !shown.contains(&"gpu") && (varies || !shown.is_empty()) {
             let need = if varies { Need::Always } else { Need::IfRoom };
             self.estimated("GPU", need, |e| Cell::text(phrases::gpu(&e.deployment.gpu)));
         }
+        let engine = |e: &Estimate| phrases::engine_keys(&e.deployment);
+        let need = if self.varies(engine) {
+            Need::Always
+        } else {
+            Need::IfRoom
+        };
         if !shown.contains(&"engine") {
-            let varies = self.varies(|e| &e.deployment.engine.name);
-            let need = if varies { Need::Always } else { Need::IfRoom };
-            self.estimated("engine", need, |e| Cell::text(&*e.deployment.engine.name));
+            self.estimated("engine", need, |e| Cell::text(engine(e)));
+        } else {
+            self.estimated("release", need, |e| Cell::text(e.deployment.version()));
         }
         self.column(E::UNIT, Need::Always, |entry| {
             let deployment = &entry.estimate().deployment;
             Cell::text(phrases::pools(deployment, entry.live_replicas()))
         });
         self.estimated("weights\n/cache", Need::Always, |e| {
-            Cell::text(phrases::types(&e.deployment))
+            Cell::text(phrases::types(&e.deployment) + phrases::calibration_mark(e))
         });
         self.estimated("draft\ntokens", Need::PageOnly, |e| {
             let tokens = e.traffic.accept_rate.and(Some(e.deployment.draft_tokens));
@@ -177,7 +183,7 @@ impl<'a, E: Entry> Listing<'a, E> {
         for (index, name) in ["TTFT", "TPOT", "e2e"].into_iter().enumerate() {
             self.estimated(&format!("{name}\n{unit}"), Need::Always, |e| {
                 let latency = judged(e)[index];
-                let shown = latency.range.is_some() || latency.target.is_some();
+                let shown = latency.exists && (latency.range.is_some() || latency.target.is_some());
                 Cell::number(latency.value.ms(), figure).filter(|_| shown)
             });
         }
@@ -201,9 +207,9 @@ impl<'a, E: Entry> Listing<'a, E> {
             let shares = tabled.map(|kind| e.evidence.share(kind));
             Cell::number(shares.iter().sum(), percent)
         });
-        self.estimated("backed\nby runs", Need::PageOnly, |e| {
-            let backed = e.uncertainty.uncovered.is_empty();
-            Cell::text(if backed { "yes" } else { "no" })
+        self.estimated("not in the\nfitted runs", Need::PageOnly, |e| {
+            let gaps = &e.uncertainty.uncovered;
+            Cell::number(gaps.len() as f64, |gaps| phrases::count(gaps, "feature"))
         });
     }
 
@@ -216,8 +222,17 @@ impl<'a, E: Entry> Listing<'a, E> {
             disaggregated.then_some("; → leads from prefill to decode"),
             Some("."),
             tied.then_some(" ≈ marks a near-tie."),
+            (self.estimates().any(|e| e.calibrated == Some(false)))
+                .then_some(phrases::CALIBRATION_LEGEND),
         ];
         parts.into_iter().flatten().collect()
+    }
+
+    /// For a table that no headline speaks for, and that may have no room for the engine's column.
+    pub fn common_engine(&self) -> Option<String> {
+        let engine = |e: &Estimate| phrases::engine(&e.deployment);
+        let first = self.estimates().next().filter(|_| !self.varies(engine))?;
+        Some(format!(" Every row runs {}.", engine(first)))
     }
 
     pub fn table(self, first_wins: bool, filtered: bool) -> Table {

@@ -1,6 +1,8 @@
 //! What an answer says, as sections of plain blocks. The terminal and the page only lay them out.
 
+mod alternatives;
 mod assurance;
+mod cautions;
 mod charts;
 mod detail;
 mod estimate;
@@ -11,7 +13,9 @@ mod plan;
 mod recommendation;
 mod sweep;
 
+pub use cautions::most_important as cautions;
 pub use charts::Chart;
+pub use detail::caveats;
 pub use estimate::shortfall;
 pub use grid::Grid;
 pub use listing::{Need, Table};
@@ -164,6 +168,14 @@ impl Fact {
             text: text.into(),
             caution: false,
         }
+    }
+
+    /// Only the first is labelled.
+    fn list(label: &str, texts: impl IntoIterator<Item = String>) -> impl Iterator<Item = Self> {
+        let labels = [label].into_iter().chain(std::iter::repeat(""));
+        labels
+            .zip(texts)
+            .map(|(label, text)| Self::new(label, text))
     }
 
     fn caution(self, caution: bool) -> Self {

@@ -3,7 +3,7 @@
 use crate::deployment::{Deployment, Layout, Pool};
 use crate::hardware::Gpu;
 use crate::predict::Estimate;
-use crate::rows::Bill;
+use crate::rows::{Bill, has_tpot};
 use crate::scenario::Scenario;
 use crate::serving::{Load, Spread, Targets};
 use crate::text::{figure, grouped, percent, significant};
@@ -19,6 +19,8 @@ pub struct Judged {
     /// The 80% range of the mean.
     pub range: Option<(Seconds, Seconds)>,
     pub target: Option<Seconds>,
+    /// One-token answers have no TPOT.
+    pub exists: bool,
 }
 
 /// TTFT, TPOT and end-to-end latency.
@@ -35,6 +37,7 @@ pub fn judged(estimate: &Estimate) -> [Judged; 3] {
         mean: spread.mean,
         range,
         target,
+        exists: name != "TPOT" || has_tpot(estimate),
     };
     [
         judge("TTFT", &outcome.ttft, Some(uncertainty.ttft), targets.ttft),
@@ -51,7 +54,8 @@ pub fn statistic(targets: &Targets) -> String {
 pub fn latencies(estimate: &Estimate) -> String {
     let [ttft, tpot, _] = judged(estimate).map(|latency| duration(latency.value));
     let statistic = statistic(&estimate.targets);
-    format!("a {statistic} TTFT of {ttft} and TPOT of {tpot}")
+    let tpot = has_tpot(estimate).then(|| format!(" and TPOT of {tpot}"));
+    format!("a {statistic} TTFT of {ttft}{}", tpot.unwrap_or_default())
 }
 
 pub fn duration(time: Seconds) -> String {
@@ -144,6 +148,10 @@ pub fn load(load: Load) -> String {
     }
 }
 
+pub fn short_load(load: Load) -> String {
+    self::load(load).replace("concurrent ", "")
+}
+
 pub fn load_unit(load: Load) -> &'static str {
     match load {
         Load::Concurrency(_) => "users",
@@ -160,6 +168,16 @@ pub fn gpu(gpu: &Gpu) -> String {
         None => gpu.name.to_uppercase(),
         Some(_) => gpu.name.clone(),
     }
+}
+
+/// "SGLang 1.0.1"
+pub fn engine(deployment: &Deployment) -> String {
+    format!("{} {}", deployment.engine.title, deployment.version())
+}
+
+/// "sglang 1.0.1", as the keys `engine` and `engine_version` spell it.
+pub fn engine_keys(deployment: &Deployment) -> String {
+    format!("{} {}", deployment.engine.name, deployment.version())
 }
 
 /// "8 B200"
@@ -198,25 +216,26 @@ pub fn types(deployment: &Deployment) -> String {
 /// What sets one kind of deployment apart from another, whatever its size.
 pub fn shape(deployment: &Deployment) -> String {
     let layouts = sides(deployment, |pool| layout(pool.layout));
-    let Deployment {
-        engine, weights, ..
-    } = deployment;
-    format!("{} {layouts}, {weights}", engine.name)
+    format!(
+        "{} {layouts}, {}",
+        engine_keys(deployment),
+        deployment.weights
+    )
 }
 
-/// "sglang 2×tp4, fp8/fp8"
+/// "sglang 1.0.1 2×tp4, fp8/fp8"
 pub fn label(deployment: &Deployment) -> String {
     let (pools, types) = (pools(deployment, 1), types(deployment));
-    format!("{} {pools}, {types}", deployment.engine.name)
+    format!("{} {pools}, {types}", engine_keys(deployment))
 }
 
-/// "2 sglang workers (tp4) with fp8 weights and fp8 cache", for one of so many replicas.
+/// "2 SGLang 1.0.1 workers (tp4) with fp8 weights and fp8 cache", for one of so many replicas.
 pub fn workers(deployment: &Deployment, replicas: u32) -> String {
     let side = |pool: Pool, role: &str| {
         let workers = count(pool.workers / replicas, &format!("{role} worker"));
         format!("{workers} ({})", layout(pool.layout))
     };
-    let engine = &deployment.engine.title;
+    let engine = &engine(deployment);
     let sides = match deployment.prefill {
         None => side(deployment.pool, engine),
         Some(prefill) => format!(
@@ -228,6 +247,17 @@ pub fn workers(deployment: &Deployment, replicas: u32) -> String {
     let Deployment { weights, kv, .. } = deployment;
     format!("{sides} with {weights} weights and {kv} cache")
 }
+
+/// Follows a figure that the user's calibration does not cover.
+pub fn calibration_mark(estimate: &Estimate) -> &'static str {
+    if estimate.calibrated == Some(false) {
+        "*"
+    } else {
+        ""
+    }
+}
+
+pub const CALIBRATION_LEGEND: &str = " * marks what the calibration does not cover.";
 
 pub fn models(scenario: &Scenario, winner: Option<&Estimate>) -> String {
     match scenario.vary.iter().find(|axis| axis.key == "model") {

@@ -1,8 +1,9 @@
 //! The brief of a capacity plan.
 
+use super::alternatives::{self, Objective};
 use super::charts::{Chart, MOST_SERIES, Point, Rule, Series};
 use super::listing::{Cell, Listing, Need};
-use super::phrases::{self, amount, change, count, dollars};
+use super::phrases::{self, amount, count, dollars};
 use super::sweep::{self, Metric, Subject};
 use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail};
 use crate::error::Result;
@@ -27,23 +28,26 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
             metrics: vec![HOURLY, Metric::GPUS, Metric::PER_MILLION],
             results,
             plotted: true,
+            objective: Objective::HourlyCost,
         };
         return sweep::brief(plan, &subject, medium);
     }
-    let cell = plan.cells.first();
-    let fleets = cell.map(|cell| &cell.rows[..]).unwrap_or_default();
+    let cell = &plan.cells[0];
+    let fleets = &cell.rows[..];
     let Some(best) = fleets.first() else {
-        return Ok(Brief::infeasible(cell.and_then(|cell| cell.why.as_ref())));
+        return Ok(Brief::infeasible(cell.why.as_ref()));
     };
-    let (ranking, about) = (ranking(fleets), about(best, scenario));
-    let trust = trust(fleets);
-    let sections = match medium {
-        Medium::Terminal => vec![ranking, about, trust, detail::launch(&best.estimate)],
-        Medium::Page => {
-            let (curves, details) = (cost_curves(fleets), detail::ranks(fleets)?);
-            vec![trust, about, curves, ranking, details]
-        }
-    };
+    let others = alternatives::section(best, &cell.alternatives, Objective::HourlyCost, scenario);
+    let mut sections = vec![
+        trust(fleets, medium),
+        others,
+        ranking(fleets),
+        about(best, scenario),
+    ];
+    match medium {
+        Medium::Terminal => sections.push(detail::launch(&best.estimate)),
+        Medium::Page => sections.extend([cost_curves(fleets), detail::ranks(fleets)?]),
+    }
     Ok(Brief {
         headline: headline(best),
         figures: figures(best),
@@ -58,7 +62,7 @@ fn headline(fleet: &Fleet) -> String {
     let cost = hourly.map(|usd| format!(" It costs {} an hour.", dollars(usd.0)));
     let spares = (fleet.spares > 0).then(|| format!(" ({} spare)", fleet.spares));
     format!(
-        "To serve {} for {}, run {} {} on {}: {}{}, each {}.{}{}",
+        "To serve {} for {}, run {} {} on {}: {}{}, each {}.{}",
         deployment.model.name,
         phrases::load(fleet.demand),
         grouped(fleet.gpus),
@@ -68,7 +72,6 @@ fn headline(fleet: &Fleet) -> String {
         spares.unwrap_or_default(),
         phrases::workers(deployment, fleet.live_replicas()),
         cost.unwrap_or_default(),
-        assurance::warning(&fleet.estimate),
     )
 }
 
@@ -99,22 +102,13 @@ fn ranking(fleets: &[Fleet]) -> Section {
     listing.deployment(&[]);
     results(&mut listing);
     listing.backing();
-    let gaps = fleets
-        .iter()
-        .enumerate()
-        .map(|(place, fleet)| Cell::text(gap(&fleets[0], fleet)).filter(|_| place > 0));
-    listing.cells("why it lost", Need::PageOnly, gaps);
+    let gaps = fleets.iter().enumerate().map(|(place, fleet)| {
+        Cell::text(Objective::HourlyCost.gap(&fleets[0], fleet)).filter(|_| place > 0)
+    });
+    listing.cells("against the best", Need::PageOnly, gaps);
     let legend = listing.legend() + " Results are with any headroom added and spares down.";
     let table = Block::Table(listing.table(true, true));
     Section::new("Ranking", [table, Block::Aside(legend)])
-}
-
-fn gap(best: &Fleet, other: &Fleet) -> String {
-    match best.bill().per_hour().zip(other.bill().per_hour()) {
-        Some((best, other)) if other > best => format!("costs {}", change(best.0, other.0)),
-        None if other.gpus > best.gpus => count(other.gpus - best.gpus, "more GPU"),
-        _ => "only on a tie-break".into(),
-    }
 }
 
 fn about(fleet: &Fleet, scenario: &Scenario) -> Section {
@@ -157,23 +151,16 @@ fn cost(fleet: &Fleet) -> Option<Fact> {
     Some(Fact::new("Cost", text))
 }
 
-fn trust(fleets: &[Fleet]) -> Section {
+fn trust(fleets: &[Fleet], medium: Medium) -> Section {
     let estimate = &fleets[0].estimate;
     let probability = estimate.uncertainty.meet_probability.unwrap_or(1.0);
     let remark = if probability < assurance::COMFORTABLE && estimate.targets.confidence.is_none() {
-        "The smallest fleet sits close to its targets; --confidence 0.9 sizes a safer one."
+        "--confidence 0.9 sizes a safer fleet."
     } else {
         ""
     };
-    let facts = (assurance::range(estimate).into_iter())
-        .chain(assurance::meets(estimate, remark))
-        .chain(assurance::long_wait([estimate].into_iter()))
-        .chain([assurance::evidence(estimate)])
-        .chain(assurance::calibration(
-            fleets.iter().map(|fleet| &fleet.estimate),
-        ))
-        .chain(assurance::uncovered(estimate));
-    Section::new("How sure this is", Block::facts(facts))
+    let rows = Vec::from_iter(fleets.iter().map(Entry::estimate));
+    assurance::section(&rows, remark, medium)
 }
 
 /// What each fleet would cost at up to twice the demand, in whole replicas.

@@ -1,10 +1,10 @@
 //! The brief of a grid of questions, whose answers are deployments or fleets.
 
+use super::alternatives::{self, Objective};
 use super::assurance::{self, COMFORTABLE, OPTIMUM_MISSES};
 use super::grid::Map;
 use super::listing::{Cell, Listing, Need};
 use super::phrases::{self, chance, count, dollars};
-use super::recommendation::Goal;
 use super::{Block, Brief, Fact, Figure, Medium, Section, detail};
 use crate::error::Result;
 use crate::predict::Estimate;
@@ -72,17 +72,21 @@ pub struct Subject<E> {
     pub results: fn(&mut Listing<E>),
     /// Whether the terminal plots it too.
     pub plotted: bool,
+    pub objective: Objective,
 }
 
 pub fn of_winners(sweep: &Sweep<Ranked>, scenario: &Scenario, medium: Medium) -> Result<Brief> {
     use Metric as M;
-    let (lead, metrics) = match Goal::of(scenario) {
-        Goal::Throughput => (
+    let objective = Objective::of(scenario);
+    let (lead, metrics) = match objective {
+        Objective::Throughput => (
             "the winner serves",
             [M::THROUGHPUT, M::PER_GPU, M::PER_MILLION],
         ),
-        Goal::FewestGpus => ("the winner takes", [M::GPUS, M::PER_GPU, M::PER_MILLION]),
-        Goal::Cost => (
+        Objective::FewestGpus | Objective::HourlyCost => {
+            ("the winner takes", [M::GPUS, M::PER_GPU, M::PER_MILLION])
+        }
+        Objective::TokenCost => (
             "the winner costs",
             [M::PER_MILLION, M::THROUGHPUT, M::PER_GPU],
         ),
@@ -96,6 +100,7 @@ pub fn of_winners(sweep: &Sweep<Ranked>, scenario: &Scenario, medium: Medium) ->
             listing.cost(Need::PageOnly);
         },
         plotted: false,
+        objective,
     };
     brief(sweep, &subject, medium)
 }
@@ -106,23 +111,23 @@ pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -
     metrics.retain(|metric| map.extremes(metric).is_some());
     let table = table(sweep, subject, medium);
     let changes = map.changes();
-    let trust = trust(&map);
+    let trust = trust(&map, subject.objective);
     let sections = match medium {
         Medium::Terminal => {
             let lead = &metrics[..metrics.len().min(1)];
             let curve = subject.plotted.then(|| map.curves(lead));
             let grid = (sweep.axes.len() == 2).then(|| map.grids(lead));
-            let sections = [table].into_iter().chain(curve).chain(grid);
-            sections.chain([changes, trust]).collect()
+            let sections = [trust, table].into_iter().chain(curve).chain(grid);
+            sections.chain([changes]).collect()
         }
         Medium::Page => {
             let named = map.winners().map(|(at, entry)| (map.name(at), entry));
             let (grids, curves) = (map.grids(&metrics), map.curves(&metrics));
             vec![
+                trust,
                 grids,
                 changes,
                 curves,
-                trust,
                 table,
                 detail::section(named)?,
             ]
@@ -200,7 +205,7 @@ fn table<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Se
         Cell::text(reasons.mark(reason(why)))
     });
     listing.cells("why\nnot", Need::Always, notes);
-    let mut legend = listing.legend();
+    let mut legend = listing.legend() + &listing.common_engine().unwrap_or_default();
     if cut {
         let shown = grouped(MOST_PAGE_ROWS as f64);
         legend += &format!(" These are the first {shown} rows; ranked.csv holds them all.");
@@ -243,12 +248,13 @@ impl Reasons {
     }
 }
 
-fn trust<E: Entry>(map: &Map<E>) -> Section {
-    let doubts = || {
-        map.winners()
-            .map(|(_, entry)| &entry.estimate().uncertainty)
+fn trust<E: Entry>(map: &Map<E>, objective: Objective) -> Section {
+    let winners = Vec::from_iter(map.winners().map(|(_, entry)| entry.estimate()));
+    let chances = || {
+        winners
+            .iter()
+            .filter_map(|winner| winner.uncertainty.meet_probability)
     };
-    let chances = || doubts().filter_map(|doubt| doubt.meet_probability);
     let span = chances().reduce(f64::min).zip(chances().reduce(f64::max));
     let meets = span.map(|(least, most)| {
         let mut span = vec![chance(least), chance(most)];
@@ -262,20 +268,34 @@ fn trust<E: Entry>(map: &Map<E>) -> Section {
         }
         Fact::new("Chance", text).caution(least < COMFORTABLE)
     });
-    let mut gaps = Vec::from_iter(
-        doubts()
-            .flat_map(|doubt| &doubt.uncovered)
-            .map(String::as_str),
-    );
-    gaps.sort_unstable();
-    gaps.dedup();
-    let untested = doubts().filter(|doubt| !doubt.uncovered.is_empty()).count();
-    let untested = (untested > 0).then(|| {
-        let (gaps, cells) = (phrases::list(&gaps), count(untested as f64, "cell"));
-        let text = format!("No measured run covers {gaps}, so the ranges are wider in {cells}.");
-        Fact::new("Untested", text).caution(true)
-    });
-    let wait = assurance::long_wait(map.winners().map(|(_, entry)| entry.estimate()));
-    let facts = meets.into_iter().chain(wait).chain(untested);
+    let cautions = super::cautions(winners.iter().copied()).into_iter();
+    let cautions = cautions.map(|(text, cells)| format!("{text} ({})", count(cells, "cell")));
+    let facts = (meets.into_iter())
+        .chain(Fact::list("Caution", cautions).map(|fact| fact.caution(true)))
+        .chain(assurance::long_wait(winners.iter().copied()))
+        .chain(assurance::calibration(&winners))
+        .chain(explored(map, objective));
     Section::new("How sure this is", Block::facts(facts))
+}
+
+/// The cells that an unbacked layout would win, and the one where it leads most.
+fn explored<E: Entry>(map: &Map<E>, objective: Objective) -> Option<Fact> {
+    let leads = Vec::from_iter(map.winners().filter_map(|(at, winner)| {
+        Some((
+            at,
+            winner,
+            map.sweep.cells[at].alternatives.explored.as_deref()?,
+        ))
+    }));
+    let lead = |(_, winner, other): &&(usize, &E, &E)| {
+        other.bill().tokens_per_gpu() / winner.bill().tokens_per_gpu()
+    };
+    let &(at, winner, other) = leads.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)))?;
+    let text = format!(
+        "Another layout would win {}. At {}: {}",
+        count(leads.len() as f64, "cell"),
+        map.name(at),
+        alternatives::unproven(objective, winner, other)
+    );
+    Some(Fact::new("Unproven", text))
 }

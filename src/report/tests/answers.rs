@@ -3,7 +3,7 @@
 use crate::cost::Operator;
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
-use crate::questions::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
+use crate::questions::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::ranges::Uncertainty;
 use crate::report::Answer;
 use crate::resolve::{Library, Question};
@@ -82,14 +82,23 @@ pub fn too_slow() -> Infeasible {
 pub fn recommendation() -> Recommendation {
     let (winner, second) = (estimate(SPLIT, 400, 29.9), estimate(WHOLE, 380, 29.5));
     let third = estimate("tp=4 workers=2 weights=bf16", 240, 29.0);
+    let mut speculative = estimate(SPLIT, 600, 29.9);
+    (
+        speculative.deployment.draft_tokens,
+        speculative.traffic.accept_rate,
+    ) = (2, Some(0.7));
     let loads = [(8, 10.0), (100, 14.0), (300, 25.0), (500, 36.0)];
     let curve = loads.map(|(users, tpot)| estimate(SPLIT, users, tpot));
     Recommendation {
         why: None,
         limit: Some("The TPOT target binds.".into()),
         best_by_weights: vec![winner.clone(), third.clone()],
-        other_serving: Some(second.clone()),
-        confident: Some(estimate(SPLIT, 300, 25.0)),
+        alternatives: Alternatives {
+            confident: Some(estimate(WHOLE, 300, 25.0).into()),
+            other_serving: Some(second.clone().into()),
+            speculative: Some(speculative.into()),
+            explored: Some(estimate("pp=4 workers=2", 440, 29.9).into()),
+        },
         backed: Some(second.clone()),
         nearest_run: Some("A run at tp4 with 256 users measured a TPOT of 31 ms.".into()),
         curves: vec![curve.into()],
@@ -116,6 +125,7 @@ fn cell<Row>(values: &[&str], row: Option<Row>) -> Cell<Row> {
         values: values.iter().map(|value| value.to_string()).collect(),
         why: row.is_none().then(too_slow),
         rows: Vec::from_iter(row),
+        alternatives: Alternatives::default(),
     }
 }
 
@@ -125,7 +135,7 @@ pub fn sweep() -> (Answer, Scenario) {
         axis("input_tokens", &["1000", "8000"]),
         axis("tpot", &["5ms", "20ms", "30ms"]),
     ];
-    let cells = vec![
+    let mut cells = vec![
         cell(&["1000", "5ms"], None),
         cell(&["1000", "20ms"], winner(WHOLE, 320, 19.9)),
         cell(&["1000", "30ms"], winner(WHOLE, 600, 29.9)),
@@ -133,6 +143,7 @@ pub fn sweep() -> (Answer, Scenario) {
         cell(&["8000", "20ms"], winner(WHOLE, 60, 19.8)),
         cell(&["8000", "30ms"], winner(SPLIT, 120, 29.7)),
     ];
+    cells[4].alternatives.explored = winner("pp=4 workers=2", 72, 19.8).map(Box::new);
     let mut scenario = scenario("gpus=8");
     scenario.vary = axes.clone();
     (Answer::Sweep(Sweep { axes, cells }), scenario)

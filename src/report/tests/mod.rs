@@ -70,15 +70,13 @@ fn overload_is_said_in_place_of_a_latency() {
 #[test]
 fn the_loser_is_compared_by_what_was_ranked() {
     let verdict = |keys, other| {
-        let found = Recommendation {
-            other_serving: Some(estimate(other, 200, 29.9)),
-            ..recommendation()
-        };
+        let mut found = recommendation();
+        found.alternatives.other_serving = Some(estimate(other, 200, 29.9).into());
         unwrapped(&shown(recommended(found, keys)))
     };
-    assert!(verdict("", "tp=8").contains("Disaggregated wins by 100% over"));
-    assert!(verdict("rank_by=cost", "tp=8").contains("(100% more cost a token)"));
-    assert!(verdict("concurrency=200", "tp=4 workers=3").contains("(4 more GPUs)"));
+    assert!(verdict("", "tp=8").contains("Single pool 50% less throughput: "));
+    assert!(verdict("rank_by=cost", "tp=8").contains("Single pool 100% more cost a token: "));
+    assert!(verdict("concurrency=200", "tp=4 workers=3").contains("Single pool 4 more GPUs: "));
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub struct ExactSearch<'a> {
     bounds: Bounds<'a>,
     /// The most promising first, as are the branches within each.
     families: Vec<(Family, Vec<Branch<'a>>)>,
-    /// For each variant, its prefill workers that can meet the targets, the fastest for a GPU first.
+    /// Each variant's backed prefill workers, then its others. The fastest for a GPU come first.
     prefills: Vec<Vec<BoundedWorker<'a>>>,
 }
 
@@ -47,6 +47,7 @@ impl BoundedWorker<'_> {
 struct Branch<'a> {
     variant: &'a Variant,
     variant_place: usize,
+    prefill_group: usize,
     worker: BoundedWorker<'a>,
     score_bound: f64,
 }
@@ -73,24 +74,33 @@ impl<'a> ExactSearch<'a> {
             let (mut prefills, decoders): (Vec<_>, Vec<_>) =
                 workers.into_iter().partition(is_prefill);
             prefills.sort_by(|a, b| b.rate_per_gpu().total_cmp(&a.rate_per_gpu()));
-            let best_feed = prefills.first().map_or(0.0, BoundedWorker::rate_per_gpu);
-            for worker @ BoundedWorker {
-                config, max_rate, ..
-            } in decoders
-            {
-                let feed = (config.role == Role::Decode).then_some(best_feed);
-                let bound = bounds.score_bound(variant, config, max_rate, feed);
-                if let Some(score_bound) = bound {
-                    let branches = families.entry(variant.family(config)).or_default();
-                    branches.push(Branch {
-                        variant,
-                        variant_place,
-                        worker,
-                        score_bound,
-                    });
+            for backed in [true, false] {
+                let group = prefills
+                    .iter()
+                    .filter(|prefill| prefill.config.backed == backed);
+                let group = Vec::from_iter(group.copied());
+                let best_feed = group.first().map_or(0.0, BoundedWorker::rate_per_gpu);
+                for worker @ &BoundedWorker {
+                    config, max_rate, ..
+                } in &decoders
+                {
+                    let feed = (config.role == Role::Decode).then_some(best_feed);
+                    let bound = bounds.score_bound(variant, config, max_rate, feed);
+                    if let Some(score_bound) =
+                        bound.filter(|_| backed || feed.is_some_and(|feed| feed > 0.0))
+                    {
+                        let branches = families.entry(variant.family(config, backed)).or_default();
+                        branches.push(Branch {
+                            variant,
+                            variant_place,
+                            prefill_group: all_prefills.len(),
+                            worker: *worker,
+                            score_bound,
+                        });
+                    }
                 }
+                all_prefills.push(group);
             }
-            all_prefills.push(prefills);
         }
         let mut families = Vec::from_iter(families);
         for (_, branches) in &mut families {
@@ -115,7 +125,7 @@ impl<'a> ExactSearch<'a> {
         let (mut rest, mut width) = (&families[..], FIRST_WAVE);
         while let [next, ..] = rest {
             let last = lists.get(top - 1).filter(|_| self.bounds.prunes);
-            let floor = last.map_or(f64::NEG_INFINITY, |list| list[0].score());
+            let floor = last.map_or(filter.floor, |list| list[0].score());
             let is_done = self.bounds.evaluator.goal.first_feasible && last.is_some();
             if next[0].score_bound < floor || is_done {
                 break;
@@ -167,7 +177,7 @@ impl<'a> ExactSearch<'a> {
                 visit(candidate, &mut list);
                 continue;
             }
-            for prefill in &self.prefills[branch.variant_place] {
+            for prefill in &self.prefills[branch.prefill_group] {
                 let feed = Some(prefill.rate_per_gpu());
                 let bound = bounds.score_bound(variant, worker.config, worker.max_rate, feed);
                 if bound.is_none_or(|bound| bound < cutoff(bounds, &list)) {
@@ -188,7 +198,7 @@ impl<'a> ExactSearch<'a> {
         let partners = |branch: &Branch| {
             let config = branch.worker.config;
             let left = self.bounds.evaluator.goal.budget - config.layout.gpus();
-            let prefills = self.prefills[branch.variant_place].iter();
+            let prefills = self.prefills[branch.prefill_group].iter();
             match config.role {
                 Role::Decode => prefills
                     .filter(|prefill| prefill.config.layout.gpus() <= left)

@@ -1,5 +1,6 @@
 //! What real searches print and save. These tests hold whatever the fitted parameters are.
 
+mod alternatives;
 mod browser;
 mod saved;
 mod terminal;
@@ -16,6 +17,10 @@ const ESTIMATE: &str = "estimate --gpu h100 --tp 2 --concurrency 16 --tpot 30ms"
 const SWEEP: &str = "sweep --gpu h100 --serving aggregated --vary gpus=1,2 --vary tpot=1,15,30";
 const PLAN: &str = "plan --gpu h100,h200 --serving aggregated --tp 1,2 --concurrency 400 \
                     --tpot 20ms --spare 1 --price h100=2.5,h200=3.5";
+
+fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
 
 struct Saved {
     folder: TempDir,

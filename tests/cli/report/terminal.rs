@@ -1,11 +1,7 @@
 use serde_json::Value;
 
-use super::{ESTIMATE, PLAN, RECOMMEND, SMALL, SWEEP, Saved};
+use super::{ESTIMATE, PLAN, RECOMMEND, SMALL, SWEEP, Saved, unwrapped};
 use crate::support::{answer, run};
-
-fn unwrapped(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
-}
 
 /// The number just before `unit`, where it first occurs.
 fn number_before(text: &str, unit: &str) -> f64 {
@@ -28,7 +24,6 @@ fn outline(text: &str) -> String {
     for (varying, mask) in [
         (r"(?-u)\b\d+([,.]\d+)*", "N"),
         (r"(?-u)\b(node|replica|worker)s?\b", "$1(s)"),
-        (r" No measured run[^.]*\.", ""),
     ] {
         let varying = regex::Regex::new(varying).unwrap();
         headline = varying.replace_all(&headline, mask).into_owned();
@@ -84,25 +79,14 @@ fn the_sentence_and_the_command_are_the_first_rows() {
     );
     assert_rounds(number_before(&text, "concurrent"), &winner["concurrency"]);
     assert_rounds(number_before(&text, "an hour"), &winner["usd_per_hour"]);
-    assert!(text.contains("about half the time") && text.contains("may cost quality"));
+    assert!(
+        text.contains("that real hardware meets the targets") && text.contains("may cost quality")
+    );
 
     let (_, launch) = saved.printed.split_once("\nLaunch\n").unwrap();
     let launch = launch.replace("\\\n", "");
     let command = shlex::split(launch.lines().next().unwrap());
     assert_eq!(command, shlex::split(winner["launch"].as_str().unwrap()));
-}
-
-#[test]
-fn the_safer_load_is_lighter_and_at_least_90_percent_sure() {
-    let saved = Saved::small(&format!("{RECOMMEND} --serving aggregated"));
-    let (json, text) = (saved.json(), unwrapped(&saved.printed));
-    let (_, safer) = text.split_once("90% sure").unwrap();
-    assert_rounds(
-        number_before(safer, "concurrent"),
-        &json["confident"]["concurrency"],
-    );
-    assert!(json["confident"]["meet_probability"].as_f64() >= Some(0.9));
-    assert!(number_before(safer, "tokens/s") < number_before(&text, "output tokens/s"));
 }
 
 #[test]

@@ -1,0 +1,182 @@
+//! The searches of one question, and the further ones that find alternatives to its winner.
+
+use super::{Infeasible, infeasible};
+use crate::deployment::Layout;
+use crate::error::Result;
+use crate::resolve::Question;
+use crate::search::{Demand, Evaluator, Family, Filter, Goal, Search, Solution, Space, amount};
+
+pub const CONFIDENT: f64 = 0.9;
+/// The share of draft tokens that published MTP runs are best predicted with.
+const ASSUMED_ACCEPT_RATE: f64 = 0.7;
+const DRAFT_TOKENS: &[u32] = &[1, 2, 3];
+
+/// Makes a row of the answer. A solution cannot outlive the space that it was found in.
+pub type MakeRow<'m, Row> = &'m (dyn Fn(&Evaluator, &Solution) -> Result<Row> + Sync);
+
+/// One search, or one for each of several listed rates, the highest first.
+pub struct Ranking<'a> {
+    space: &'a Space,
+    searches: Vec<Search<'a>>,
+}
+
+impl<'a> Ranking<'a> {
+    pub fn new(question: &'a Question, space: &'a Space, goals: &[Goal]) -> Self {
+        let search = |goal: &Goal| Search::new(question, space, *goal);
+        let searches = goals.iter().map(search).collect();
+        Self { space, searches }
+    }
+
+    /// That of the lightest demand.
+    pub fn last(&self) -> &Search<'a> {
+        &self.searches[self.searches.len() - 1]
+    }
+
+    pub fn evaluator(&self) -> &Evaluator<'a> {
+        &self.last().evaluator
+    }
+
+    /// A score that is positive, and comparable across listed rates.
+    pub fn worth(&self, found: &Solution) -> f64 {
+        let goal = &self.evaluator().goal;
+        match goal.demand {
+            Demand::Fixed(_) if self.searches.len() > 1 && !goal.by_cost => amount(found.load),
+            Demand::Fixed(_) => amount(found.load) / -found.score(),
+            _ => found.score(),
+        }
+    }
+
+    pub fn best(&self, top: usize, filter: Filter) -> Vec<Solution<'a>> {
+        let searches = self.searches.iter();
+        let mut all = Vec::from_iter(searches.flat_map(|search| search.best(top, filter)));
+        all.sort_by(|a, b| self.worth(b).total_cmp(&self.worth(a)));
+        let mut seen = std::collections::BTreeSet::new();
+        all.retain(|found| seen.insert(found.candidate.family()));
+        all.truncate(top);
+        all
+    }
+
+    /// Each row of the list is its family's best, so a search is needed only if none is wanted.
+    pub fn best_of(
+        &self,
+        list: &[Solution<'a>],
+        family: &(dyn Fn(Family) -> bool + Sync),
+    ) -> Option<Solution<'a>> {
+        let listed = list.iter().find(|found| family(found.candidate.family()));
+        let filter = Filter {
+            family,
+            ..Filter::ALTERNATIVE
+        };
+        listed.copied().or_else(|| self.best(1, filter).pop())
+    }
+
+    pub fn explain(&self, explore_works: bool) -> Result<Infeasible> {
+        let Evaluator { question, goal } = self.evaluator();
+        infeasible::explain(question, self.space, goal, explore_works)
+    }
+
+    fn goals(&self) -> Vec<Goal> {
+        Vec::from_iter(self.searches.iter().map(|search| search.evaluator.goal))
+    }
+
+    /// The first row with `explore`, if it is not the winner.
+    pub fn explored<Row>(
+        &self,
+        winner: Option<&Solution>,
+        row: MakeRow<Row>,
+    ) -> Result<Option<Box<Row>>> {
+        if !self.space.omits_layouts() {
+            return Ok(None);
+        }
+        let mut question = self.evaluator().question.clone();
+        question.scenario.explore = true;
+        let space = Space::new(&question, self.evaluator().goal.budget)?;
+        let wider = Ranking::new(&question, &space, &self.goals());
+        let to_beat = winner.filter(|_| self.searches.len() == 1);
+        let filter = Filter {
+            family: &|family| !family.backed,
+            floor: to_beat.map_or(f64::NEG_INFINITY, Solution::score),
+            // With no winner, the answer promises that `explore` finds one.
+            is_alternative: winner.is_some() && self.evaluator().needs_simulation(),
+            ..Filter::ALL
+        };
+        let leads = |rival: &Solution| {
+            winner.is_none_or(|winner| {
+                let order = self.worth(winner).total_cmp(&self.worth(rival));
+                layouts(rival) != layouts(winner) && order.then(rival.order(winner)).is_lt()
+            })
+        };
+        wider.row(wider.best(1, filter).pop().filter(leads), row)
+    }
+
+    /// The first row with `confidence` at [`CONFIDENT`].
+    pub fn confident<Row>(&self, row: MakeRow<Row>) -> Result<Option<Box<Row>>> {
+        let (mut question, mut goals) = (self.evaluator().question.clone(), self.goals());
+        question.scenario.targets.confidence = Some(CONFIDENT);
+        for goal in &mut goals {
+            goal.targets = question.scenario.targets;
+        }
+        let cautious = Ranking::new(&question, self.space, &goals);
+        cautious.row(cautious.best(1, Filter::ALL).pop(), row)
+    }
+
+    /// The winner with speculation, where the model could speculate and the question left it out.
+    /// To stay cheap it keeps the winner's engine, types and layouts, unless those cannot speculate.
+    pub fn speculative<Row>(
+        &self,
+        winner: &Solution,
+        row: MakeRow<Row>,
+    ) -> Result<Option<Box<Row>>> {
+        let asked = self.evaluator().question;
+        let was_asked =
+            asked.traffic.accept_rate.is_some() || !asked.scenario.draft_tokens.is_empty();
+        if was_asked || asked.model.draft.is_empty() || asked.traffic.mean_output() <= 1.0 {
+            return Ok(None);
+        }
+        let won = winner.candidate.deployment(winner.counts);
+        let mut free = asked.clone();
+        free.gpus.retain(|gpu| *gpu == won.gpu);
+        free.traffic.accept_rate = Some(ASSUMED_ACCEPT_RATE);
+        free.scenario.draft_tokens = DRAFT_TOKENS.into();
+        free.scenario.weights = vec![won.weights];
+        free.scenario.exhaustive = false;
+
+        let mut alike = free.clone();
+        alike
+            .engines
+            .retain(|engine| engine.name == won.engine.name);
+        let keys = &mut alike.scenario;
+        (keys.kv, keys.serving) = (vec![won.kv], vec![won.serving()]);
+        let degrees = |Layout { tp, dp, pp, ep }| [tp, dp, pp, ep].map(|degree| vec![degree]);
+        [keys.tp, keys.dp, keys.pp, keys.ep] = degrees(won.pool.layout);
+        if let Some(prefill) = won.prefill {
+            [
+                keys.prefill_tp,
+                keys.prefill_dp,
+                keys.prefill_pp,
+                keys.prefill_ep,
+            ] = degrees(prefill.layout);
+        }
+        for question in [alike, free] {
+            // An error says that these pins cannot speculate.
+            if let Ok(space) = Space::new(&question, self.evaluator().goal.budget) {
+                let ranking = Ranking::new(&question, &space, &self.goals());
+                if let Some(best) = ranking.best(1, Filter::ALTERNATIVE).pop() {
+                    return ranking.row(Some(best), row);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn row<Row>(&self, found: Option<Solution>, row: MakeRow<Row>) -> Result<Option<Box<Row>>> {
+        found
+            .map(|found| row(self.evaluator(), &found).map(Box::new))
+            .transpose()
+    }
+}
+
+fn layouts(found: &Solution) -> (Layout, Option<Layout>) {
+    let prefill = found.candidate.prefill.map(|(worker, _)| worker.layout);
+    (found.candidate.decode.layout, prefill)
+}
