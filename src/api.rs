@@ -23,6 +23,14 @@ impl Planner {
         Self::default()
     }
 
+    /// Hands over the bytes of a file that scenarios may name: a model, a data sheet, a trace,
+    /// kernel tables or a calibration. They are used in place of any file at that path.
+    #[must_use]
+    pub fn with_file(self, path: impl Into<std::path::PathBuf>, bytes: impl Into<Vec<u8>>) -> Self {
+        let library = self.library.with_input(path.into(), bytes.into());
+        Self { library }
+    }
+
     /// The best deployments within `gpus`.
     pub fn recommend(&self, scenario: &Scenario) -> Result<Answer> {
         self.ask(ask::recommend, scenario)

@@ -22,9 +22,16 @@
 //! # Ok::<(), inferplan::Error>(())
 //! ```
 
+// Much of the core serves only the commands, which the default build checks in full.
+#![cfg_attr(
+    not(all(feature = "cli", feature = "fitting", feature = "parquet")),
+    allow(dead_code, unused_imports)
+)]
+
 mod accuracy;
 mod api;
 mod ask;
+#[cfg(feature = "cli")]
 mod cli;
 mod cost;
 mod deployment;
@@ -53,6 +60,7 @@ mod text;
 mod units;
 
 pub use api::{Answer, Planner, Row};
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use error::{Error, Result};

@@ -78,7 +78,7 @@ fn traces(criterion: &mut Criterion) {
         std::fs::write(&file, text).expect("room for it");
         group.throughput(Throughput::Elements(rows)).sample_size(10);
         group.bench_function(rows.to_string(), |bencher| {
-            bencher.iter(|| Trace::read(file.path()).expect("a sound trace"))
+            bencher.iter(|| Trace::read(file.path(), &Default::default()).expect("a sound trace"))
         });
     }
 }

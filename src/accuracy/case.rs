@@ -5,8 +5,7 @@ use std::sync::Arc;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-use super::fit::fitted_metrics;
-use super::metric::Figures;
+use super::metric::{Figures, Metric};
 use super::runs::{MAX_CONCURRENCY, Run};
 use crate::cost::Parameters;
 use crate::deployment::{Deployment, Layout};
@@ -122,4 +121,20 @@ pub fn usable_cases<'a>(
         });
         checked.map_or_else(|reason| Either::Right((run, reason)), Either::Left)
     })
+}
+
+/// The measurements of a run that are fitted to: no two that say the same thing.
+pub fn fitted_metrics(case: &Case) -> Vec<Metric> {
+    let first = |metrics: &[Metric]| {
+        let mut metrics = metrics.iter().copied();
+        metrics.find(|metric| case.run.measured[*metric].is_some())
+    };
+    let (tpot, ttft) = (first(&Metric::TPOT[..2]), first(&Metric::TTFT[..2]));
+    // Under open arrivals, throughput only echoes the rate.
+    let is_closed = matches!(case.load, Load::Concurrency(_));
+    let rate = first(&[Metric::TokensPerGpu, Metric::Tokens, Metric::Requests]);
+    let whole = rate.filter(|_| is_closed).or(first(&Metric::E2E[..2]));
+    let has_means = (tpot, ttft) == (Some(Metric::Tpot), Some(Metric::Ttft));
+    let all = [tpot, ttft, whole.filter(|_| !has_means)];
+    all.into_iter().flatten().collect()
 }

@@ -1,7 +1,9 @@
 //! Argument parsing, and all I/O but the loaders'.
 
+#[cfg(feature = "fitting")]
 mod calibrate;
 mod context;
+#[cfg(feature = "fitting")]
 mod fit;
 mod flags;
 mod gpus;
@@ -58,7 +60,9 @@ enum Command {
     #[command(after_help = questions::PLAN_HELP)]
     Plan(questions::Arguments<{ Task::Plan as usize }>),
     Validate(validate::Arguments),
+    #[cfg(feature = "fitting")]
     Calibrate(calibrate::Arguments),
+    #[cfg(feature = "fitting")]
     Fit(fit::Arguments),
     Models(models::Arguments),
     Gpus(gpus::Arguments),
@@ -107,7 +111,9 @@ fn run(line: CommandLine, context: &Context) -> Result<Status> {
         (Command::Sweep(given), _) => return questions::run(ask::sweep, given, context),
         (Command::Plan(given), _) => return questions::run(ask::plan, given, context),
         (Command::Validate(given), _) => validate::run(given, context)?,
+        #[cfg(feature = "fitting")]
         (Command::Calibrate(given), _) => calibrate::run(given, context)?,
+        #[cfg(feature = "fitting")]
         (Command::Fit(given), _) => fit::run(given, context)?,
         (Command::Models(given), _) => models::run(given, context)?,
         (Command::Gpus(given), _) => gpus::run(given, context)?,

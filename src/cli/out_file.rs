@@ -31,7 +31,7 @@ impl Contents {
     fn are_in(self, path: &Path) -> bool {
         const PREDICTED: &str = "predicted_share_measured";
         match self {
-            Self::Calibration => Calibration::read(path).is_ok(),
+            Self::Calibration => Calibration::read(path, &Default::default()).is_ok(),
             Self::Pack => {
                 let mut start = [0; PACK_MAGIC.len()];
                 let read =

@@ -1,16 +1,31 @@
 //! Reading files as people save them, and writing them whole or not at all.
 
+#[cfg_attr(not(feature = "fs"), path = "no_disk.rs")]
+pub mod disk;
 #[cfg(test)]
 pub mod fuzz;
+mod inputs;
 mod number;
 mod read;
 mod sheet;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "fs")]
 mod write;
 
 pub use crate::error::excerpt;
+pub use disk::read_bytes;
+pub use inputs::Inputs;
 pub use number::{parse_number, parse_whole};
-pub use read::{decode_text, parse_toml, read_bytes, read_text};
+pub use read::{decode_text, parse_toml, read_text};
 pub use sheet::{Column, Record, Sheet, normal_name};
-pub use write::{SavedFile, Staged, hold_writes, write_atomically};
+#[cfg(feature = "fs")]
+pub use write::{Staged, hold_writes, write_atomically};
+
+/// A file that `--save` writes.
+pub struct SavedFile {
+    /// Relative to the folder.
+    pub path: std::path::PathBuf,
+    pub text: String,
+    pub executable: bool,
+}

@@ -1,7 +1,5 @@
-//! Bytes, text and TOML, within the size limits.
+//! Text and TOML, within the size limits.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -9,30 +7,14 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::limits;
 
-/// A file above `most_bytes` is refused, as is a pipe or device that runs past it.
-pub fn read_bytes(path: &Path, most_bytes: u64) -> Result<Vec<u8>> {
-    let unreadable = |cause| Error::in_file(path, format!("cannot be read: {cause}"));
-    let too_large = || {
-        let limit = most_bytes >> 20;
-        Error::in_file(path, format!("is larger than the limit of {limit} MiB"))
-    };
-    let file = File::open(path).map_err(unreadable)?;
-    let size = file.metadata().map_err(unreadable)?.len();
-    if size > most_bytes {
-        return Err(too_large());
-    }
-    let mut bytes = Vec::with_capacity(size as usize);
-    let mut allowed = file.take(most_bytes);
-    allowed.read_to_end(&mut bytes).map_err(unreadable)?;
-    if allowed.into_inner().read(&mut [0]).map_err(unreadable)? > 0 {
-        return Err(too_large());
-    }
-    Ok(bytes)
+pub(super) fn too_large(path: &Path, most_bytes: u64) -> Error {
+    let limit = most_bytes >> 20;
+    Error::in_file(path, format!("is larger than the limit of {limit} MiB"))
 }
 
 /// A file's text, whatever its byte-order mark says. A file above `most_bytes` is refused.
 pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
-    decode_text(path, &read_bytes(path, most_bytes)?)
+    decode_text(path, &super::read_bytes(path, most_bytes)?)
 }
 
 /// The text of bytes already read from `path`.
@@ -56,9 +38,7 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str, newest_format: u
     }
 
     if text.len() > limits::TOML_BYTES {
-        let limit = limits::TOML_BYTES >> 20;
-        let cause = format!("is larger than the limit of {limit} MiB");
-        return Err(Error::in_file(path, cause));
+        return Err(too_large(path, limits::TOML_BYTES as u64));
     }
     let malformed = |cause| toml_error(path, text, &cause);
     let versioned: Versioned = toml::from_str(text).map_err(malformed)?;

@@ -10,14 +10,6 @@ use crate::error::{Error, Result};
 
 static WRITES: Mutex<()> = Mutex::new(());
 
-/// A file that `--save` writes.
-pub struct SavedFile {
-    /// Relative to the folder.
-    pub path: std::path::PathBuf,
-    pub text: String,
-    pub executable: bool,
-}
-
 /// Held by whoever has temporary files out, so that Ctrl-C can wait until there are none.
 pub fn hold_writes() -> MutexGuard<'static, ()> {
     WRITES.lock().unwrap_or_else(PoisonError::into_inner)

@@ -11,8 +11,9 @@ use include_dir::{Dir, include_dir};
 
 use self::sheet::{DataSheet, figure, gigabytes, teraflops};
 use crate::error::{Error, Result};
+use crate::files::Inputs;
+use crate::limits;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
-use crate::{files, limits};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gpu {
@@ -58,16 +59,20 @@ static BUILT_IN: LazyLock<Result<Vec<Gpu>>> = LazyLock::new(|| {
 });
 
 impl Gpu {
-    /// By name or path.
     pub fn load(name: &str) -> Result<Self> {
+        Self::load_from(name, &Inputs::default())
+    }
+
+    /// By name or path.
+    pub fn load_from(name: &str, inputs: &Inputs) -> Result<Self> {
         let name = name.trim();
         let measured = Self::measured()?;
         let path = Path::new(name);
         let is_toml = path
             .extension()
             .is_some_and(|end| end.eq_ignore_ascii_case("toml"));
-        if is_toml || (path.is_file() && !measured.iter().any(|gpu| gpu.answers_to(name))) {
-            return Self::read(path);
+        if is_toml || (inputs.is_file(path) && !measured.iter().any(|gpu| gpu.answers_to(name))) {
+            return Self::parse(path, &inputs.text(path, limits::DOCUMENT_BYTES)?);
         }
         let or_sheet = |unknown| {
             Error::input(format!(
@@ -93,8 +98,8 @@ impl Gpu {
         found.ok_or_else(|| Error::unknown("GPU", name, measured.iter().map(|gpu| &gpu.name)))
     }
 
-    fn read(path: &Path) -> Result<Self> {
-        let sheet = DataSheet::parse(path, &files::read_text(path, limits::DOCUMENT_BYTES)?)?;
+    fn parse(path: &Path, text: &str) -> Result<Self> {
+        let sheet = DataSheet::parse(path, text)?;
         let mut gpu = Self::from_sheet(&sheet).map_err(|error| error.at(path.display()))?;
         gpu.source = path.display().to_string();
         Ok(gpu)

@@ -1,141 +1,137 @@
 //! Gets a checkpoint's configs, and nothing else, from the Hugging Face Hub or its local cache.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 use std::time::Duration;
 
-use hf_hub::api::sync::{ApiBuilder, ApiError};
-use hf_hub::{Cache, Repo, RepoType};
-
 use super::config::{CONFIG, QUANT_CONFIG};
+use crate::files;
 use crate::limits::DOCUMENT_BYTES;
 
+const ENDPOINT: &str = "https://huggingface.co";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why a file could not be had, as a clause of a message.
 type Fetched<T> = std::result::Result<T, String>;
 
-/// Whether `name` has the form `owner/model`.
-pub fn is_id(name: &str) -> bool {
-    const LONGEST: usize = 96;
-    let is_word = |word: &str| {
-        word.len() <= LONGEST
-            && word.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && (word.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    };
-    name.split_once('/')
-        .is_some_and(|(owner, model)| is_word(owner) && is_word(model))
+/// A model on the Hub, and its folder in the cache that Hugging Face's own tools keep.
+struct Repository<'a> {
+    id: &'a str,
+    folder: PathBuf,
 }
 
-/// The path of the config in the cache. Its quantisation config, if it has one, lies beside it.
-pub fn fetch(id: &str) -> Fetched<PathBuf> {
-    let cache = setting("HF_HUB_CACHE").map_or_else(home_cache, |path| Cache::new(path.into()));
+/// The config, and the quantisation config if there is one.
+pub fn fetch(id: &str) -> Fetched<(Vec<u8>, Option<Vec<u8>>)> {
+    let cache = setting("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
+    let folder = cache.join(format!("models--{}", id.replace('/', "--")));
+    let repository = Repository { id, folder };
     let offline = setting("HF_HUB_OFFLINE")
         .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()));
-    match (cache.model(id.to_owned()).get(CONFIG), offline) {
-        (Some(config), true) => Ok(config),
-        (None, true) => Err("it is not in the Hub cache, and HF_HUB_OFFLINE is set".to_owned()),
-        (Some(config), false) => {
-            complete(&cache, id, &config);
-            Ok(config)
+    if let Some((commit, config)) = repository.cached_config() {
+        // Another tool may have cached the config alone. If the Hub cannot say, the cache stands.
+        let quant_config = repository.quant_config(&commit, offline);
+        return Ok((config, quant_config.unwrap_or_default()));
+    }
+    if offline {
+        return Err("it is not in the Hub cache, and HF_HUB_OFFLINE is set".to_owned());
+    }
+    let found = repository.download("main", CONFIG)?;
+    let (commit, config) = found.ok_or("the Hub has no config for it")?;
+    // Stored in this order, a failure cannot leave a quantised checkpoint looking like BF16.
+    let quant_config = repository.quant_config(&commit, false)?;
+    repository.store(&format!("snapshots/{commit}/{CONFIG}"), &config);
+    repository.store("refs/main", commit.as_bytes());
+    Ok((config, quant_config))
+}
+
+impl Repository<'_> {
+    fn cached(&self, name: &str) -> Option<Vec<u8>> {
+        files::disk::read_bytes(&self.folder.join(name), DOCUMENT_BYTES).ok()
+    }
+
+    /// A cache that cannot be written only costs a request next time.
+    fn store(&self, name: &str, bytes: &[u8]) {
+        let path = self.folder.join(name);
+        let _ = path.parent().map(std::fs::create_dir_all);
+        let _ = files::write_atomically(&path, bytes);
+    }
+
+    /// With its commit.
+    fn cached_config(&self) -> Option<(String, Vec<u8>)> {
+        let commit = commit(str::from_utf8(&self.cached("refs/main")?).ok()?)?;
+        let config = self.cached(&format!("snapshots/{commit}/{CONFIG}"))?;
+        Some((commit, config))
+    }
+
+    fn quant_config(&self, commit: &str, offline: bool) -> Fetched<Option<Vec<u8>>> {
+        let [present, absent] =
+            ["snapshots", ".no_exist"].map(|folder| format!("{folder}/{commit}/{QUANT_CONFIG}"));
+        let cached = self.cached(&present);
+        if cached.is_some() || offline || self.cached(&absent).is_some() {
+            return Ok(cached);
         }
-        (None, false) => {
-            // In this order a failure cannot leave a quantised checkpoint looking like BF16.
-            let repo = Repo::model(id.to_owned());
-            let quant_config = download(&cache, &repo, QUANT_CONFIG)?;
-            let config = download(&cache, &repo, CONFIG)?.ok_or("the Hub has no config for it")?;
-            if quant_config.is_none() {
-                mark_absent(&config);
-            }
-            Ok(config)
+        let found = self.download(commit, QUANT_CONFIG)?.map(|(_, bytes)| bytes);
+        match &found {
+            Some(bytes) => self.store(&present, bytes),
+            None => self.store(&absent, b""),
         }
+        Ok(found)
     }
-}
 
-/// Another tool may have cached the config alone. If the Hub cannot say, the cache stands.
-fn complete(cache: &Cache, id: &str, config: &Path) {
-    let Some((commit, mark)) = absence_mark(config) else {
-        return;
-    };
-    if config.with_file_name(QUANT_CONFIG).exists() || mark.exists() {
-        return;
-    }
-    let repo = Repo::with_revision(id.to_owned(), RepoType::Model, commit.to_owned());
-    if download(cache, &repo, QUANT_CONFIG) == Ok(None) {
-        mark_absent(config);
-    }
-}
-
-/// The config's commit, and the file by which the cache records that it has no quantisation config.
-fn absence_mark(config: &Path) -> Option<(&str, PathBuf)> {
-    let snapshot = config.parent()?;
-    let commit = snapshot.file_name()?.to_str()?;
-    let folder = snapshot.parent()?.with_file_name(".no_exist").join(commit);
-    Some((commit, folder.join(QUANT_CONFIG)))
-}
-
-/// A cache that cannot be written only costs a request next time.
-fn mark_absent(config: &Path) {
-    if let Some((_, mark)) = absence_mark(config) {
-        let _ = mark.parent().map(std::fs::create_dir_all);
-        let _ = std::fs::write(mark, "");
-    }
-}
-
-/// `None` if the Hub has no such file. The client has no timeout, so it runs on its own thread.
-fn download(cache: &Cache, repo: &Repo, file: &'static str) -> Fetched<Option<PathBuf>> {
-    let timeout = setting("HF_HUB_DOWNLOAD_TIMEOUT")
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok())
-        .unwrap_or(TIMEOUT);
-    let (client, repo) = (client(cache), repo.clone());
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(transfer(client, repo, file)));
-    let outcome = receiver
-        .recv_timeout(timeout)
-        .map_err(|_| format!("the Hub timed out, with no answer in {timeout:?}"))?;
-    match outcome {
-        Ok(path) => Ok(Some(path)),
-        Err(ApiError::RequestError(cause)) => match *cause {
-            ureq::Error::StatusCode(404) => Ok(None),
-            ureq::Error::StatusCode(status @ (401 | 403)) => Err(format!(
+    /// The file with its commit, or `None` if the Hub has no such file.
+    fn download(&self, revision: &str, file: &str) -> Fetched<Option<(String, Vec<u8>)>> {
+        let timeout = setting("HF_HUB_DOWNLOAD_TIMEOUT")
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok())
+            .unwrap_or(TIMEOUT);
+        let explain = |cause| match cause {
+            ureq::Error::Timeout(_) => format!("the Hub timed out, with no answer in {timeout:?}"),
+            ureq::Error::StatusCode(status @ (401 | 403)) => format!(
                 "the Hub denied access (status {status}); a gated or private model needs HF_TOKEN"
-            )),
-            cause => Err(format!("the request to the Hub failed: {cause}")),
-        },
-        Err(cause) => Err(format!("the download from the Hub failed: {cause}")),
+            ),
+            ureq::Error::BodyExceedsLimit(limit) => {
+                format!("its {file} is larger than the limit of {} MiB", limit >> 20)
+            }
+            cause => format!("the request to the Hub failed: {cause}"),
+        };
+        let endpoint = setting("HF_ENDPOINT").unwrap_or(ENDPOINT.to_owned());
+        let endpoint = endpoint.trim_end_matches('/');
+        let mut request =
+            agent(timeout).get(format!("{endpoint}/{}/resolve/{revision}/{file}", self.id));
+        if let Some(token) =
+            setting("HF_TOKEN").or_else(|| files::read_text(&home().join("token"), 4096).ok())
+        {
+            request = request.header("authorization", format!("Bearer {}", token.trim()));
+        }
+        let mut response = match request.call() {
+            Err(ureq::Error::StatusCode(404)) => return Ok(None),
+            response => response.map_err(explain)?,
+        };
+        let header = response.headers().get("x-repo-commit");
+        let commit = header.and_then(|header| commit(header.to_str().ok()?));
+        let commit = commit.ok_or("the Hub's answer names no commit")?;
+        let body = response.body_mut().with_config().limit(DOCUMENT_BYTES);
+        Ok(Some((commit, body.read_to_vec().map_err(explain)?)))
     }
 }
 
-/// Where Hugging Face's own tools keep the cache, beside their token.
-fn home_cache() -> Cache {
-    match setting("XDG_CACHE_HOME").filter(|_| setting("HF_HOME").is_none()) {
-        Some(caches) => Cache::new(Path::new(&caches).join("huggingface/hub")),
-        None => Cache::from_env(),
-    }
+fn agent(timeout: Duration) -> ureq::Agent {
+    let config = ureq::Agent::config_builder()
+        .timeout_global(Some(timeout))
+        .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost);
+    config.build().into()
 }
 
-fn client(cache: &Cache) -> ApiBuilder {
-    let mut client = ApiBuilder::from_cache(home_cache())
-        .with_cache_dir(cache.path().clone())
-        .with_progress(false);
-    if let Some(endpoint) = setting("HF_ENDPOINT") {
-        client = client.with_endpoint(endpoint.trim_end_matches('/').to_owned());
-    }
-    match setting("HF_TOKEN") {
-        Some(token) => client.with_token(Some(token)),
-        None => client,
-    }
+/// A commit becomes the name of a folder, so it may hold only hexadecimal digits.
+fn commit(text: &str) -> Option<String> {
+    let is_hash =
+        |text: &&str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    Some(text.trim()).filter(is_hash).map(str::to_owned)
 }
 
-fn transfer(client: ApiBuilder, repo: Repo, file: &str) -> Result<PathBuf, ApiError> {
-    let api = client.build()?;
-    let repo = api.repo(repo);
-    if api.metadata(&repo.url(file))?.size() as u64 > DOCUMENT_BYTES {
-        let limit = DOCUMENT_BYTES >> 20;
-        let cause = format!("({file} is larger than the limit of {limit} MiB)");
-        return Err(std::io::Error::other(cause).into());
-    }
-    repo.download(file)
+/// Where Hugging Face's own tools keep their cache and token.
+fn home() -> PathBuf {
+    let caches = setting("XDG_CACHE_HOME").map(PathBuf::from);
+    let caches = caches.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+    setting("HF_HOME").map_or(caches.join("huggingface"), |home| Path::new(&home).into())
 }
 
 fn setting(name: &str) -> Option<String> {

@@ -1,28 +1,35 @@
 //! Finds a model by whatever `--model` was given.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::config::{self, CONFIG, QUANT_CONFIG, Source};
-use super::{Model, catalogue, hub};
+#[cfg(feature = "hub")]
+use super::hub::fetch;
+use super::{Model, catalogue};
 use crate::error::{Error, Result};
-use crate::{files, limits};
+use crate::files::{self, Inputs};
+use crate::limits;
 
 const HUB_PAGE: &str = "https://huggingface.co/";
 
 impl Model {
-    /// By catalogue name or checkpoint id, else by path, else by Hub id.
     pub fn load(name: &str) -> Result<Self> {
+        Self::load_from(name, &Inputs::default())
+    }
+
+    /// By catalogue name or checkpoint id, else by path, else by Hub id.
+    pub fn load_from(name: &str, inputs: &Inputs) -> Result<Self> {
         let name = name.trim();
         let name = name.strip_prefix(HUB_PAGE).unwrap_or(name);
         if let Some(model) = catalogue::find(name)? {
             return Ok(model);
         }
         let path = Path::new(name);
-        let mut model = if path.is_dir() {
-            from_file(&path.join(CONFIG))?
-        } else if path.exists() || looks_like_a_path(name) {
-            from_file(path)?
-        } else if hub::is_id(name) {
+        let mut model = if inputs.is_folder(path) {
+            from_file(&path.join(CONFIG), inputs)?
+        } else if inputs.is_file(path) || looks_like_a_path(name) {
+            from_file(path, inputs)?
+        } else if is_hub_id(name) {
             from_hub(name)?
         } else {
             return Err(Error::input(format!(
@@ -47,37 +54,62 @@ fn has_ending(name: &str, ending: &str) -> bool {
     name.to_lowercase().ends_with(ending)
 }
 
-fn from_file(path: &Path) -> Result<Model> {
-    let file = source(path, path.display().to_string())?;
+/// Whether `name` has the form `owner/model`.
+fn is_hub_id(name: &str) -> bool {
+    const LONGEST: usize = 96;
+    let is_word = |word: &str| {
+        word.len() <= LONGEST
+            && word.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && (word.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    name.split_once('/')
+        .is_some_and(|(owner, model)| is_word(owner) && is_word(model))
+}
+
+fn from_file(path: &Path, inputs: &Inputs) -> Result<Model> {
+    let read = |path: &Path| source(path, &inputs.bytes(path, limits::DOCUMENT_BYTES)?);
+    let file = read(path)?;
     if !has_ending(&file.place, ".json") && !file.text.trim_start().starts_with('{') {
         return Model::from_toml(path, &file.text);
     }
-    let whole = std::path::absolute(path).map_err(|cause| Error::in_file(path, cause))?;
-    let folder = whole.parent().unwrap_or(&whole).display().to_string();
-    from_config(&folder, path, &file)
+    // `x_config.json` goes with `x_hf_quant_config.json`, as `config.json` does without the `x_`.
+    let stem = file.place.strip_suffix(CONFIG);
+    let quant_path = stem.map(|stem| PathBuf::from(format!("{stem}{QUANT_CONFIG}")));
+    let quant_path = quant_path.filter(|path| inputs.is_file(path));
+    let quant_config = quant_path.map(|path| read(&path)).transpose()?;
+    // Launch files run elsewhere, so they need the whole path of a checkpoint on disk.
+    let whole = std::path::absolute(path)
+        .ok()
+        .filter(|_| files::disk::exists(path));
+    let folder = whole
+        .as_deref()
+        .unwrap_or(path)
+        .parent()
+        .filter(|folder| *folder != "");
+    let folder = folder.unwrap_or(Path::new(".")).display().to_string();
+    config::read(&folder, &file, quant_config.as_ref())
 }
 
 fn from_hub(id: &str) -> Result<Model> {
-    let path = hub::fetch(id).map_err(|cause| {
+    let (config, quant_config) = fetch(id).map_err(|cause| {
         let unknown = catalogue::unknown(id);
         Error::input(format!("{unknown}. As a Hub id, {cause}"))
     })?;
-    from_config(id, &path, &source(&path, format!("{id}/{CONFIG}"))?)
+    let read = |name, bytes: Vec<u8>| source(&Path::new(id).join(name), &bytes);
+    let quant_config = quant_config.map(|bytes| read(QUANT_CONFIG, bytes));
+    config::read(
+        id,
+        &read(CONFIG, config)?,
+        quant_config.transpose()?.as_ref(),
+    )
 }
 
-/// `x_config.json` goes with `x_hf_quant_config.json`, as `config.json` does without the `x_`.
-fn from_config(id: &str, path: &Path, file: &Source) -> Result<Model> {
-    let beside = |name: &str| Some(format!("{}{QUANT_CONFIG}", name.strip_suffix(CONFIG)?));
-    let quant_path = path.to_str().and_then(beside);
-    let quant_config = quant_path
-        .filter(|path| Path::new(path).exists())
-        .zip(beside(&file.place))
-        .map(|(path, place)| source(Path::new(&path), place))
-        .transpose()?;
-    config::read(id, file, quant_config.as_ref())
+#[cfg(not(feature = "hub"))]
+fn fetch(_: &str) -> std::result::Result<(Vec<u8>, Option<Vec<u8>>), &str> {
+    Err("it cannot be fetched: this build has no Hub client (the `hub` feature)")
 }
 
-fn source(path: &Path, place: String) -> Result<Source> {
-    let text = files::read_text(path, limits::DOCUMENT_BYTES)?;
+fn source(path: &Path, bytes: &[u8]) -> Result<Source> {
+    let (place, text) = (path.display().to_string(), files::decode_text(path, bytes)?);
     Ok(Source { place, text })
 }

@@ -6,6 +6,7 @@ mod check;
 mod checkpoint;
 mod config;
 mod document;
+#[cfg(feature = "hub")]
 mod hub;
 mod load;
 mod parsers;

@@ -129,8 +129,8 @@ impl Calibration {
         .resolved(&Parameters::built_in()?)
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
-        let text = files::read_text(path, limits::DOCUMENT_BYTES)?;
+    pub fn read(path: &Path, inputs: &files::Inputs) -> Result<Self> {
+        let text = inputs.text(path, limits::DOCUMENT_BYTES)?;
         Self::parse(path, &text, &Parameters::built_in()?)
     }
 

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::engine::Engine;
 use crate::error::Result;
+use crate::files::Inputs;
 use crate::hardware::Gpu;
 use crate::model::Model;
 use crate::predict::Predictor;
@@ -19,6 +20,7 @@ use crate::tables::Tables;
 /// Loads each model, GPU, trace, calibration and set of tables once. Shared across threads.
 #[derive(Default)]
 pub struct Library {
+    inputs: Inputs,
     models: Shelf<String, Arc<Model>>,
     gpus: Shelf<(String, ChangedFields), Arc<Gpu>>,
     engines: Shelf<(&'static str, &'static str), Arc<Engine>>,
@@ -31,9 +33,19 @@ pub struct Library {
 type ChangedFields = Vec<(&'static str, u64)>;
 
 impl Library {
+    /// Forgets what was loaded, since the bytes may replace a file.
+    pub fn with_input(mut self, path: PathBuf, bytes: Vec<u8>) -> Self {
+        self.inputs.insert(path, bytes);
+        Self {
+            inputs: self.inputs,
+            ..Self::default()
+        }
+    }
+
     pub fn model(&self, name: &str) -> Result<Arc<Model>> {
-        self.models
-            .get(name.into(), || Model::load(name).map(Arc::new))
+        self.models.get(name.into(), || {
+            Model::load_from(name, &self.inputs).map(Arc::new)
+        })
     }
 
     pub fn gpu(&self, name: &str, fields: &[(&'static str, f64)]) -> Result<Arc<Gpu>> {
@@ -43,7 +55,7 @@ impl Library {
         self.gpus.get((name.into(), changed.collect()), || {
             let gpu = match fields.split_last() {
                 Some(((field, value), rest)) => self.gpu(name, rest)?.with_field(field, *value),
-                None => Gpu::load(name),
+                None => Gpu::load_from(name, &self.inputs),
             };
             gpu.map(Arc::new)
         })
@@ -55,16 +67,17 @@ impl Library {
     }
 
     pub fn trace(&self, path: &Path) -> Result<Arc<Trace>> {
-        self.traces
-            .get(path.into(), || Trace::read(path).map(Arc::new))
+        self.traces.get(path.into(), || {
+            Trace::read(path, &self.inputs).map(Arc::new)
+        })
     }
 
     /// With the scenario's tables and calibration. Those with the same tables share compiled curves.
     pub fn predictor(&self, scenario: &Scenario) -> Result<Predictor> {
-        let open = || Predictor::new(Tables::open(&scenario.tables)?, None);
+        let open = || Predictor::new(Tables::open_from(&scenario.tables, &self.inputs)?, None);
         let mut predictor = self.predictors.get(scenario.tables.clone(), open)?;
         if let Some(path) = &scenario.calibration {
-            let read = || Calibration::read(path).map(Arc::new);
+            let read = || Calibration::read(path, &self.inputs).map(Arc::new);
             predictor.calibration = Some(self.calibrations.get(path.clone(), read)?);
         }
         Ok(predictor)

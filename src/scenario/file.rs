@@ -23,6 +23,11 @@ impl Scenario {
         Ok(scenario)
     }
 
+    /// Reads the bytes of a scenario file. `name` stands for it in messages.
+    pub fn from_bytes(name: impl AsRef<Path>, bytes: &[u8]) -> Result<Self> {
+        Self::parse(name.as_ref(), &files::decode_text(name.as_ref(), bytes)?)
+    }
+
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
         let document: BTreeMap<Spanned<String>, Value> = files::parse_toml(path, text, FORMAT)?;
         let is_row = ROW_MARKS.iter().all(|name| document.contains_key(*name));
@@ -146,7 +151,9 @@ fn placed(kind: Kind, text: &str, folder: &Path) -> String {
     let is_path = match kind {
         Kind::NameOrPath(is_built_in) => {
             let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-            ending == "toml" || ending == "json" || (path.exists() && !is_built_in(text))
+            ending == "toml"
+                || ending == "json"
+                || (files::disk::exists(&path) && !is_built_in(text))
         }
         _ => true,
     };

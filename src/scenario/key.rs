@@ -86,7 +86,10 @@ impl Key {
     /// Semicolons part the values of those who write decimal commas.
     pub(super) fn split_list<'a>(&self, text: &'a str) -> Vec<&'a str> {
         let mark = if text.contains(';') { ';' } else { ',' };
-        if self.kind.is_path() && text.contains(mark) && Path::new(text.trim()).exists() {
+        if self.kind.is_path()
+            && text.contains(mark)
+            && crate::files::disk::exists(Path::new(text.trim()))
+        {
             return vec![text];
         }
         // One more than any list may hold, so that a longer one is refused and not cut short.

@@ -31,6 +31,7 @@ use self::operator::{Kind, Stage};
 use self::rules::{Action, Rules};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
+use crate::files::Inputs;
 use crate::hardware::Gpu;
 
 static BUILT_IN: &[u8] = include_bytes!("../../data/tables/kernels.pack");
@@ -80,13 +81,17 @@ impl Pack {
 
 impl Tables {
     pub fn open(user_paths: &[PathBuf]) -> Result<Self> {
+        Self::open_from(user_paths, &Inputs::default())
+    }
+
+    pub fn open_from(user_paths: &[PathBuf], inputs: &Inputs) -> Result<Self> {
         if user_paths.is_empty() {
             return Self::under(Import {
                 pack: Pack::default(),
                 warnings: Vec::new(),
             });
         }
-        Self::under(Importer::default().read(user_paths)?)
+        Self::under(Importer::default().read(user_paths, inputs)?)
     }
 
     fn under(users: Import) -> Result<Self> {

@@ -1,4 +1,3 @@
-mod fitting;
 mod ranges;
 mod reading;
 
@@ -9,14 +8,14 @@ use super::{Case, Run};
 use crate::resolve::Library;
 use crate::scenario::Scenario;
 
-static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);
+pub(super) static LIBRARY: LazyLock<Library> = LazyLock::new(Library::default);
 
-fn table(text: &str) -> Vec<Run> {
+pub(super) fn table(text: &str) -> Vec<Run> {
     Run::parse_table(Path::new("runs.csv"), text.to_owned()).unwrap()
 }
 
 /// A run of Llama on H200 with vLLM, but for these `key=value` pairs.
-fn run_with(changes: &str) -> Run {
+pub(super) fn run_with(changes: &str) -> Run {
     let base = "model=llama-3.3-70b gpu=h200 engine=vllm weights=fp8 tp=4 input_tokens=1024 \
                 output_tokens=256 concurrency=16";
     let pairs = base.split_whitespace().chain(changes.split_whitespace());
@@ -26,12 +25,12 @@ fn run_with(changes: &str) -> Run {
     table(&format!("{}\n{}\n", keys.join(","), values.join(","))).remove(0)
 }
 
-fn case(run: &Run) -> Case<'_> {
+pub(super) fn case(run: &Run) -> Case<'_> {
     Case::resolve(run, &Scenario::default(), &LIBRARY).unwrap()
 }
 
 #[track_caller]
-fn assert_near(found: f64, expected: f64, share: f64) {
+pub(super) fn assert_near(found: f64, expected: f64, share: f64) {
     assert!(
         (found / expected - 1.0).abs() <= share,
         "{found} is not near {expected}"

@@ -277,7 +277,8 @@ fn import(
     context: &Context,
 ) -> Result<String> {
     let file = OutFile::new(out, Contents::Pack, force)?;
-    let Import { pack, warnings } = Importer::for_pack(out, lean).read(paths)?;
+    let Import { pack, warnings } =
+        Importer::for_pack(out, lean).read(paths, &Default::default())?;
     warnings.iter().for_each(|warning| context.warn(warning));
     let bytes = pack.to_bytes()?;
     file.write(&bytes)?;

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::traffic::Moments;
 use crate::error::{Error, Result};
-use crate::files::read_text;
+use crate::files::Inputs;
 use crate::limits;
 use crate::units::{PerSecond, Seconds};
 
@@ -44,8 +44,8 @@ pub(super) struct Row {
 
 impl Trace {
     /// Mooncake's JSON Lines, or a CSV in Azure's or our names. The content decides which.
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(path, read_text(path, limits::FILE_BYTES)?)
+    pub fn read(path: &Path, inputs: &Inputs) -> Result<Self> {
+        Self::parse(path, inputs.text(path, limits::FILE_BYTES)?)
     }
 
     pub(super) fn parse(path: &Path, text: String) -> Result<Self> {

@@ -3,6 +3,7 @@
 mod clean;
 mod gather;
 mod layout;
+#[cfg(feature = "parquet")]
 mod parquet;
 mod row;
 
@@ -18,7 +19,7 @@ use super::pack::{self, Pack};
 use super::rules::{Action, Rules};
 use super::table::{Label, Tally};
 use crate::error::{Error, Result};
-use crate::files::{self, Sheet};
+use crate::files::{self, Inputs, Sheet, disk};
 use crate::hardware::Gpu;
 use crate::limits;
 
@@ -99,34 +100,26 @@ impl Importer {
     pub fn for_pack(out: &Path, lean: bool) -> Self {
         Self {
             lean,
-            out: out.canonicalize().ok(),
+            out: disk::real_path(out),
             ..Self::default()
         }
     }
 
     /// Each path is a table, a pack or a folder of them.
-    pub fn read(mut self, paths: &[PathBuf]) -> Result<Import> {
+    pub fn read(mut self, paths: &[PathBuf], inputs: &Inputs) -> Result<Import> {
         for path in paths {
-            if path.is_dir() {
-                self.add_folder(path)?;
-            } else {
-                self.add_named(path)?;
+            if inputs.is_folder(path) {
+                self.add_folder(path, inputs)?;
+            } else if !self.add_file(path, inputs, true)? {
+                return Err(overwritten(path));
             }
         }
         self.finish()?.into_usable(paths)
     }
 
-    fn add_named(&mut self, path: &Path) -> Result<()> {
-        if self.add_file(path, true)? {
-            Ok(())
-        } else {
-            Err(overwritten(path))
-        }
-    }
-
-    fn add_file(&mut self, path: &Path, must_be_table: bool) -> Result<bool> {
-        let bytes = files::read_bytes(path, limits::FILE_BYTES)?;
-        if self.out.is_none() || self.out != path.canonicalize().ok() {
+    fn add_file(&mut self, path: &Path, inputs: &Inputs, must_be_table: bool) -> Result<bool> {
+        let bytes = inputs.bytes(path, limits::FILE_BYTES)?;
+        if self.out.is_none() || self.out != disk::real_path(path) {
             self.add(path, &bytes, must_be_table)
         } else if bytes.is_empty() || bytes.starts_with(pack::MAGIC) {
             Ok(false)
@@ -135,27 +128,14 @@ impl Importer {
         }
     }
 
-    fn add_folder(&mut self, folder: &Path) -> Result<()> {
-        let is_shown = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
+    fn add_folder(&mut self, folder: &Path, inputs: &Inputs) -> Result<()> {
         let mut found = false;
-        for entry in walkdir::WalkDir::new(folder)
-            .follow_links(true)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(is_shown)
-        {
-            let entry = entry
-                .map_err(|cause| Error::in_file(folder, format!("cannot be read: {cause}")))?;
-            let path = entry.path();
-            let ends_so = |extension: &&str| {
-                path.extension()
-                    .is_some_and(|own| own.eq_ignore_ascii_case(extension))
-            };
-            if path.is_file() {
-                found |= self.add_file(path, TABLE_EXTENSIONS.iter().any(ends_so))?;
-            }
+        for path in inputs.list(folder)? {
+            let ending = path.extension().unwrap_or_default();
+            let is_table = TABLE_EXTENSIONS
+                .iter()
+                .any(|own| ending.eq_ignore_ascii_case(own));
+            found |= self.add_file(&path, inputs, is_table)?;
         }
         if found {
             Ok(())
@@ -164,7 +144,7 @@ impl Importer {
         }
     }
 
-    /// Returns whether the file was a table. Parquet is read again from `path`.
+    /// Returns whether the file was a table.
     pub(super) fn add(&mut self, path: &Path, bytes: &[u8], must_be_table: bool) -> Result<bool> {
         if bytes.starts_with(pack::MAGIC) {
             self.packs
@@ -172,8 +152,14 @@ impl Importer {
             return Ok(true);
         }
         let mut gatherer = Gatherer::new(&mut self.gathered, path)?;
-        if bytes.starts_with(parquet::MAGIC) {
-            parquet::for_each(path, &mut |row| gatherer.add(row))?;
+        if bytes.starts_with(b"PAR1") {
+            #[cfg(not(feature = "parquet"))]
+            return Err(Error::in_file(
+                path,
+                "is Parquet, which needs the `parquet` feature",
+            ));
+            #[cfg(feature = "parquet")]
+            parquet::for_each(path, bytes, &mut |row| gatherer.add(row))?;
         } else {
             let sheet = match read_sheet(path, bytes) {
                 Err(_) if !must_be_table => return Ok(false),

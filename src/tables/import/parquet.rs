@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::fs::File;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Once;
@@ -17,7 +16,6 @@ use super::row::{Field, Row};
 use crate::error::{Error, Result};
 use crate::{files, limits};
 
-pub const MAGIC: &[u8] = b"PAR1";
 /// Rows decoded at a time.
 const BATCH: usize = 8192;
 
@@ -52,8 +50,12 @@ fn broken(path: &Path, cause: impl Display) -> Error {
     )
 }
 
-pub fn for_each(path: &Path, visit: &mut dyn FnMut(&dyn Row) -> Result<()>) -> Result<()> {
-    let file = File::open(path).map_err(|cause| broken(path, cause))?;
+pub fn for_each(
+    path: &Path,
+    bytes: &[u8],
+    visit: &mut dyn FnMut(&dyn Row) -> Result<()>,
+) -> Result<()> {
+    let file = bytes::Bytes::copy_from_slice(bytes);
     let reader = guarded(path, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata();
     let mut fields: Vec<(Field, usize)> = Vec::new();

@@ -107,7 +107,11 @@ fn every_gpu_and_engine_has_the_main_operators() {
 #[test]
 fn the_pack_holds_the_founding_tables_as_the_reader_gives_them() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/tables/founding");
-    let founding = Importer::default().read(&[folder]).unwrap().pack.tables;
+    let founding = Importer::default()
+        .read(&[folder], &Default::default())
+        .unwrap()
+        .pack
+        .tables;
     assert_eq!(founding.len(), 14);
     for table in founding {
         let packed = BUILT_IN_TABLES

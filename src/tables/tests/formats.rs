@@ -57,7 +57,7 @@ fn parquet_table(points: &[(u32, f64)]) -> Vec<u8> {
 fn import_file(bytes: &[u8]) -> Result<Import> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    Importer::default().read(&[file.path().to_owned()])
+    Importer::default().read(&[file.path().to_owned()], &Default::default())
 }
 
 fn packed(import: Result<Import>) -> Vec<u8> {

@@ -80,14 +80,14 @@ fn reply(path: &str, authorised: bool) -> Option<String> {
         ("gated", _) if !authorised => (401, ""),
         ("flaky", "hf_quant_config.json") => (500, ""),
         ("fp8", "hf_quant_config.json") => (200, QUANT_CONFIG),
-        ("plain" | "gated" | "flaky" | "fp8" | "huge", "config.json") => (200, CONFIG),
+        ("huge", _) => (200, &*" ".repeat(9 << 20)),
+        ("plain" | "gated" | "flaky" | "fp8", "config.json") => (200, CONFIG),
         _ => (404, ""),
     };
     let length = body.len();
-    let size = if model == "huge" { 1 << 30 } else { length };
     Some(format!(
         "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {length}\r\n\
-         content-range: bytes 0-0/{size}\r\netag: \"{length}\"\r\nx-repo-commit: {COMMIT}\r\n\r\n{body}"
+         x-repo-commit: {COMMIT}\r\n\r\n{body}"
     ))
 }
 

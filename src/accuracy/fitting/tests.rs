@@ -3,11 +3,11 @@ use std::sync::Arc;
 
 use nalgebra::DVector;
 
-use super::{LIBRARY, assert_near, case, run_with};
-use crate::accuracy::fit::{Free, Observation};
-use crate::accuracy::least_squares::minimise;
+use super::least_squares::minimise;
+use super::problem::{Free, Observation};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::score::{Choice, OperatingPoint, errors, good_picks, in_range, judge_picks};
+use crate::accuracy::tests::{LIBRARY, assert_near, case, run_with};
 use crate::accuracy::{Compared, Refit, Run, Validation, calibrate};
 use crate::cost::{FittedOn, Parameters};
 use crate::files::fuzz;

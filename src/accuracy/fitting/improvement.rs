@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::calibrate::{Calibrated, Learned};
-use super::metric::Metric;
-use super::score::errors;
-use super::summary::{or_blank, tenths};
-use super::validation::Compared;
+use crate::accuracy::metric::Metric;
+use crate::accuracy::score::errors;
+use crate::accuracy::summary::{or_blank, tenths};
+use crate::accuracy::validation::Compared;
 use crate::scenario::Row;
 use crate::text::{self, significant};
 

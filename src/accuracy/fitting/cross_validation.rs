@@ -9,10 +9,10 @@ use rayon::prelude::*;
 use statrs::statistics::Statistics;
 
 use super::calibrate::{STUDY_RUNS, compare, fit_group, misses};
-use super::case::Case;
-use super::fit::{Effort, Fit, Free, Noise, Problem};
-use super::metric::Metric;
-use super::validation::Compared;
+use super::problem::{Effort, Fit, Free, Noise, Problem};
+use crate::accuracy::case::Case;
+use crate::accuracy::metric::Metric;
+use crate::accuracy::validation::Compared;
 use crate::cost::{FittedOn, Parameters};
 use crate::error::{Error, Result};
 use crate::ranges::{self, Coverage, Each, Ranges, Spreads, Widening, Width, sort_into};

@@ -3,7 +3,7 @@
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
 use nalgebra::{DMatrix, DVector, Dyn, Owned};
 
-use super::fit::{Free, Observation};
+use super::problem::{Free, Observation};
 
 /// The loss of the observations as they stand, with the priors' at `start`.
 pub(super) fn cost(observations: &[Observation], free: &[Free], start: &DVector<f64>) -> f64 {

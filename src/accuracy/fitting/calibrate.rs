@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::case::Case;
-use super::fit::{Effort, Fit, Free, Noise, Problem};
-use super::metric::Metric;
-use super::score::errors;
-use super::summary::leading_metrics;
-use super::validation::Compared;
+use super::problem::{Effort, Fit, Free, Noise, Problem};
+use crate::accuracy::case::Case;
+use crate::accuracy::metric::Metric;
+use crate::accuracy::score::errors;
+use crate::accuracy::summary::leading_metrics;
+use crate::accuracy::validation::Compared;
 use crate::cost::Parameters;
 use crate::error::{Error, Result};
 use crate::predict::Predictor;

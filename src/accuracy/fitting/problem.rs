@@ -9,14 +9,13 @@ use std::sync::Arc;
 use nalgebra::DVector;
 use rayon::prelude::*;
 
-use super::case::Case;
 use super::least_squares::{self, minimise};
-use super::metric::{Figures, Metric};
 use super::slopes::Perturbations;
+use crate::accuracy::case::{Case, fitted_metrics};
+use crate::accuracy::metric::{Figures, Metric};
 use crate::cost::Parameters;
 use crate::error::Result;
 use crate::ranges::sort_into;
-use crate::serving::Load;
 
 /// The most that a parameter's logarithm moves in one round.
 const LONGEST_MOVE: f64 = 1.0;
@@ -73,22 +72,6 @@ pub(super) struct Observation {
 pub struct Fit {
     pub parameters: Arc<Parameters>,
     observations: Vec<Observation>,
-}
-
-/// The measurements of a run that are fitted to: no two that say the same thing.
-pub fn fitted_metrics(case: &Case) -> Vec<Metric> {
-    let first = |metrics: &[Metric]| {
-        let mut metrics = metrics.iter().copied();
-        metrics.find(|metric| case.run.measured[*metric].is_some())
-    };
-    let (tpot, ttft) = (first(&Metric::TPOT[..2]), first(&Metric::TTFT[..2]));
-    // Under open arrivals, throughput only echoes the rate.
-    let is_closed = matches!(case.load, Load::Concurrency(_));
-    let rate = first(&[Metric::TokensPerGpu, Metric::Tokens, Metric::Requests]);
-    let whole = rate.filter(|_| is_closed).or(first(&Metric::E2E[..2]));
-    let has_means = (tpot, ttft) == (Some(Metric::Tpot), Some(Metric::Ttft));
-    let all = [tpot, ttft, whole.filter(|_| !has_means)];
-    all.into_iter().flatten().collect()
 }
 
 impl Problem<'_> {

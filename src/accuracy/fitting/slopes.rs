@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::case::Case;
-use super::fit::{Effort, Free, Observation};
-use super::metric::Figures;
+use super::problem::{Effort, Free, Observation};
+use crate::accuracy::case::Case;
+use crate::accuracy::metric::Figures;
 use crate::cost::Parameters;
 use crate::error::Result;
 use crate::serving::Method;
