@@ -64,6 +64,7 @@ impl<'a> Worker<'a> {
             cache_tokens: (pool / memory.per_token).floor().max(one_request),
             request_overhead_tokens,
             prefix_cache: self.prefix_cache(traffic),
+            prefix_block_tokens: 1,
             draft_tokens: deployment.draft_tokens,
             recv_interval: self.recv_interval(),
             stream_interval: deployment.stream_interval,

@@ -18,6 +18,8 @@ pub struct Policy {
     /// What a running request takes besides its tokens, such as a state slot, in tokens.
     pub request_overhead_tokens: f64,
     pub prefix_cache: bool,
+    /// A prefix is reused in whole blocks of this size.
+    pub prefix_block_tokens: u32,
     pub draft_tokens: u32,
     pub recv_interval: u32,
     pub stream_interval: u32,
@@ -105,15 +107,18 @@ impl Policy {
 
     /// How many requests of `tokens` each one rank runs at once. One always runs.
     pub(super) fn holds(&self, traffic: &Traffic, tokens: f64) -> u32 {
-        let shared = if self.prefix_cache {
-            traffic.shared_tokens()
-        } else {
-            0.0
-        };
+        let prefix = self.reusable(traffic.shared_prefix_tokens.into());
+        let shared = traffic.mean_input() - traffic.tokens_beyond(prefix).0;
         let each = tokens - shared + self.request_overhead_tokens;
         (((self.cache_tokens - shared) / each) as u32)
             .min(self.max_running)
             .max(1)
+    }
+
+    /// What the prefix cache can give of a prefix: its whole blocks.
+    pub(super) fn reusable(&self, prefix: f64) -> f64 {
+        let block = f64::from(self.prefix_block_tokens);
+        (prefix / block).floor() * block * f64::from(self.prefix_cache)
     }
 
     /// The tokens that a decoding request puts into a step.

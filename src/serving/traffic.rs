@@ -69,11 +69,30 @@ impl Traffic {
         self.shared_prefix_tokens > 0 || self.moments().reused > 0.0
     }
 
-    /// The prefix that all prompts share. A prompt's last token is always computed.
-    pub(super) fn shared_tokens(&self) -> f64 {
-        f64::from(self.shared_prefix_tokens)
-            .min(self.mean_input() - 1.0)
-            .max(0.0)
+    /// The mean and variance of a prompt's tokens beyond a cached prefix. Its last token is always
+    /// computed, so a prompt that is shorter than the prefix has one.
+    pub(super) fn tokens_beyond(&self, prefix: f64) -> (f64, f64) {
+        let shortest = f64::from(self.shortest(self.input_tokens));
+        if self.trace.is_some() || prefix < shortest {
+            let moments = self.moments();
+            return ((moments.input - prefix).max(1.0), moments.input_variance);
+        }
+        // The longer prompts are left with 1 to `most` tokens, evenly.
+        let most = (f64::from(self.input_tokens) - prefix).max(1.0);
+        let longer = most / (f64::from(self.input_tokens.max(1)) - shortest + 1.0);
+        let excess = longer * (most - 1.0) / 2.0;
+        (1.0 + excess, excess * ((2.0 * most - 1.0) / 3.0 - excess))
+    }
+
+    /// The variance of the number of decode steps that an answer takes.
+    pub(super) fn decode_steps_variance(&self, draft_tokens: u32) -> f64 {
+        let (moments, acceptance) = (
+            self.moments(),
+            Acceptance::new(draft_tokens, self.accept_rate),
+        );
+        let tokens = (moments.output - 1.0).max(1.0);
+        moments.output_variance * (acceptance.steps(tokens) / tokens).powi(2)
+            + acceptance.steps_variance(tokens)
     }
 
     /// The least of the lengths that run up to `longest`.

@@ -204,7 +204,12 @@ impl Rank {
         if let (Some(origin), Some(trace)) = (request.origin, rules.hashed_trace) {
             let hashes = trace.hashes_of(origin.row as usize);
             cached = cached
-                .max(self.blocks.reuse(origin.lap, hashes, request.output, free))
+                .max(rules.policy.reusable(self.blocks.reuse(
+                    origin.lap,
+                    hashes,
+                    request.output,
+                    free,
+                )))
                 .min(prompt - 1.0);
         }
         self.shared = self.shared.max(shared);
@@ -323,7 +328,7 @@ impl Rank {
 
 fn shared_tokens(rules: &Rules, request: &Request) -> f64 {
     if rules.caches_prefixes {
-        f64::from(request.shared_prefix)
+        rules.policy.reusable(request.shared_prefix.into())
     } else {
         0.0
     }

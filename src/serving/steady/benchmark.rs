@@ -1,12 +1,12 @@
 //! A finite benchmark on one worker: all users start at once, and stay in waves that slowly spread.
+//! Derived under "A finite benchmark" in docs/internals/solver.md.
 
 use std::f64::consts::PI;
 
 use super::Means;
-use super::mix::Stall;
-use super::worker::Worker;
-use crate::serving::traffic::Acceptance;
-use crate::serving::{Batch, Policy, Ranks, Traffic};
+use super::aggregated::Aggregated;
+use super::step_mix::Stall;
+use crate::serving::{Batch, Ranks};
 use crate::units::{PerSecond, Seconds};
 
 /// Later waves are taken to be like the last of these.
@@ -21,8 +21,8 @@ struct Burst {
     width: f64,
 }
 
-fn burst(worker: &Worker, users: f64) -> Burst {
-    let Worker {
+fn burst(worker: &Aggregated, users: f64) -> Burst {
+    let Aggregated {
         decoder, prompts, ..
     } = worker;
     let decode = decoder.step(users / 2.0);
@@ -44,13 +44,13 @@ fn burst(worker: &Worker, users: f64) -> Burst {
     let start = worker.delay + worker.intake;
     if rest <= 0.0 {
         return Burst {
-            mean_ttft: start + first * (1.0 + prompts.trailing / prompts.rounds),
+            mean_ttft: start + first * (1.0 + prompts.drain(1.0) / prompts.rounds),
             stalled: Seconds::ZERO,
             width: 0.0,
         };
     }
     let decoding = if mixed { decode.batch.decoding } else { 0.0 };
-    let full = (prompts.filling() * decoder.ranks).min(rest).max(1.0);
+    let full = (prompts.full_batch() * decoder.ranks).min(rest).max(1.0);
     // A slow front end keeps the batches small.
     let fed =
         |count: f64| (time(count, decoding) * prompts.rounds / worker.intake).clamp(1.0, full);
@@ -72,7 +72,7 @@ fn burst(worker: &Worker, users: f64) -> Burst {
 
 /// How much denser than on average a user finds the others, when their places in the cycle have
 /// this standard deviation, as a share of it.
-fn bunching(deviation: f64) -> f64 {
+fn density(deviation: f64) -> f64 {
     let wrapped = 1.0 + 2.0 * (-(2.0 * PI * deviation).powi(2)).exp();
     if deviation > 0.2 {
         wrapped
@@ -81,28 +81,19 @@ fn bunching(deviation: f64) -> f64 {
     }
 }
 
-pub fn benchmark(
-    worker: &Worker,
-    policy: &Policy,
-    traffic: &Traffic,
-    users: f64,
-    requests: f64,
-) -> Means {
-    let Worker { decoder, .. } = worker;
+pub fn benchmark(worker: &Aggregated, users: f64, requests: f64) -> Means {
+    let Aggregated { decoder, .. } = worker;
     let (served, users) = (users, users.max(1.0));
     let running = users.min(worker.most_running);
     let others = running - 1.0;
     let waves = (requests / served * users / running).max(1.0);
-    let moments = traffic.moments();
-    let tokens = (moments.output - 1.0).max(1.0);
-    let life_variance = moments.output_variance * (decoder.steps / tokens).powi(2)
-        + Acceptance::new(policy.draft_tokens, traffic.accept_rate).steps_variance(tokens);
     let opening = burst(worker, running);
     let cycle = worker.cycle(users > running);
-    let deviation =
-        |wave: f64| (life_variance * wave + opening.width.powi(2) / 12.0 + 0.25).sqrt() / cycle;
+    let deviation = |wave: f64| {
+        (worker.steps_variance * wave + opening.width.powi(2) / 12.0 + 0.25).sqrt() / cycle
+    };
 
-    let decode = worker.timed(&worker.mix(users, 1.0)).decode;
+    let decode = worker.times(&worker.mix(users, 1.0)).decode;
     let (mut stalled, mut ttft, mut own) = (Seconds::ZERO, Seconds::ZERO, Seconds::ZERO);
     for wave in 1..=DISTINCT_WAVES {
         let left = waves - f64::from(wave);
@@ -114,37 +105,38 @@ pub fn benchmark(
         if weight <= 0.0 {
             break;
         }
-        let mut dense = bunching(deviation(f64::from(wave) + (weight - 1.0).max(0.0) / 2.0));
+        let mut dense = density(deviation(f64::from(wave) + (weight - 1.0).max(0.0) / 2.0));
         if worker.stall == Stall::None {
             dense = dense.min(cycle / opening.width).max(1.0);
         }
-        let timed = worker.timed(&worker.mix(users, dense));
-        stalled += (timed.pace - timed.decode) * (decoder.steps / dense * weight);
-        own += timed.own * weight;
-        ttft += worker.unqueued_ttft(users, &timed) * weight;
+        let times = worker.times(&worker.mix(users, dense));
+        stalled += (times.interval - times.decode) * (decoder.steps / dense * weight);
+        own += times.own * weight;
+        ttft += worker.unqueued_ttft(users, &times) * weight;
     }
     // The last requests finish in a batch that shrinks.
     let ending = deviation(waves).min(1.0 / 12.0_f64.sqrt());
-    let thinned = decoder.clock.time(&[decoder.step(1.0 + others / 2.0)]);
-    let relief = (decode - thinned) * (decoder.steps * 2.0 * ending / PI.sqrt());
-    let life = decode * decoder.steps + (stalled + opening.stalled / 2.0 - relief) / waves;
+    let half_batch = decoder.clock.time(&[decoder.step(1.0 + others / 2.0)]);
+    let ramp_down = (decode - half_batch) * (decoder.steps * 2.0 * ending / PI.sqrt());
+    let decoding = decode * decoder.steps + (stalled + opening.stalled / 2.0 - ramp_down) / waves;
     let mut ttft = (ttft + opening.mean_ttft) / waves;
     // The last user ends some deviations after the mean one; fewer than if each had a fixed share.
     let straggling = (running.ln() / 2.5).min(2.0) * ending;
-    let mut duration = (ttft + life) * waves + thinned * (decoder.steps * straggling);
+    let mut duration = (ttft + decoding) * waves + half_batch * (decoder.steps * straggling);
     if users > running {
-        let held = life + (own + opening.mean_ttft) / waves;
+        let in_slot = decoding + (own + opening.mean_ttft) / waves;
         let waiting = users / running - 1.0;
         // The queue drains over the last turns, and is shorter for the first.
-        ttft = ttft.max(held * (waiting * (1.0 - (waiting + 1.0) / waves / 2.0)) + held - life);
-        duration = held * waves + thinned * (decoder.steps * straggling);
+        ttft = ttft
+            .max(in_slot * (waiting * (1.0 - (waiting + 1.0) / waves / 2.0)) + in_slot - decoding);
+        duration = in_slot * waves + half_batch * (decoder.steps * straggling);
     }
-    let tpot = decoder.at_pace(running, life / decoder.steps).tpot;
+    let tpot = decoder.at_interval(running, decoding / decoder.steps).tpot;
     let duration = duration.max(worker.intake * (waves * running));
     Means {
         requests_per_s: PerSecond(waves * running * served / users / duration.0),
         ttft,
         tpot,
-        e2e: ttft + life,
+        e2e: ttft + decoding,
     }
 }

@@ -1,4 +1,4 @@
-//! Decoding on one worker.
+//! Decoding on one worker. Derived under "Decoding" in docs/internals/solver.md.
 
 use super::Means;
 use crate::serving::system::Clock;
@@ -15,7 +15,7 @@ pub struct Decoder<'a> {
     pub(super) clock: Clock<'a>,
     pub(super) ranks: f64,
     pub(super) stages: f64,
-    /// Decode steps in a request's life.
+    /// The decode steps that an answer takes.
     pub(super) steps: f64,
     /// The most requests that run at once, over all ranks.
     pub(super) most_running: f64,
@@ -59,25 +59,30 @@ impl<'a> Decoder<'a> {
     /// With `decoding` requests on the whole worker. The TTFT is zero.
     pub fn means(&self, decoding: f64) -> Means {
         let decoding = decoding.min(self.most_running);
-        self.at_pace(decoding, self.clock.time(&[self.step(decoding)]))
+        self.at_interval(decoding, self.clock.time(&[self.step(decoding)]))
+    }
+
+    /// As `means`, if the steps that a request sees hold `peak` requests. It never improves as they grow.
+    pub(super) fn at_peak(&self, decoding: f64, peak: f64) -> Means {
+        let step = self.step(peak.min(self.most_running));
+        self.at_interval(
+            decoding.min(self.most_running),
+            self.clock.least_time(&[step]),
+        )
     }
 
     /// No count from `low` to `high`, whole or not, does better in any field.
     pub fn bound(&self, low: f64, high: f64) -> Means {
-        let least = self
-            .clock
-            .least_time(&[self.step(low.min(self.most_running))]);
-        self.at_pace(high.min(self.most_running), least)
-            .with_slack()
+        self.at_peak(high, low).with_slack()
     }
 
-    pub(super) fn at_pace(&self, requests: f64, step: Seconds) -> Means {
-        let life = step * self.steps;
+    pub(super) fn at_interval(&self, requests: f64, step: Seconds) -> Means {
+        let decoding_time = step * self.steps;
         Means {
-            requests_per_s: PerSecond(requests / life.0),
+            requests_per_s: PerSecond(requests / decoding_time.0),
             ttft: Seconds::ZERO,
             tpot: step * self.steps_per_token,
-            e2e: life,
+            e2e: decoding_time,
         }
     }
 

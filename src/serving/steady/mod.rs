@@ -1,19 +1,21 @@
-//! The steady-state solver: closed-form, and free of noise.
+//! The steady-state solver: closed-form, and free of noise. docs/internals/solver.md derives it.
 
+mod aggregated;
 mod benchmark;
+mod convoy;
 mod decoder;
-mod mix;
-mod pair;
+mod disaggregated;
+mod open_loop;
 mod prefiller;
 mod prompts;
-mod worker;
+mod step_mix;
 
 use std::ops::RangeInclusive;
 
+use aggregated::Aggregated;
 pub use decoder::Decoder;
-use pair::Pair;
+use disaggregated::Disaggregated;
 pub use prefiller::Prefiller;
-use worker::Worker;
 
 use super::{FrontEnd, Load, Method, Outcome, Spread, Station, System, Traffic};
 use crate::units::{PerSecond, Seconds};
@@ -59,7 +61,7 @@ impl Means {
 /// describes the steady state even if the traffic is a finite benchmark.
 #[derive(Clone, Copy)]
 pub struct Solver<'a> {
-    model: Model<'a>,
+    serving: Serving<'a>,
     decode: Station<'a>,
     front_end: FrontEnd,
     front_end_capacity: PerSecond,
@@ -67,21 +69,21 @@ pub struct Solver<'a> {
 }
 
 #[derive(Clone, Copy)]
-enum Model<'a> {
-    Aggregated(Worker<'a>),
-    Disaggregated(Pair<'a>),
+enum Serving<'a> {
+    Aggregated(Aggregated<'a>),
+    Disaggregated(Disaggregated<'a>),
 }
 
 impl<'a> Solver<'a> {
     pub fn new(system: &System<'a>, traffic: &'a Traffic) -> Self {
-        let model = match system.prefill {
-            None => Model::Aggregated(Worker::new(system.decode, &system.front_end, traffic)),
+        let serving = match system.prefill {
+            None => Serving::Aggregated(Aggregated::new(system.decode, &system.front_end, traffic)),
             Some((prefill, transfer)) => {
-                Model::Disaggregated(Pair::new(system, prefill, transfer, traffic))
+                Serving::Disaggregated(Disaggregated::new(system, prefill, transfer, traffic))
             }
         };
         Self {
-            model,
+            serving,
             decode: system.decode,
             front_end: system.front_end,
             front_end_capacity: system.front_end_capacity(traffic),
@@ -95,41 +97,41 @@ impl<'a> Solver<'a> {
 
     /// Under a closed loop of `concurrency` users over all workers.
     pub fn means(&self, concurrency: u32) -> Means {
-        match &self.model {
-            Model::Aggregated(worker) => worker
+        match &self.serving {
+            Serving::Aggregated(worker) => worker
                 .means(self.on_each(concurrency))
                 .on(self.decode.workers),
-            Model::Disaggregated(pair) => pair.means(concurrency.into()),
+            Serving::Disaggregated(pair) => pair.means(concurrency.into()),
         }
     }
 
     /// No concurrency in the range has a lower latency or a higher rate.
     pub fn bound(&self, concurrencies: RangeInclusive<u32>) -> Means {
         let (low, high) = concurrencies.into_inner();
-        match &self.model {
-            Model::Aggregated(worker) => worker
+        match &self.serving {
+            Serving::Aggregated(worker) => worker
                 .bound(self.on_each(low), self.on_each(high))
                 .on(self.decode.workers),
-            Model::Disaggregated(pair) => pair.bound(low.into(), high.into()),
+            Serving::Disaggregated(pair) => pair.bound(low.into(), high.into()),
         }
     }
 
     /// No closed loop that serves this rate or more has a lower TTFT.
     pub fn least_ttft(&self, rate: PerSecond) -> Seconds {
-        match &self.model {
-            Model::Aggregated(worker) => worker.delay + worker.intake,
-            Model::Disaggregated(pair) => pair.ttft(rate, 1.0),
+        match &self.serving {
+            Serving::Aggregated(worker) => worker.delay + worker.intake,
+            Serving::Disaggregated(pair) => pair.ttft(rate, 1.0),
         }
     }
 
     /// The rate of open arrivals from which the deployment is overloaded.
     pub fn capacity(&self) -> PerSecond {
-        match &self.model {
-            Model::Aggregated(worker) => {
+        match &self.serving {
+            Serving::Aggregated(worker) => {
                 let each = worker.capacity().0.min(self.own_prefiller().capacity().0);
                 PerSecond(each) * f64::from(self.decode.workers)
             }
-            Model::Disaggregated(pair) => pair.capacity(),
+            Serving::Disaggregated(pair) => pair.capacity(),
         }
     }
 
@@ -143,8 +145,8 @@ impl<'a> Solver<'a> {
             .trace
             .as_ref()
             .map_or(1.0 / self.traffic.burstiness, |trace| trace.variability);
-        Some(match &self.model {
-            Model::Aggregated(worker) => {
+        Some(match &self.serving {
+            Serving::Aggregated(worker) => {
                 // Dealing arrivals in turn evens out each worker's gaps.
                 let (each, variability) =
                     (PerSecond(self.on_each(rate.0)), self.on_each(variability));
@@ -154,7 +156,7 @@ impl<'a> Solver<'a> {
                     ..worker.at_rate(each, variability, alone)
                 }
             }
-            Model::Disaggregated(pair) => pair.at_rate(rate, variability),
+            Serving::Disaggregated(pair) => pair.at_rate(rate, variability),
         })
     }
 
@@ -169,21 +171,20 @@ impl<'a> Solver<'a> {
 
     fn benchmark(&self, concurrency: u32, requests: u32) -> Means {
         let users = concurrency.min(requests);
-        match &self.model {
-            Model::Aggregated(worker) => {
+        match &self.serving {
+            Serving::Aggregated(worker) => {
                 let (users, requests) = (self.on_each(users), self.on_each(requests));
-                benchmark::benchmark(worker, self.decode.policy, self.traffic, users, requests)
-                    .on(self.decode.workers)
+                benchmark::benchmark(worker, users, requests).on(self.decode.workers)
             }
-            Model::Disaggregated(pair) => pair.benchmark(users.into(), requests.into()),
+            Serving::Disaggregated(pair) => pair.benchmark(users.into(), requests.into()),
         }
     }
 
-    /// The users who fill every place to run, and leave a queue.
+    /// The users who fill every slot to run, and leave a queue.
     pub(super) fn saturating_users(&self) -> f64 {
-        let (places, prefill) = match &self.model {
-            Model::Aggregated(worker) => (worker.most_running, 0.0),
-            Model::Disaggregated(pair) => {
+        let (slots, prefill) = match &self.serving {
+            Serving::Aggregated(worker) => (worker.most_running, 0.0),
+            Serving::Disaggregated(pair) => {
                 let rate = pair.capacity();
                 let decode = pair.at_rate(rate * 0.99, 1.0);
                 (
@@ -192,13 +193,13 @@ impl<'a> Solver<'a> {
                 )
             }
         };
-        (places * 1.5 + 4.0) * f64::from(self.decode.workers) + prefill
+        (slots * 1.5 + 4.0) * f64::from(self.decode.workers) + prefill
     }
 
     fn outcome(&self, means: Means, users: f64) -> Outcome {
         let rate = means.requests_per_s;
-        let (running, prefill_running, decode_steps, prefill_steps) = match &self.model {
-            Model::Aggregated(worker) => {
+        let (running, prefill_running, decode_steps, prefill_steps) = match &self.serving {
+            Serving::Aggregated(worker) => {
                 let users = self.on_each(users);
                 (
                     users.min(worker.most_running),
@@ -207,7 +208,7 @@ impl<'a> Solver<'a> {
                     Vec::new(),
                 )
             }
-            Model::Disaggregated(Pair {
+            Serving::Disaggregated(Disaggregated {
                 prefiller,
                 decoder,
                 prefill_workers,
@@ -270,7 +271,7 @@ pub fn solve(system: &System, traffic: &Traffic, load: Load) -> Outcome {
 
 /// Narrows a range to a point where `below` stops holding, and returns its two sides.
 fn bisect(mut low: f64, mut high: f64, below: impl Fn(f64) -> bool) -> (f64, f64) {
-    const PRECISION: f64 = 1e-7;
+    const PRECISION: f64 = 1e-6;
     const MOST_STEPS: u32 = 100;
     for _ in 0..MOST_STEPS {
         if high - low <= high * PRECISION {

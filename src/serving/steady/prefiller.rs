@@ -1,4 +1,5 @@
-//! Prefill on one worker, as a queue that serves in batches.
+//! Prefill on one worker, as a queue that serves in batches. Derived under "A prefill worker" in
+//! docs/internals/solver.md.
 
 use super::prompts::Prompts;
 use super::queueing;
@@ -9,8 +10,8 @@ use crate::units::{PerSecond, Seconds};
 const SIZES: usize = 6;
 
 /// A batch size at which the worker is timed.
-#[derive(Clone, Copy, Default)]
-struct Size {
+#[derive(Clone, Copy)]
+struct BatchSize {
     prompts: f64,
     time: Seconds,
     rate: f64,
@@ -22,7 +23,9 @@ pub struct Prefiller {
     prompts: Prompts,
     ranks: f64,
     /// Neither times nor rates fall from one to the next.
-    sizes: [Size; SIZES],
+    sizes: [BatchSize; SIZES],
+    /// The wait that chance variation in batch size adds at full load, in prompts.
+    batching: f64,
     delay: Seconds,
     intake: Seconds,
 }
@@ -38,34 +41,46 @@ impl Prefiller {
         let ranks = f64::from(policy.ranks);
         let input = traffic.mean_input();
         let most = prompts
-            .filling()
+            .full_batch()
             .min(f64::from(policy.holds(traffic, input)) * prompts.rounds.ceil());
-        let growth = (most * ranks).powf(1.0 / (SIZES - 1) as f64);
-        let (mut last, mut count) = (Size::default(), 1.0);
-        let sizes = [(); SIZES].map(|()| {
-            let time = (cost.time(&[step(&prompts, ranks, count)]) * prompts.rounds).max(last.time);
-            last = Size {
+        // A pipeline's round takes no longer once its first micro-batch is full.
+        let knee = (prompts.full_batch() / f64::from(policy.stages))
+            .max(1.0)
+            .min(most);
+        let at_knee = SIZES - 1 - usize::from(policy.stages > 1);
+        let growth = (knee * ranks).powf(1.0 / at_knee as f64);
+        let mut time = Seconds::ZERO;
+        let mut sizes: [BatchSize; SIZES] = std::array::from_fn(|index| {
+            let count = if index < SIZES - 1 {
+                growth.powi(index as i32)
+            } else {
+                most * ranks
+            };
+            time = time.max(cost.time(&[step(&prompts, ranks, count)]) * prompts.rounds);
+            BatchSize {
                 prompts: count,
                 time,
                 rate: count / time.0,
-            };
-            count *= growth;
-            last
+            }
         });
-        let mut prefiller = Self {
+        // A queue forces full batches, even where a smaller one would be served faster.
+        for index in (1..SIZES).rev() {
+            sizes[index - 1].rate = sizes[index - 1].rate.min(sizes[index].rate);
+        }
+        // Users whose answers are all alike come back as evenly as they left.
+        let is_even = traffic.decode_steps_variance(policy.draft_tokens) == 0.0;
+        Self {
             prompts,
             ranks,
             sizes,
+            batching: (1.0 - 1.0 / (most * ranks)).max(0.0) * if is_even { 0.5 } else { 2.0 },
             delay: front_end.delay,
             intake: front_end.intake(input),
-        };
-        // A queue forces full batches, even where a smaller one would be served faster.
-        for index in (1..SIZES).rev() {
-            prefiller.sizes[index - 1].rate = prefiller.sizes[index - 1]
-                .rate
-                .min(prefiller.sizes[index].rate);
         }
-        prefiller
+    }
+
+    pub(super) fn full_batch(&self) -> f64 {
+        self.sizes[SIZES - 1].prompts
     }
 
     /// The rate from which its queue grows without end.
@@ -83,30 +98,32 @@ impl Prefiller {
         if rate >= self.capacity() {
             return Seconds(f64::INFINITY);
         }
-        let Prompts {
-            rounds, trailing, ..
-        } = self.prompts;
-        let own = self.size_at(rate).time;
+        let (rounds, batch) = (self.prompts.rounds, self.size_at(rate));
         let alone = self.sizes[0].time;
         let busy = (rate.0 * alone.0).min(1.0);
         let variability = variability + self.prompts.variability;
         // An idle rank takes a prompt at the next step; a busy one, after the prompt that it has.
-        let residual = own * (busy * variability.min(1.0).max(busy) / 2.0 / rounds.min(self.ranks));
-        let full = self.sizes[SIZES - 1].rate;
-        let backlog = queueing(rate, Seconds(1.0 / full), variability) * (rate.0 / full);
-        let front = self.delay + self.intake + queueing(rate, self.intake, variability);
-        front + residual + backlog + own * (1.0 + trailing / rounds)
+        let residual =
+            batch.time * (busy * variability.min(1.0).max(busy) / 2.0 / rounds.min(self.ranks));
+        let each = Seconds(1.0 / self.sizes[SIZES - 1].rate);
+        let load = rate.0 * each.0;
+        let backlog = (queueing(rate, each, variability) + each * (load * self.batching)) * load;
+        // A batch's users also come back in bursts, and the front end takes them one at a time.
+        let intake = self.intake * (1.0 + (batch.prompts - 1.0) / 4.0);
+        let front = self.delay + intake + queueing(rate, self.intake, variability);
+        let drain = self.prompts.drain((batch.prompts / self.ranks).max(1.0));
+        front + residual + backlog + batch.time * (1.0 + drain / rounds)
     }
 
     /// The batch that gathers while the one before it runs.
-    fn size_at(&self, rate: PerSecond) -> Size {
+    fn size_at(&self, rate: PerSecond) -> BatchSize {
         match self.sizes.iter().position(|size| size.rate > rate.0) {
             Some(0) => self.sizes[0],
             None => self.sizes[SIZES - 1],
             Some(index) => {
                 let (low, high) = (self.sizes[index - 1], self.sizes[index]);
                 let share = (rate.0 - low.rate) / (high.rate - low.rate);
-                Size {
+                BatchSize {
                     prompts: low.prompts + (high.prompts - low.prompts) * share,
                     time: low.time + (high.time - low.time) * share,
                     rate: rate.0,

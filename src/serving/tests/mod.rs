@@ -2,6 +2,7 @@
 
 mod agreement;
 mod bounds;
+mod closed;
 mod open;
 mod reference;
 mod schedules;
@@ -133,6 +134,7 @@ impl Setup {
             cache_tokens: 1e8,
             request_overhead_tokens: 0.0,
             prefix_cache: traffic.shares_prefixes(),
+            prefix_block_tokens: 1,
             draft_tokens: 0,
             recv_interval: 1,
             stream_interval: 1,

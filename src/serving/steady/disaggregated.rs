@@ -1,11 +1,19 @@
-//! Prefill and decode on separate workers, matched by rate.
+//! Prefill and decode on separate workers, matched by rate. Derived under "A disaggregated
+//! deployment" in docs/internals/solver.md.
 
 use super::{Decoder, Means, Prefiller, bisect, queueing};
 use crate::serving::{Station, System, Traffic, Transfer};
 use crate::units::{PerSecond, Seconds};
 
+/// A decode worker's batch swings up by this share of the users who are in prefill.
+const SWING: f64 = 0.3;
+/// It swings by no more than this share of itself.
+const LARGEST_SWING: f64 = 0.03;
+/// The share of the prompts in prefill that reach the decode workers in one burst.
+const BURST_SHARE: f64 = 0.5;
+
 #[derive(Clone, Copy)]
-pub struct Pair<'a> {
+pub struct Disaggregated<'a> {
     pub prefiller: Prefiller,
     pub decoder: Decoder<'a>,
     pub prefill_workers: f64,
@@ -15,10 +23,10 @@ pub struct Pair<'a> {
     /// Each prefill rank sends over its own.
     links: f64,
     /// The wait for a busy decode worker to read a request, over the time that it then decodes.
-    unread: f64,
+    polling: f64,
 }
 
-impl<'a> Pair<'a> {
+impl<'a> Disaggregated<'a> {
     pub fn new(
         system: &System<'a>,
         prefill: Station,
@@ -29,12 +37,13 @@ impl<'a> Pair<'a> {
             decode, front_end, ..
         } = system;
         let decoder = Decoder::new(decode.cost, decode.policy, front_end, traffic);
-        let unread_steps = f64::from(decode.policy.recv_interval) / 2.0 + front_end.lookahead_steps;
+        let polling_steps =
+            f64::from(decode.policy.recv_interval) / 2.0 + front_end.lookahead_steps;
         Self {
-            unread: if decoder.steps < 1.0 {
+            polling: if decoder.steps < 1.0 {
                 0.0
             } else {
-                unread_steps / decoder.steps
+                polling_steps / decoder.steps
             },
             prefiller: Prefiller::new(prefill.cost, prefill.policy, front_end, traffic),
             decoder,
@@ -66,24 +75,41 @@ impl<'a> Pair<'a> {
     }
 
     /// By Little's law, on each side.
-    fn concurrency_at(&self, decoding: f64) -> f64 {
-        let decoding = decoding.min(self.decoder.most_running);
-        let rate = self.decoder.means(decoding).requests_per_s * self.decode_workers;
-        let unread = decoding * self.unread * (decoding - 1.0).clamp(0.0, 1.0);
-        (decoding + unread) * self.decode_workers + rate.0 * self.ttft(rate, 1.0).0
+    fn concurrency_at(&self, decoding: f64, decode: Means) -> f64 {
+        let rate = decode.requests_per_s * self.decode_workers;
+        let polling = decoding * self.polling * (decoding - 1.0).clamp(0.0, 1.0);
+        (decoding + polling) * self.decode_workers + rate.0 * self.ttft(rate, 1.0).0
     }
 
-    /// Users who are not decoding wait for their first token, for prefill or for a place to decode.
+    /// Prompts leave prefill in batches, so a request decodes beside more others than the mean.
+    fn in_bursts(&self, users: f64, decoding: f64) -> Means {
+        let upstream = (users / self.decode_workers - decoding).max(0.0);
+        let in_prefill = self.prefiller.full_batch() * self.prefill_workers;
+        let burst = upstream.min(in_prefill / self.decode_workers);
+        let swing = (upstream * SWING).min(decoding * LARGEST_SWING);
+        let peak = decoding + swing + BURST_SHARE * burst * burst / (decoding + burst);
+        self.decoder.at_peak(decoding, peak)
+    }
+
+    /// Users who are not decoding wait for their first token, for prefill or for a slot to decode in.
     pub fn means(&self, users: f64) -> Means {
         // The same range for any number of users, so that more of them never leave fewer decoding.
         let most = self.decoder.most_running;
-        let too_few = |decoding| self.concurrency_at(decoding) <= users;
+        let too_few = |decoding: f64| {
+            let fits = |decode| self.concurrency_at(decoding, decode) <= users;
+            decoding * self.decode_workers <= users
+                && (fits(self.in_bursts(users, decoding)) || fits(self.decoder.means(decoding)))
+        };
         let decoding = if too_few(most) {
             most
         } else {
             bisect(0.0, most, too_few).0
         };
-        let decode = self.decoder.means(decoding);
+        let (even, bursty) = (
+            self.decoder.means(decoding),
+            self.in_bursts(users, decoding),
+        );
+        let decode = if bursty.e2e > even.e2e { bursty } else { even };
         let rate = decode.requests_per_s * self.decode_workers;
         let e2e = Seconds(users / rate.0);
         Means {
@@ -110,7 +136,7 @@ impl<'a> Pair<'a> {
             rate = PerSecond(limits.into_iter().fold(rate.0, f64::min));
             // Either that many decode, or the rate is that of the prefill side at its limit.
             let beside_prefill = (low - rate.0 * self.ttft(rate, 1.0).0) / self.decode_workers;
-            fewest = fewest.max(beside_prefill / (1.0 + self.unread) * MARGIN);
+            fewest = fewest.max(beside_prefill / (1.0 + self.polling) * MARGIN);
             decode = self.decoder.bound(fewest, high / self.decode_workers);
         }
         let e2e = (ttft + decode.e2e).max(Seconds(low / rate.0));
@@ -131,7 +157,7 @@ impl<'a> Pair<'a> {
             .decoder
             .means(bisect(0.0, self.decoder.most_running, too_few).1);
         let ttft = self.ttft(rate, variability / self.prefill_workers)
-            + decode.e2e * (self.unread * (each.0 * decode.e2e.0).min(1.0));
+            + decode.e2e * (self.polling * (each.0 * decode.e2e.0).min(1.0));
         Means {
             requests_per_s: rate,
             ttft,
@@ -143,18 +169,18 @@ impl<'a> Pair<'a> {
     /// The opening burst drains at the prefill side's capacity, and staggers the users for good.
     pub fn benchmark(&self, users: f64, requests: f64) -> Means {
         let steady = self.means(users);
-        let life = steady.e2e - steady.ttft;
+        let decoding = steady.e2e - steady.ttft;
         let alone = self.ttft(PerSecond(0.0), 1.0);
         let burst = Seconds((users - 1.0) / self.prefill_capacity().0);
         let placed = (self.decoder.most_running * self.decode_workers / users).min(1.0);
-        let opening = alone + (burst / 2.0).max(life * ((1.0 / placed - 1.0) / 2.0));
+        let opening = alone + (burst / 2.0).max(decoding * ((1.0 / placed - 1.0) / 2.0));
         let ttft = steady.ttft + (opening - steady.ttft) * (users / requests);
-        let duration = steady.e2e * (requests / users - 1.0) + opening * 2.0 - alone + life;
+        let duration = steady.e2e * (requests / users - 1.0) + opening * 2.0 - alone + decoding;
         Means {
             requests_per_s: PerSecond(requests / duration.0),
             ttft,
             tpot: steady.tpot,
-            e2e: ttft + life,
+            e2e: ttft + decoding,
         }
     }
 }
