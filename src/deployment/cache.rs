@@ -1,6 +1,6 @@
 //! What a request keeps on one GPU between steps.
 
-use super::Worker;
+use super::{Role, Worker};
 use crate::serving::Traffic;
 use crate::units::Bytes;
 
@@ -14,9 +14,27 @@ pub struct CacheSize {
     pub window: u32,
     /// One slot of recurrent state.
     pub state: Bytes,
+    /// The unit in which tokens are stored and prefixes are reused.
+    pub block_tokens: u32,
+    /// The blocks that one slot of state takes, where states and tokens share a pool; else 0.
+    state_blocks: u32,
 }
 
 impl CacheSize {
+    /// One block of a pool that states and tokens share.
+    pub(super) fn shared_block(&self) -> Option<Bytes> {
+        (self.state_blocks > 0).then(|| self.per_token * f64::from(self.block_tokens))
+    }
+
+    /// Every layer's page has one size, so a block grows until it holds one layer's state. A block
+    /// has a page for each layer that keeps tokens.
+    fn share_blocks(&mut self, token_layers: f64, state_layers: f64) {
+        let tokens = (self.state / state_layers) / (self.per_token / token_layers);
+        let page = f64::from(self.block_tokens);
+        self.block_tokens = ((tokens / page).ceil() * page) as u32;
+        self.state_blocks = (state_layers / token_layers).ceil() as u32;
+    }
+
     /// What a prefill worker sends besides a prompt's tokens.
     pub fn handed_over_per_request(&self) -> Bytes {
         self.state + self.per_window_token * f64::from(self.window)
@@ -29,7 +47,11 @@ impl Worker<'_> {
         let (kv, tp) = (deployment.kv, self.layout.tp);
         let draft = deployment.model.draft.iter().map(|block| (block, 1.0));
         let draft = draft.filter(|_| deployment.draft_tokens > 0);
-        let mut size = CacheSize::default();
+        let mut size = CacheSize {
+            block_tokens: deployment.engine.scheduler.page_tokens,
+            ..CacheSize::default()
+        };
+        let (mut token_layers, mut state_layers) = (0.0, 0.0);
         for (block, layers) in self.stage_blocks().chain(draft) {
             let Some(cache) = block.cache(tp, kv, deployment.state_dtype) else {
                 continue;
@@ -42,6 +64,14 @@ impl Worker<'_> {
                 _ => size.per_token += cache.per_token * layers,
             }
             size.state += cache.state * layers;
+            token_layers += layers * f64::from(cache.per_token > Bytes::ZERO);
+            state_layers += layers * f64::from(cache.state > Bytes::ZERO);
+        }
+        if deployment.engine.memory.states_take_blocks
+            && state_layers > 0.0
+            && size.per_token > Bytes::ZERO
+        {
+            size.share_blocks(token_layers, state_layers);
         }
         // Where no layer keeps every token, engines page the windows like any other cache.
         if size.per_token == Bytes::ZERO {
@@ -67,7 +97,44 @@ impl Worker<'_> {
             0 => 0,
             drafts => drafts + self.deployment.engine.memory.spare_draft_states,
         };
-        size.state * f64::from(self.state_slots(traffic) + scratch)
+        let in_blocks = size
+            .shared_block()
+            .map(|block| block * f64::from(size.state_blocks));
+        in_blocks.unwrap_or(size.state) * f64::from(self.state_slots(traffic) + scratch)
+    }
+
+    /// The part of the shared prefix that fills whole blocks.
+    pub fn reused_prefix(&self, size: &CacheSize, traffic: &Traffic) -> u32 {
+        let whole = traffic.shared_prefix_tokens / size.block_tokens * size.block_tokens;
+        whole * u32::from(self.prefix_cache(traffic))
+    }
+
+    /// The tokens of its own that a running request holds, over its life.
+    pub(super) fn mean_held_tokens(&self, size: &CacheSize, traffic: &Traffic) -> f64 {
+        let prompt = traffic.mean_input() - f64::from(self.reused_prefix(size, traffic));
+        let answer = match self.role {
+            Role::Prefill => 0.0,
+            Role::Aggregated | Role::Decode => traffic.mean_output() / 2.0,
+        };
+        prompt.max(1.0) + answer
+    }
+
+    /// The unused end of a request's last block, over its life. Ordinary pages are too small to count.
+    pub(super) fn unused_block_tokens(&self, size: &CacheSize, traffic: &Traffic) -> f64 {
+        if size.state_blocks == 0 {
+            return 0.0;
+        }
+        let block = f64::from(size.block_tokens);
+        let longest = f64::from(traffic.longest_context());
+        let longest_prompt = longest - f64::from(traffic.output_tokens);
+        let shortest =
+            (2.0 * traffic.mean_input() - longest_prompt).clamp(0.0, (longest - 1.0).max(0.0));
+        // The unused tokens, summed over all lengths up to this one.
+        let summed = |tokens: f64| {
+            let rest = tokens % block;
+            (tokens - rest) * block / 2.0 + rest * (block - rest / 2.0)
+        };
+        (summed(longest) - summed(shortest)) / (longest - shortest).max(1.0)
     }
 
     /// Windowed layers hold a whole chunk until its step is over, while the next is being planned.

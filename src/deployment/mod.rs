@@ -1,8 +1,11 @@
 //! A layout with its types and settings: is it legal, does it fit.
 
 mod cache;
+mod caveats;
 mod facts;
+mod fit;
 mod kinds;
+mod ledger;
 mod memory;
 mod offer;
 mod rules;
@@ -203,8 +206,11 @@ impl Deployment {
 
     /// What whoever launches it should know, each in a sentence.
     pub fn caveats(&self, traffic: &Traffic) -> Vec<String> {
-        let mut caveats = self.release_caveats(traffic);
+        let mut caveats = self.checkpoint_caveats();
+        caveats.extend(self.release_caveats(traffic));
         caveats.extend(self.cache_caveat());
+        caveats.extend(self.context_caveat(traffic));
+        caveats.extend(self.prefix_caveat(traffic));
         caveats
     }
 

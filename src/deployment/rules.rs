@@ -22,22 +22,6 @@ macro_rules! require {
     };
 }
 
-impl Deployment {
-    pub fn check_context(&self, traffic: &Traffic) -> Verdict {
-        let (longest, most) = (traffic.longest_context(), self.model.max_context);
-        if longest <= most {
-            return Ok(());
-        }
-        Err(Violation {
-            rule: "the context is longer than the model's",
-            detail: format!(
-                "a request of {longest} tokens, prompt and answer together, is longer than the \
-                 model's context of {most}"
-            ),
-        })
-    }
-}
-
 impl Worker<'_> {
     /// Legality, the context length, and room for the weights and one request.
     pub fn check(&self, traffic: &Traffic) -> Verdict {
@@ -183,6 +167,13 @@ impl Worker<'_> {
                     Split::Width(part, width) => self.check_slices(part, width)?,
                 }
             }
+            // A head can be narrower than an INT4 group.
+            if self.deployment.checkpoint().quant(Part::AttentionOutput) == Quant::Int4 {
+                let matrices = block.matrices(self.deployment.model.hidden, 1);
+                for matrix in matrices.iter().filter(|m| m.part == Part::AttentionOutput) {
+                    self.check_slices(matrix.part, matrix.inputs)?;
+                }
+            }
         }
         Ok(())
     }
@@ -212,6 +203,7 @@ impl Worker<'_> {
         let (owner, split, ranks) = match part {
             Part::Experts => ("an expert", "expert TP", self.layout.expert_tp()),
             Part::SharedExpert => ("the shared expert", "a split over", self.dense_tp()),
+            Part::AttentionOutput => ("the attention output", "tp", self.layout.tp),
             _ => ("the MLP", "a split over", self.dense_tp()),
         };
         require!(
@@ -220,10 +212,11 @@ impl Worker<'_> {
             "TP must divide the width",
             "{split} {ranks} must divide {owner}'s width of {width}"
         );
-        let quant = self.deployment.checkpoint().quant(part);
+        let checkpoint = self.deployment.checkpoint();
+        let quant = checkpoint.quant(part);
         let block = match quant {
             Quant::Fp8Block => 128,
-            Quant::Int4 => 32,
+            Quant::Int4 => checkpoint.int4_groups.size.max(1),
             Quant::Nvfp4 => 16,
             Quant::Bf16 | Quant::Fp8Tensor | Quant::Mxfp4 => 1,
         };

@@ -10,14 +10,6 @@ use crate::serving::{Order, Policy, Traffic};
 pub(super) const USUAL_NODE: u32 = 8;
 
 impl Deployment {
-    /// The longest request, with room for a chat template and draft tokens.
-    pub fn context_length(&self, traffic: &Traffic) -> u32 {
-        const TEMPLATE_TOKENS: u32 = 256;
-        let longest = traffic.longest_context();
-        let roomy = longest + TEMPLATE_TOKENS + self.draft_tokens;
-        roomy.min(self.model.max_context).max(longest)
-    }
-
     /// Where the engine cannot be held to the cache type that is predicted.
     pub(super) fn cache_caveat(&self) -> Option<String> {
         let checkpoint = self.checkpoint();
@@ -52,7 +44,7 @@ impl<'a> Worker<'a> {
         let (pool, per_request) = self.shared_pool(memory, traffic);
         let request_overhead_tokens = per_request / memory.per_token;
         // A run that happened is still predicted where these rules say that it has no room.
-        let one_request = f64::from(deployment.context_length(traffic)) + request_overhead_tokens;
+        let one_request = f64::from(deployment.least_context(traffic)) + request_overhead_tokens;
         Policy {
             order: scheduler.order,
             when_full: scheduler.when_full,
@@ -64,7 +56,7 @@ impl<'a> Worker<'a> {
             cache_tokens: (pool / memory.per_token).floor().max(one_request),
             request_overhead_tokens,
             prefix_cache: self.prefix_cache(traffic),
-            prefix_block_tokens: 1,
+            prefix_block_tokens: memory.size.block_tokens,
             draft_tokens: deployment.draft_tokens,
             recv_interval: self.recv_interval(),
             stream_interval: deployment.stream_interval,
@@ -172,13 +164,6 @@ impl<'a> Worker<'a> {
         } else {
             self.layout.stage_gpus()
         }
-    }
-
-    /// An aggregated worker of a text model, with no attention DP or pipeline.
-    pub(super) fn is_plain(&self) -> bool {
-        self.role == Role::Aggregated
-            && (self.layout.dp, self.layout.pp) == (1, 1)
-            && self.deployment.model.vision_parameters == 0
     }
 
     /// A step with a prefill is replayed from graphs up to this many tokens.

@@ -19,6 +19,8 @@ pub(super) struct Shard {
     pub vision: Bytes,
     /// The most values that one of a rank's tokens holds at once inside a block.
     pub activation_width: f64,
+    /// One token of a latent cache, expanded to every head for a prefill.
+    pub expanded_token: Bytes,
 }
 
 impl Shard {
@@ -122,8 +124,12 @@ impl Worker<'_> {
         };
         let mut width = 0.0;
         for matrix in block.matrices(self.deployment.model.hidden, ranks) {
-            let copies = 1.0 + f64::from(matrix.absorbed);
-            *total += bytes(matrix.part) * (matrix.weights() * copies * layers);
+            *total += bytes(matrix.part) * (matrix.weights() * layers);
+            // Engines have no quantised kernel for the absorbed copy.
+            if matrix.absorbed {
+                *total += Quant::Bf16.bytes() * (matrix.weights() * layers);
+                shard.expanded_token = Quant::Bf16.bytes() * f64::from(matrix.outputs);
+            }
             width += LIVE_PER_OUTPUT * f64::from(matrix.outputs);
         }
         if let Some(moe) = block.routed_experts() {
@@ -140,13 +146,18 @@ impl Worker<'_> {
 
     /// The weights of one expert that a GPU holds, padding included.
     fn expert_slice(&self, moe: &Moe) -> f64 {
-        const MXFP4_TILE: u32 = 128;
-        let mut width = moe.width.div_ceil(self.layout.expert_tp());
-        if self.deployment.checkpoint().quant(Part::Experts) == Quant::Mxfp4 {
-            width = width.next_multiple_of(MXFP4_TILE);
+        let deployment = self.deployment;
+        let (mut hidden, mut width) = (
+            deployment.model.hidden,
+            moe.width.div_ceil(self.layout.expert_tp()),
+        );
+        if deployment.checkpoint().quant(Part::Experts) == Quant::Mxfp4
+            && let Some(tile) = deployment.engine.memory.mxfp4_tile(self)
+        {
+            hidden = hidden.next_multiple_of(tile.hidden);
+            width = width.next_multiple_of(tile.width);
         }
-        let whole = moe.expert_weights(self.deployment.model.hidden);
-        whole * f64::from(width) / f64::from(moe.width)
+        moe.expert_weights(hidden) * f64::from(width) / f64::from(moe.width)
     }
 
     /// The experts work on every rank's tokens, each copied to the experts that it chose.

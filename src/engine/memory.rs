@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use super::{Condition, Facts, stage};
+
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MemoryRules {
@@ -17,7 +19,40 @@ pub struct MemoryRules {
     pub preallocates_state: bool,
     /// Sliding-window layers drop the tokens behind the window.
     pub frees_windows: bool,
+    /// Recurrent states take whole blocks of the KV cache's pool, whose blocks grow to hold them.
+    #[serde(default)]
+    pub states_take_blocks: bool,
+    /// With such blocks and the prefix cache, it exits unless a step can compute a whole block.
+    #[serde(default)]
+    pub budget_covers_a_block: bool,
+    /// Of the tables that map each running request's tokens to the cache, at full length.
+    pub table_bytes_per_context_token: f64,
+    /// Of the workspace in which sparse attention gathers the context of a prefill.
+    #[serde(default)]
+    pub sparse_bytes_per_context_token: f64,
+    /// It does not start under a memory fraction that leaves less.
+    pub least_outside_fraction_gib: f64,
+    /// The first that holds applies.
+    mxfp4_tiles: Vec<Tile>,
     pub pool: PoolRule,
+}
+
+impl MemoryRules {
+    pub fn mxfp4_tile(&self, worker: &impl Facts) -> Option<&Tile> {
+        let mut tiles = self.mxfp4_tiles.iter();
+        tiles.find(|tile| tile.condition.holds(worker))
+    }
+}
+
+/// The multiples that a slice of an expert is padded to, by the kernel that pads most. Memory is
+/// divided before a kernel is chosen.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tile {
+    #[serde(default, rename = "if")]
+    condition: Condition<{ stage::WORKER }>,
+    pub hidden: u32,
+    pub width: u32,
 }
 
 /// What the engine's memory fraction is a fraction of.
@@ -46,12 +81,15 @@ pub struct Reserve {
     pub dp_mib_per_graph: f64,
     pub large_graphs: u32,
     pub dp_mib_per_large_graph: f64,
-    /// For prefill graphs, which only a plain aggregated worker of a text model captures.
+    pub all_to_all_mib: f64,
+    /// The workers that capture prefill graphs, and what those take.
+    pub captures_prefills: Vec<Condition<{ stage::WORKER }>>,
     pub prefill_graphs_mib: f64,
     pub latent_prefill_graphs_mib: f64,
     pub least_mib: f64,
     pub least_applies_above_gib: f64,
-    /// Scales the fraction of a model with a vision tower.
+    /// The workers that keep room for a vision tower's work, and the factor on their fraction.
+    pub runs_vision: Vec<Condition<{ stage::WORKER }>>,
     pub vision_share: f64,
 }
 
@@ -65,4 +103,12 @@ pub struct Trial {
     pub logit_copies: f64,
     pub graph_mib_per_layer: f64,
     pub all_to_all_gib: f64,
+    /// BF16 copies of a decode step's tokens that all-to-all keeps for each expert, if that is more.
+    #[serde(default)]
+    pub dispatch_copies: f64,
+    /// The trial expands this many whole contexts of a latent cache, up to the most tokens.
+    #[serde(default)]
+    pub expanded_contexts: f64,
+    #[serde(default)]
+    pub most_expanded_tokens: f64,
 }

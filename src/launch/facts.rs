@@ -119,7 +119,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Spare states must not take the cache that the load itself needs.
+    /// Spare states must not take the cache that the load, or one longest request, needs.
     fn states_that_fit_beside(&self, requests: u32) -> f64 {
         let traffic = &self.estimate.traffic;
         let size = self.worker.cache_size();
@@ -127,7 +127,7 @@ impl<'a> Plan<'a> {
             return f64::INFINITY;
         }
         let tokens = f64::from(requests) * f64::from(traffic.longest_context());
-        let free = self.memory.cache - size.per_token * tokens;
+        let free = self.memory.cache - size.per_token * tokens.max(self.memory.context.into());
         free / self.worker.state_per_request(&size, traffic)
     }
 
@@ -187,7 +187,7 @@ impl Facts for Launch<'_> {
             F::NodeGpus => plan.node_gpus().into(),
             F::NodeRanks => (layout.dp / worker.nodes()).into(),
             F::PeerPort => PEER_PORT.into(),
-            F::Context => deployment.context_length(traffic).into(),
+            F::Context => plan.memory.context.into(),
             F::Running => plan.running().into(),
             F::TypedRunning => plan.typed_running().into(),
             F::StateSlots => plan

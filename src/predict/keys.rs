@@ -60,6 +60,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
 
 #[rustfmt::skip]
 pub const TRAFFIC: Columns<Estimate> = &[
+    ("max_context", |e| e.memory.context.into()),
     ("input_tokens", |e| synthetic(e).map(|traffic| traffic.input_tokens).into()),
     ("output_tokens", |e| synthetic(e).map(|traffic| traffic.output_tokens).into()),
     ("length_floor", |e| synthetic(e).map(|traffic| exact(traffic.length_floor)).into()),

@@ -115,7 +115,7 @@ impl Predictor {
         // A decode worker is sent its own copy of each prompt.
         let shares = worker.role == Role::Aggregated && worker.prefix_cache(traffic);
         let prefix = if shares {
-            traffic.shared_prefix_tokens
+            worker.reused_prefix(&worker.cache_size(), traffic)
         } else {
             0
         };
@@ -218,6 +218,7 @@ impl Predictor {
         notes.sort();
         notes.dedup();
         notes.extend(deployment.caveats(conditions.traffic));
+        notes.extend(deployment.load_caveats(conditions.traffic, conditions.load, outcome.running));
         notes.extend(
             self.calibration
                 .iter()

@@ -1,5 +1,5 @@
 //! Memory against engines' start-up logs, and rules against runs that happened.
-//! `docs/engines.md` gives the address of each log.
+//! `docs/memory.md` gives the address of each log.
 
 use super::{LIBRARY, assert_near, memory_of, planned};
 use crate::accuracy::{Case, Run};
@@ -28,19 +28,43 @@ fn sglang_qwen3_235b_on_four_h100() {
 
 #[test]
 fn vllm_qwen3_235b_on_four_h100() {
-    let memory = memory_of(&format!("{QWEN3_235B} engine=vllm memory_fraction=0.9"));
-    assert_near(cache_before_graphs(&memory, 94.0), 8.11, 0.11);
+    // The log ran with its release's defaults, and the sampler is sized for all 1,024 sequences.
+    let memory = memory_of(&format!(
+        "{QWEN3_235B} engine=vllm memory_fraction=0.9 max_running=1024"
+    ));
+    assert_near(cache_before_graphs(&memory, 94.0), 8.11, 0.05);
 }
 
 #[test]
 fn sglang_deepseek_v32_with_attention_dp() {
-    let memory = memory_of("model=deepseek-v3.2 gpu=b200 engine=sglang dp=8 kv=fp8");
+    // The log's release chose its own fraction, and the 37.71 GiB that it left tell which: 0.786 of
+    // the 176.45 free. Later releases keep 6 GiB more for graphs of this size.
+    let memory =
+        memory_of("model=deepseek-v3.2 gpu=b200 engine=sglang dp=8 kv=fp8 memory_fraction=0.786");
     assert_eq!(memory.per_token, Bytes(61.0 * (656.0 + 132.0)));
     assert_near((memory.per_token * 975_424.0).gib(), 43.67, 0.001);
-    let cache_and_rest = memory.cache.gib() + memory.gib_of("activations and graphs");
-    assert_near(cache_and_rest, 43.67 + 37.71, 0.08);
-    // The log's release chose its own fraction; today's formula sets more aside for graphs.
-    assert_near(memory.cache.gib(), 43.67, 0.15);
+    assert_near(memory.cache.gib(), 43.67, 0.05);
+}
+
+#[test]
+fn vllm_gpt_oss_with_padded_experts() {
+    let keys = "model=gpt-oss-120b gpu=h100 engine=vllm max_running=1024";
+    let memory = memory_of(&format!(
+        "{keys} memory_fraction=0.95 max_batch_tokens=1024"
+    ));
+    assert_near(memory.weights.gib(), 65.97, 0.005);
+    assert_near(memory.weights.gib(), 64.38, 0.05);
+    // A difference of large terms, so it is held to a quarter of a GiB.
+    assert!((cache_before_graphs(&memory, 36.0) - 1.71).abs() < 0.25);
+    let failed = memory_of(&format!("{keys} memory_fraction=0.9"));
+    assert!((cache_before_graphs(&failed, 36.0) + 2.14).abs() < 0.25);
+}
+
+#[test]
+fn vllm_int4_in_groups_of_128() {
+    let memory =
+        memory_of("model=tests/fixtures/models/qwen3-30b-a3b-w4a16.json gpu=a100 engine=vllm");
+    assert_near(memory.weights.gib(), 15.68, 0.05);
 }
 
 #[test]
@@ -60,7 +84,8 @@ fn sglang_qwen35_state_slots() {
 #[test]
 fn vllm_hybrid_requests_that_the_cache_holds() {
     let memory = memory_of(
-        "model=qwen3.5-35b-a3b gpu=rtx-pro-6000 engine=vllm kv=fp8 shared_prefix_tokens=1",
+        "model=qwen3.5-35b-a3b gpu=rtx-pro-6000 engine=vllm engine_version=0.24.0 kv=fp8 \
+         shared_prefix_tokens=1",
     );
     let request = memory.per_request + memory.per_token * 131_072.0;
     assert_near(Bytes::from_gib(5.98) / request, 4.33, 0.01);
@@ -80,7 +105,7 @@ fn vllm_llama_8b() {
     let small = memory_of(&format!(
         "{keys} gpu_memory_gib=23.58 max_batch_tokens=20000"
     ));
-    assert_near(cache_before_graphs(&small, 32.0), 3.81, 0.06);
+    assert_near(cache_before_graphs(&small, 32.0), 3.81, 0.05);
 }
 
 #[test]

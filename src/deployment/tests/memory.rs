@@ -62,8 +62,11 @@ fn a_checkpoint_is_charged_for_what_it_leaves_unquantised() {
 #[test]
 fn state_slots_follow_the_engine_the_prefix_cache_and_speculation() {
     let slots = |keys: &str| {
-        let memory = memory_of(&format!("model=qwen3.5-397b-a17b gpu=b300 tp=4 {keys}"));
-        (memory.per_request / Bytes::from_mib(183.2 / 4.0)).round()
+        let (deployment, traffic) =
+            planned(&format!("model=qwen3.5-397b-a17b gpu=b300 tp=4 {keys}"));
+        let worker = deployment.worker();
+        (worker.state_per_request(&worker.cache_size(), &traffic) / Bytes::from_mib(183.2 / 4.0))
+            .round()
     };
     for (engine, expected) in [
         ("sglang", [1.0, 5.0, 5.0]),
@@ -106,7 +109,7 @@ fn redundant_experts_fill_the_last_rank() {
 #[test]
 fn windowed_layers_keep_only_their_window() {
     let layer = Bytes(8.0 * 2.0 * 64.0 * 2.0);
-    let memory = memory_of("model=gpt-oss-120b gpu=h200 engine=vllm");
+    let memory = memory_of("model=gpt-oss-120b gpu=h200 engine=vllm engine_version=0.24.0");
     assert_eq!(memory.per_token, layer * 18.0);
     assert_eq!(memory.per_request, layer * (18.0 * (128.0 + 32.0)));
     assert_eq!(
@@ -127,10 +130,10 @@ fn a_pipeline_stage_holds_its_own_layers() {
 
 #[test]
 fn sglang_default_fraction_follows_its_formula() {
-    let reserve = 512.0 + 1.5 * 8192.0 + 2.0 * 256.0 + 128.0 + 464.0;
+    let reserve = 512.0 + 1.5 * 8192.0 + 2.0 * 256.0 + 128.0 + 464.0 + 8.0;
     let expected = (1000.0 * (1.0 - reserve / (79.19 * 1024.0_f64))).round() / 1000.0;
     assert_eq!(
-        memory_of("model=qwen3-32b gpu=h100 max_running=256").fraction,
+        memory_of("model=qwen3-32b gpu=h100 max_running=256 max_context=4096").fraction,
         expected
     );
 }
@@ -225,7 +228,16 @@ proptest! {
             let request = f64::from(traffic.longest_context()) + policy.request_overhead_tokens;
             let held = (policy.cache_tokens / request) as u32;
             prop_assert!(held >= 1);
-            prop_assert!(policy.max_running >= held.min(worker.most_running()), "{layout:?}");
+            let mut again = deployment.clone();
+            again.max_context = Some(memory.context);
+            prop_assert_eq!(&again.worker().memory(&traffic), &memory);
+            prop_assert_eq!(again.worker().check(&traffic), Ok(()));
+            // SGLang's reserve jumps at 300 graphs, so one more request can shrink the cache below that.
+            if policy.max_running < held.min(worker.most_running()) {
+                again.max_running = Some((policy.max_running + 1) * worker.ranks_in_a_limit());
+                let tokens = again.worker().policy(&traffic).cache_tokens;
+                prop_assert!((tokens / request) as u32 <= policy.max_running, "{layout:?}");
+            }
         }
     }
 }

@@ -1,3 +1,4 @@
+mod fit;
 mod logs;
 mod memory;
 mod offer;
