@@ -123,6 +123,10 @@ impl Facts for Worker<'_> {
             F::ExpertSlots => {
                 (model.moe().map_or(0, |moe| moe.experts) + self.redundant_experts()).into()
             }
+            F::UnevenExperts => {
+                let uneven = |moe: &crate::model::Moe| !moe.experts.is_multiple_of(layout.ep);
+                (model.moe().is_some_and(uneven) && self.redundant_experts() == 0).into()
+            }
             F::TypedBudget => self.max_batch_tokens().into(),
             F::RankBudget => self.rank_token_budget().into(),
             F::AttentionKernel => self.attention_kernel().into(),

@@ -132,6 +132,8 @@ facts! {
         RedundantExperts = "redundant_experts",
         /// The experts with their redundant copies.
         ExpertSlots = "expert_slots",
+        /// Some GPUs hold more experts than others.
+        UnevenExperts = "uneven_experts",
         /// The token budget as it is typed, and one attention-DP rank's share of it.
         TypedBudget = "typed_budget",
         RankBudget = "rank_budget",
@@ -194,10 +196,12 @@ pub enum Fact {
 impl Fact {
     pub(super) fn stage(self) -> Stage {
         use WorkerFact::{AllToAll, AttentionKernel, MoeKernel};
-        use WorkerFact::{ExpertSlots, RankBudget, RedundantExperts, TypedBudget};
+        use WorkerFact::{ExpertSlots, RankBudget, RedundantExperts, TypedBudget, UnevenExperts};
         match self {
             Self::Trait(_) | Self::Model(_) => stage::MODEL,
-            Self::Worker(AllToAll | RedundantExperts | ExpertSlots) => stage::DISPATCH,
+            Self::Worker(AllToAll | RedundantExperts | ExpertSlots | UnevenExperts) => {
+                stage::DISPATCH
+            }
             Self::Worker(AttentionKernel | MoeKernel | TypedBudget | RankBudget) => stage::KERNELS,
             Self::Worker(_) => stage::WORKER,
             Self::Deployment(_) => stage::DEPLOYMENT,

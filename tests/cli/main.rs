@@ -5,6 +5,7 @@ mod compatibility;
 mod engines;
 mod floors;
 mod input;
+mod launches;
 mod models;
 mod report;
 mod search;

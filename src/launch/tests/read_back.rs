@@ -110,12 +110,14 @@ fn read_vllm(call: &Call) -> Started {
         call.has("--no-enable-prefix-caching")
     );
     let graphed_tokens = call.number("--max-cudagraph-capture-size");
+    let graphs = json_after(call, "--compilation-config");
     Started {
         model: call.value("serve").unwrap().into(),
         layout: Layout { tp, dp, pp, ep },
         context: call.number("--max-model-len").unwrap(),
         running: call.number("--max-num-seqs").unwrap(),
-        graphed_requests: graphed_tokens.map(|tokens| tokens / (draft_tokens + 1)),
+        graphed_requests: whole(&graphs["max_decode_cudagraph_capture_requests"])
+            .or(graphed_tokens.map(|tokens| tokens / (draft_tokens + 1))),
         token_budget: call.number("--max-num-batched-tokens").unwrap(),
         fraction: call
             .value("--gpu-memory-utilization")
@@ -128,9 +130,19 @@ fn read_vllm(call: &Call) -> Started {
         stream_interval: call.number("--stream-interval").unwrap(),
         kernels: (
             call.value("--attention-backend").unwrap().into(),
-            call.value("--moe-backend").map(String::from),
+            call.value("--moe-backend")
+                .or_else(|| picked_for_nvfp4(call))
+                .map(String::from),
         ),
     }
+}
+
+/// The kernel that vLLM picks for NVFP4 experts under all-to-all, when it is told none.
+fn picked_for_nvfp4(call: &Call) -> Option<&'static str> {
+    Some(match call.value("--all2all-backend")? {
+        "deepep_low_latency" => "flashinfer_cutedsl",
+        _ => "flashinfer_trtllm",
+    })
 }
 
 fn read_trtllm(call: &Call) -> Started {

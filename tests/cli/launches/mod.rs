@@ -1,0 +1,3 @@
+//! Each engine release starts what is planned for it, and refuses what it cannot serve.
+
+mod vllm;
