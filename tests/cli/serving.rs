@@ -48,6 +48,21 @@ fn the_two_methods_agree_on_real_step_costs() {
 }
 
 #[test]
+fn the_solver_sees_convoys_of_long_prompts_with_short_answers() {
+    let [steady, simulated] = ["steady", "simulate"].map(|method| {
+        let row = rows(&format!(
+            "estimate --model qwen3-8b --gpu b200 --engine trtllm --weights fp8 --kv fp8 --isl 8000 \
+             --osl 16 --max-batch-tokens 32768 --concurrency 16 --method {method}"
+        ));
+        figure(&row[0], "ttft_mean_ms")
+    });
+    assert!(
+        (steady / simulated - 1.0).abs() < 0.15,
+        "{steady} ms solved, {simulated} ms simulated"
+    );
+}
+
+#[test]
 fn each_setting_has_its_effect() {
     let with = |flags: &str| {
         estimate(&format!(

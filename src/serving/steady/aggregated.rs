@@ -10,8 +10,6 @@ use crate::units::{PerSecond, Seconds};
 
 /// Of a blocking prefill step, what a mixed worker adds to the steps that a request polls for.
 const BLOCKED_SHARE: f64 = 0.4;
-/// Of a convoy's wait, what is taken off the decoding. Not all, as the convoy may not form.
-const CONVOY_CREDIT: f64 = 0.4;
 /// The share of a batch that comes too late for it, from a front end as slow as a prefill step.
 const LATE_SHARE: f64 = 0.25;
 /// The most requests that chance alone queues at the front end.
@@ -308,8 +306,8 @@ impl<'a> Aggregated<'a> {
             own = own.max(self.rest_of_cycle(true, times) * (self.most_running - 1.0).min(1.0));
             queued = own * turns + interval * (self.decoder.steps * (turns - 1.0));
         } else {
-            // The prompts that a request waits for no longer interrupt its decoding.
-            let credit = in_convoy(served) * (CONVOY_CREDIT / self.decoder.steps);
+            // The prompts that a request waits for no longer interrupt its decoding, if the convoy forms.
+            let credit = in_convoy(served) * (self.convoy.certainty() / self.decoder.steps);
             interval = (interval - credit).max(interval.min(times.decode));
         }
         let decode = self.decoder.at_interval(users, interval);

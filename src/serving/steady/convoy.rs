@@ -40,6 +40,11 @@ impl Convoy {
         }
     }
 
+    /// From 0 to 1: the stronger the pull, the surer it is that a convoy forms.
+    pub fn certainty(&self) -> f64 {
+        self.gathering / (1.0 + self.gathering)
+    }
+
     /// What it adds to the mean TTFT, with `users` on each rank. It rises with them.
     pub fn wait(&self, users: f64) -> Seconds {
         // The front end takes one prompt at a time, which keeps two users apart.

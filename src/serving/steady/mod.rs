@@ -271,7 +271,7 @@ pub fn solve(system: &System, traffic: &Traffic, load: Load) -> Outcome {
 
 /// Narrows a range to a point where `below` stops holding, and returns its two sides.
 fn bisect(mut low: f64, mut high: f64, below: impl Fn(f64) -> bool) -> (f64, f64) {
-    const PRECISION: f64 = 1e-6;
+    const PRECISION: f64 = 1e-5;
     const MOST_STEPS: u32 = 100;
     for _ in 0..MOST_STEPS {
         if high - low <= high * PRECISION {

@@ -130,7 +130,14 @@ impl StepMix {
                 (ranks * busy / any).max(1.0),
             )
         };
-        let step = |count, ranks| PrefillStep::new(prompts.batch(count), ranks, decode, stall);
+        let step = |count: f64, ranks: f64| {
+            // Balanced ranks wait for the longest prompts, though pooled experts even out about half.
+            let spread = arrivals
+                .held
+                .map_or(0.0, |_| (3.0 * prompts.variability).min(1.0));
+            let straggler = (spread * count).sqrt() * (ranks - 1.0) / (ranks + 1.0) / 2.0;
+            PrefillStep::new(prompts.batch(count + straggler), ranks, decode, stall)
+        };
         // Size bias: a request is more likely to be in a large batch than a batch is to be large.
         let own_batch = ((1.0 + in_window) / ranks).max(chunked);
         let own_ranks = (1.0 + in_window).min(ranks).max(1.0 + (ranks - 1.0) * busy);
