@@ -93,19 +93,23 @@ def misses(flags: list[str], winner: Row, simulated: Row) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("binary", type=Path)
     parser.add_argument("--questions", type=int, default=300, help="how many to ask")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--save", type=Path, help="a folder to keep each answer in")
+    parser.add_argument("--solver-only", action="store_true", help="ask with --method steady")
     options = parser.parse_args()
+    common = ["--top", "1", *(["--method", "steady"] if options.solver_only else [])]
 
-    answered = held = corrected = 0
+    answered = held = 0
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.save or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for number, flags in zip(range(options.questions), questions(options.seed)):
-            answer = ask(options.binary, "recommend", *flags, "--top", "1")
+            answer = ask(options.binary, "recommend", *flags, *common)
             if answer is None:
                 continue
             path = folder / f"{options.seed}-{number}.json"
@@ -116,11 +120,10 @@ def main() -> int:
             missed = misses(flags, winner, simulated)
             answered += 1
             held += not missed
-            corrected += winner["method"] != "steady"
             if missed:
                 print(f"{number}: {' '.join(flags)}\n    {'; '.join(missed)}", flush=True)
 
-    print(f"{held} of {answered} winners hold; the search had corrected {corrected} by simulation")
+    print(f"{held} of {answered} winners hold")
     return 0 if answered > 0 and held >= REQUIRED_SHARE * answered else 1
 
 
