@@ -31,4 +31,6 @@ pub struct Estimate {
     pub calibrated: Option<bool>,
     /// What the prediction borrowed or assumed.
     pub notes: Vec<String>,
+    /// What to know before launching it.
+    pub caveats: Vec<String>,
 }

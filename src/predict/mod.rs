@@ -217,8 +217,12 @@ impl Predictor {
             .collect();
         notes.sort();
         notes.dedup();
-        notes.extend(deployment.caveats(conditions.traffic));
-        notes.extend(deployment.load_caveats(conditions.traffic, conditions.load, outcome.running));
+        let mut caveats = deployment.caveats(conditions.traffic);
+        caveats.extend(deployment.load_caveats(
+            conditions.traffic,
+            conditions.load,
+            outcome.running,
+        ));
         notes.extend(
             self.calibration
                 .iter()
@@ -248,6 +252,7 @@ impl Predictor {
             calibrated: (self.calibration.as_ref())
                 .map(|own| own.parameters_for(deployment).is_some()),
             notes,
+            caveats,
         })
     }
 }

@@ -31,7 +31,7 @@ pub struct Alternatives<Row> {
     pub confident: Option<Box<Row>>,
     /// The best of the kind of serving that lost.
     pub other_serving: Option<Box<Row>>,
-    /// With speculation at an assumed acceptance rate.
+    /// With speculation at an assumed acceptance rate, if it leads.
     pub speculative: Option<Box<Row>>,
     /// The best that `explore` would add, if it leads.
     pub explored: Option<Box<Row>>,

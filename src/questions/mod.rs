@@ -13,6 +13,6 @@ mod tests;
 pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 pub use limit::front_end_limit;
 pub use plan::plan;
-pub use ranking::CONFIDENT;
+pub use ranking::{ASSUMED_ACCEPT_RATE, CONFIDENT, leaves_out_speculation};
 pub use recommend::recommend;
 pub use sweep::sweep;

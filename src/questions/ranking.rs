@@ -1,14 +1,17 @@
 //! The searches of one question, and the further ones that find alternatives to its winner.
 
 use super::{Infeasible, infeasible};
-use crate::deployment::Layout;
+use crate::deployment::{Layout, Serving};
 use crate::error::Result;
+use crate::model::Model;
 use crate::resolve::Question;
+use crate::scenario::Scenario;
 use crate::search::{Demand, Evaluator, Family, Filter, Goal, Search, Solution, Space, amount};
+use crate::serving::Traffic;
 
 pub const CONFIDENT: f64 = 0.9;
 /// The share of draft tokens that published MTP runs are best predicted with.
-const ASSUMED_ACCEPT_RATE: f64 = 0.7;
+pub const ASSUMED_ACCEPT_RATE: f64 = 0.7;
 const DRAFT_TOKENS: &[u32] = &[1, 2, 3];
 
 /// Makes a row of the answer. A solution cannot outlive the space that it was found in.
@@ -37,7 +40,7 @@ impl<'a> Ranking<'a> {
     }
 
     /// A score that is positive, and comparable across listed rates.
-    pub fn worth(&self, found: &Solution) -> f64 {
+    pub fn comparable_score(&self, found: &Solution) -> f64 {
         let goal = &self.evaluator().goal;
         match goal.demand {
             Demand::Fixed(_) if self.searches.len() > 1 && !goal.by_cost => amount(found.load),
@@ -49,7 +52,10 @@ impl<'a> Ranking<'a> {
     pub fn best(&self, top: usize, filter: Filter) -> Vec<Solution<'a>> {
         let searches = self.searches.iter();
         let mut all = Vec::from_iter(searches.flat_map(|search| search.best(top, filter)));
-        all.sort_by(|a, b| self.worth(b).total_cmp(&self.worth(a)));
+        all.sort_by(|a, b| {
+            self.comparable_score(b)
+                .total_cmp(&self.comparable_score(a))
+        });
         let mut seen = std::collections::BTreeSet::new();
         all.retain(|found| seen.insert(found.candidate.family()));
         all.truncate(top);
@@ -92,21 +98,35 @@ impl<'a> Ranking<'a> {
         question.scenario.explore = true;
         let space = Space::new(&question, self.evaluator().goal.budget)?;
         let wider = Ranking::new(&question, &space, &self.goals());
+        let rival = wider.challenger(winner, &|family| !family.backed);
+        // A pinned layout is in both spaces.
+        let is_new =
+            |rival: &Solution| winner.is_none_or(|winner| layouts(rival) != layouts(winner));
+        wider.row(rival.filter(is_new), row)
+    }
+
+    /// The best of these families, if it beats the winner of another search. Only what could is tried.
+    fn challenger(
+        &self,
+        winner: Option<&Solution>,
+        family: &(dyn Fn(Family) -> bool + Sync),
+    ) -> Option<Solution<'a>> {
         let to_beat = winner.filter(|_| self.searches.len() == 1);
         let filter = Filter {
-            family: &|family| !family.backed,
+            family,
             floor: to_beat.map_or(f64::NEG_INFINITY, Solution::score),
-            // With no winner, the answer promises that `explore` finds one.
+            // With no winner, the answer promises that the full search finds one.
             is_alternative: winner.is_some() && self.evaluator().needs_simulation(),
             ..Filter::ALL
         };
-        let leads = |rival: &Solution| {
+        self.best(1, filter).pop().filter(|rival| {
             winner.is_none_or(|winner| {
-                let order = self.worth(winner).total_cmp(&self.worth(rival));
-                layouts(rival) != layouts(winner) && order.then(rival.order(winner)).is_lt()
+                let order = self
+                    .comparable_score(winner)
+                    .total_cmp(&self.comparable_score(rival));
+                order.then(rival.order(winner)).is_lt()
             })
-        };
-        wider.row(wider.best(1, filter).pop().filter(leads), row)
+        })
     }
 
     /// The first row with `confidence` at [`CONFIDENT`].
@@ -120,17 +140,15 @@ impl<'a> Ranking<'a> {
         cautious.row(cautious.best(1, Filter::ALL).pop(), row)
     }
 
-    /// The winner with speculation, where the model could speculate and the question left it out.
-    /// To stay cheap it keeps the winner's engine, types and layouts, unless those cannot speculate.
+    /// The winner with speculation, if that is better and the question left it out. To stay cheap
+    /// it keeps the winner's engine and layouts, unless those cannot speculate.
     pub fn speculative<Row>(
         &self,
         winner: &Solution,
         row: MakeRow<Row>,
     ) -> Result<Option<Box<Row>>> {
         let asked = self.evaluator().question;
-        let was_asked =
-            asked.traffic.accept_rate.is_some() || !asked.scenario.draft_tokens.is_empty();
-        if was_asked || asked.model.draft.is_empty() || asked.traffic.mean_output() <= 1.0 {
+        if !leaves_out_speculation(&asked.scenario, &asked.model, &asked.traffic) {
             return Ok(None);
         }
         let won = winner.candidate.deployment(winner.counts);
@@ -146,24 +164,25 @@ impl<'a> Ranking<'a> {
             .engines
             .retain(|engine| engine.name == won.engine.name);
         let keys = &mut alike.scenario;
-        (keys.kv, keys.serving) = (vec![won.kv], vec![won.serving()]);
         let degrees = |Layout { tp, dp, pp, ep }| [tp, dp, pp, ep].map(|degree| vec![degree]);
         [keys.tp, keys.dp, keys.pp, keys.ep] = degrees(won.pool.layout);
-        if let Some(prefill) = won.prefill {
-            [
-                keys.prefill_tp,
-                keys.prefill_dp,
-                keys.prefill_pp,
-                keys.prefill_ep,
-            ] = degrees(prefill.layout);
+        match won.prefill {
+            Some(prefill) => {
+                [
+                    keys.prefill_tp,
+                    keys.prefill_dp,
+                    keys.prefill_pp,
+                    keys.prefill_ep,
+                ] = degrees(prefill.layout)
+            }
+            None => keys.serving = vec![Serving::Aggregated],
         }
+        let budget = self.evaluator().goal.budget;
         for question in [alike, free] {
-            // An error says that these pins cannot speculate.
-            if let Ok(space) = Space::new(&question, self.evaluator().goal.budget) {
+            let space = Space::new(&question, budget).ok();
+            if let Some(space) = space.filter(|space| space.candidates(budget) > 0) {
                 let ranking = Ranking::new(&question, &space, &self.goals());
-                if let Some(best) = ranking.best(1, Filter::ALTERNATIVE).pop() {
-                    return ranking.row(Some(best), row);
-                }
+                return ranking.row(ranking.challenger(Some(winner), &|_| true), row);
             }
         }
         Ok(None)
@@ -174,6 +193,11 @@ impl<'a> Ranking<'a> {
             .map(|found| row(self.evaluator(), &found).map(Box::new))
             .transpose()
     }
+}
+
+pub fn leaves_out_speculation(scenario: &Scenario, model: &Model, traffic: &Traffic) -> bool {
+    let is_possible = !model.draft.is_empty() && traffic.mean_output() > 1.0;
+    is_possible && traffic.accept_rate.is_none() && scenario.draft_tokens.is_empty()
 }
 
 fn layouts(found: &Solution) -> (Layout, Option<Layout>) {

@@ -31,7 +31,8 @@ fn estimate(evaluator: &Evaluator, found: &Solution) -> Result<Estimate> {
 
 fn ranked(ranking: &Ranking, list: &[Solution]) -> Result<Vec<Ranked>> {
     let row = |(place, found): (usize, &Solution)| {
-        let is_close = ranking.worth(found) >= ranking.worth(&list[0]) * (1.0 - NEAR_TIE);
+        let is_close = ranking.comparable_score(found)
+            >= ranking.comparable_score(&list[0]) * (1.0 - NEAR_TIE);
         Ok(Ranked {
             estimate: estimate(ranking.evaluator(), found)?,
             near_tie: place > 0 && is_close,
@@ -96,7 +97,11 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     let by_weights = || {
         let best = |&weights: &Weights| ranking.best_of(&list, &|family| family.weights == weights);
         let mut found: Vec<_> = Weights::ALL.par_iter().filter_map(best).collect();
-        found.sort_by(|a, b| ranking.worth(b).total_cmp(&ranking.worth(a)));
+        found.sort_by(|a, b| {
+            ranking
+                .comparable_score(b)
+                .total_cmp(&ranking.comparable_score(a))
+        });
         found.into_iter().map(estimated).collect::<Result<Vec<_>>>()
     };
     let other_serving_and_covered = || {
@@ -162,12 +167,12 @@ fn best_covered<'a>(
     other: Option<&Solution<'a>>,
 ) -> Option<Solution<'a>> {
     let is_covered =
-        |found: &&Solution| ranges::is_backed(&found.candidate.deployment(found.counts));
+        |found: &&Solution| ranges::is_covered(&found.candidate.deployment(found.counts));
     list.first().filter(|winner| !is_covered(winner))?;
     let known = list.iter().chain(other).find(is_covered);
     let known = known.filter(|_| ranking.evaluator().needs_simulation());
     let filter = Filter {
-        deployment: Some(&ranges::is_backed),
+        deployment: Some(&ranges::is_covered),
         ..Filter::ALTERNATIVE
     };
     known.copied().or_else(|| ranking.best(1, filter).pop())

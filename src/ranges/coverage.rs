@@ -194,6 +194,6 @@ impl Coverage {
 const BY_SHEET: &str = ", by data sheet";
 
 /// Whether shipped runs cover this kind of deployment. Cheap, and blind to the worker count.
-pub fn is_backed(deployment: &Deployment) -> bool {
+pub fn is_covered(deployment: &Deployment) -> bool {
     Gap::of_deployment(deployment).all(|gap| Ranges::built_in().coverage.fills(gap))
 }

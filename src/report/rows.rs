@@ -313,7 +313,10 @@ fn breakdowns(estimate: &Estimate) -> Row {
             "prefill_memory_by_part",
             estimate.prefill_memory.as_ref().map(parts).into(),
         ),
-        ("notes", estimate.notes.clone().into()),
+        (
+            "notes",
+            [&estimate.notes[..], &estimate.caveats].concat().into(),
+        ),
         (
             "cautions",
             brief::cautions([estimate])
@@ -321,7 +324,7 @@ fn breakdowns(estimate: &Estimate) -> Row {
                 .map(|(text, _)| text)
                 .collect(),
         ),
-        ("caveats", brief::caveats(estimate).into()),
+        ("caveats", estimate.caveats.clone().into()),
     ])
 }
 

@@ -173,8 +173,8 @@ fn grid(grid: &Grid) -> String {
     let width = widths.chain(headers).max().unwrap_or(0) + GAP;
     let corner = format!("{} \\ {}", grid.down, grid.across);
     let labels = grid.rows.iter().map(|(label, _)| display_width(label));
-    let room = WIDTH.saturating_sub(labels.fold(corner.len(), usize::max));
-    let at_once = (room / width).max(1);
+    let free_width = WIDTH.saturating_sub(labels.fold(corner.len(), usize::max));
+    let at_once = (free_width / width).max(1);
     let parts = grid
         .headers
         .chunks(at_once)
@@ -194,13 +194,13 @@ fn grid(grid: &Grid) -> String {
 
 /// A shell command on continued lines, which a shell reads as the same words.
 pub(super) fn command(line: &str) -> String {
-    const ROOM: usize = WIDTH - 3;
+    const LINE_WIDTH: usize = WIDTH - 3;
     let line = clean(line);
     let mut out = String::new();
     let mut column = 0;
     for (index, option) in options(&line).into_iter().enumerate() {
         if index > 0 {
-            let wraps = column + 1 + option.len() > ROOM;
+            let wraps = column + 1 + option.len() > LINE_WIDTH;
             out += if wraps { " \\\n  " } else { " " };
             column = if wraps { 2 } else { column + 1 };
         }
@@ -210,7 +210,9 @@ pub(super) fn command(line: &str) -> String {
             let item = option[at..]
                 .iter()
                 .take_while(|(letter, _)| starts_item && *letter != ',');
-            if column + item.take(ROOM / 2).count() >= ROOM && quoting != Quoting::Escaped {
+            if column + item.take(LINE_WIDTH / 2).count() >= LINE_WIDTH
+                && quoting != Quoting::Escaped
+            {
                 // A backslash continues a line everywhere but inside single quotes.
                 let quote = if quoting == Quoting::Single { "'" } else { "" };
                 out += &format!("{quote}\\\n{quote}");

@@ -2,7 +2,7 @@ use super::{assert_near, case, run_with};
 use crate::accuracy::describe_nearest_run;
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
-use crate::ranges::{Miss, Spreads, Widening, Width, bound_targets, is_backed};
+use crate::ranges::{Miss, Spreads, Widening, Width, bound_targets, is_covered};
 use crate::serving::Targets;
 use crate::units::Seconds;
 
@@ -58,8 +58,8 @@ fn weak_evidence_widens_the_range() {
 #[test]
 fn what_no_run_covers_is_named_and_widens_the_range() {
     let backed = estimate("");
-    assert!(is_backed(&backed.deployment) && backed.uncertainty.uncovered.is_empty());
-    assert!(is_backed(&estimate("workers=40").deployment));
+    assert!(is_covered(&backed.deployment) && backed.uncertainty.uncovered.is_empty());
+    assert!(is_covered(&estimate("workers=40").deployment));
     for (changes, gap) in [
         ("gpu=l40s", "the l40s GPU"),
         (
@@ -73,7 +73,7 @@ fn what_no_run_covers_is_named_and_widens_the_range() {
     ] {
         let found = estimate(changes);
         assert_eq!(found.uncertainty.uncovered, [gap]);
-        assert!(!is_backed(&found.deployment), "{changes}");
+        assert!(!is_covered(&found.deployment), "{changes}");
         assert!(tpot_width(&found) > tpot_width(&backed), "{changes}");
     }
 }

@@ -3,7 +3,7 @@
 use super::phrases::{self, change, count};
 use super::{Block, Fact, Section, cautions};
 use crate::deployment::Serving;
-use crate::questions::{Alternatives, CONFIDENT};
+use crate::questions::{ASSUMED_ACCEPT_RATE, Alternatives, CONFIDENT, leaves_out_speculation};
 use crate::report::rows::Entry;
 use crate::scenario::{RankBy, Scenario};
 use crate::text::percent;
@@ -92,8 +92,7 @@ pub fn section<E: Entry>(
     let chance = estimate.uncertainty.meet_probability;
     let is_risky = chance.is_some_and(|chance| chance < CONFIDENT);
     let confident = others.confident.as_deref().filter(|_| is_risky);
-    let confident =
-        confident.map(|other| format!("{} (--confidence {CONFIDENT})", describe(other)));
+    let confident = confident.map(describe);
     let was_searched = scenario.serving.len() != 1 && scenario.prefill_key().is_none();
     let serving = match (estimate.deployment.serving(), &others.other_serving) {
         (Serving::Disaggregated, Some(other)) => Some(("Single pool", describe(other) + ".")),
@@ -104,18 +103,22 @@ pub fn section<E: Entry>(
             (other.as_deref()).map(|other| ("Disaggregated", describe(other) + "."))
         }
     };
-    let speculative = others.speculative.as_deref().and_then(|other| {
-        let (rate, drafts) = (
-            other.estimate().traffic.accept_rate?,
-            other.estimate().deployment.draft_tokens,
+    let speculative =
+        leaves_out_speculation(scenario, &estimate.deployment.model, &estimate.traffic).then(
+            || {
+                let gain = others
+                    .speculative
+                    .as_deref()
+                    .map_or("No gain found".into(), |other| {
+                        let drafts = count(other.estimate().deployment.draft_tokens, "draft token");
+                        format!("{} with {drafts}", objective.gap(winner, other))
+                    });
+                format!(
+                    "{gain}, assuming {} acceptance (--accept-rate).",
+                    percent(ASSUMED_ACCEPT_RATE)
+                )
+            },
         );
-        Some(format!(
-            "{} with {}, assuming that {} are accepted (--accept-rate {rate}).",
-            objective.gap(winner, other),
-            count(drafts, "draft token"),
-            percent(rate),
-        ))
-    });
     let explored = others
         .explored
         .as_deref()

@@ -1,6 +1,6 @@
 //! How far a prediction can be trusted.
 
-use super::phrases::{self, chance, duration, judged};
+use super::phrases::{self, chance, duration, statistics};
 use super::{Block, Fact, Figure, Medium, Section};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
@@ -26,7 +26,7 @@ pub fn section(rows: &[&Estimate], remark: &str, medium: Medium) -> Section {
 }
 
 pub fn range(estimate: &Estimate) -> Option<Fact> {
-    let ranges = judged(estimate).into_iter().filter_map(|latency| {
+    let ranges = statistics(estimate).into_iter().filter_map(|latency| {
         let (low, high) = latency.range.filter(|_| latency.exists)?;
         let (low, high) = (duration(low), duration(high));
         Some(format!("{} {low} to {high}", latency.name))
@@ -118,7 +118,7 @@ pub fn figures(estimate: &Estimate) -> Vec<Figure> {
 
 pub fn latency_figures(estimate: &Estimate) -> Vec<Figure> {
     let mut figures = Vec::new();
-    let [ttft, tpot, _] = judged(estimate);
+    let [ttft, tpot, _] = statistics(estimate);
     let latencies = [(ttft, "to the first token"), (tpot, "for each token")];
     for (latency, meaning) in latencies.into_iter().filter(|(latency, _)| latency.exists) {
         let label = format!("{} {}", phrases::statistic(&estimate.targets), latency.name);

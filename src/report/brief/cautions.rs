@@ -135,7 +135,7 @@ fn all(estimate: &Estimate) -> Vec<(String, Each<f64>)> {
     }
     if estimate.calibrated != Some(true) && !accuracy::has_run_on_release(deployment) {
         let text = format!(
-            "No measured run used {}. Releases typically differ by {} in TPOT.",
+            "No shipped run used {}, and releases typically differ by {} in TPOT.",
             phrases::engine(deployment),
             percent(BETWEEN_RELEASES.tpot)
         );

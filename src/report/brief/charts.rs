@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::phrases::{self, Judged, chance, judged};
+use super::phrases::{self, Statistic, chance, statistics};
 use super::{Block, Section, View};
 use crate::predict::Estimate;
 use crate::units::Seconds;
@@ -45,12 +45,12 @@ pub struct Point {
 pub struct Rule {
     pub x: f64,
     pub label: String,
-    pub shade: Option<Side>,
+    pub shade: Option<Shade>,
 }
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Side {
+pub enum Shade {
     Left,
     Right,
 }
@@ -59,31 +59,31 @@ pub enum Side {
 pub fn frontier(rows: &[(&Estimate, &[Estimate])]) -> Section {
     let rows = &rows[..rows.len().min(MOST_SERIES)];
     let views = rows.first().into_iter().flat_map(|(winner, _)| {
-        let [ttft, tpot, e2e] = judged(winner);
+        let [ttft, tpot, e2e] = statistics(winner);
         let statistic = phrases::statistic(&winner.targets);
-        let in_ms = |latency: Judged| format!("{statistic} {}, ms", latency.name);
+        let in_ms = |latency: Statistic| format!("{statistic} {}, ms", latency.name);
         let speed = format!("output tokens/s for each user (1 / {statistic} TPOT)");
         let per_user: fn(Seconds) -> f64 = |time| 1.0 / time.0;
         let axes = [
-            Some(("Speed for each user", speed, 1, per_user, Side::Left)),
-            Some(("TPOT", in_ms(tpot), 1, Seconds::ms, Side::Right)),
-            Some(("TTFT", in_ms(ttft), 0, Seconds::ms, Side::Right)),
+            Some(("Speed for each user", speed, 1, per_user, Shade::Left)),
+            Some(("TPOT", in_ms(tpot), 1, Seconds::ms, Shade::Right)),
+            Some(("TTFT", in_ms(ttft), 0, Seconds::ms, Shade::Right)),
             (e2e.target).and(Some((
                 "End to end",
                 in_ms(e2e),
                 2,
                 Seconds::ms,
-                Side::Right,
+                Shade::Right,
             ))),
         ];
         let axes = axes.into_iter().flatten();
         axes.filter_map(move |(name, x_label, latency, place, missed)| {
             let axis = LatencyAxis { latency, place };
-            let Judged {
+            let Statistic {
                 name: limit,
                 target,
                 ..
-            } = judged(winner)[latency];
+            } = statistics(winner)[latency];
             let chart = Chart {
                 x_label,
                 y_label: "output tokens/s".into(),
@@ -105,7 +105,7 @@ pub fn frontier(rows: &[(&Estimate, &[Estimate])]) -> Section {
 }
 
 struct LatencyAxis {
-    /// Its place in [`judged`].
+    /// Its place in [`statistics`].
     latency: usize,
     place: fn(Seconds) -> f64,
 }
@@ -123,7 +123,7 @@ impl LatencyAxis {
     }
 
     fn point(&self, estimate: &Estimate, marked: bool) -> Option<Point> {
-        let latency = judged(estimate)[self.latency];
+        let latency = statistics(estimate)[self.latency];
         let far = (latency.target).is_some_and(|target| latency.value > target * FAR_PAST);
         let x = (self.place)(latency.value);
         if estimate.outcome.overloaded || !latency.exists || !x.is_finite() || (far && !marked) {

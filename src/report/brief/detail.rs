@@ -108,13 +108,9 @@ pub fn launch(estimate: &Estimate) -> Section {
 
 /// The command of one worker, under what to know before running it.
 fn command(estimate: &Estimate) -> impl Iterator<Item = Block> + use<> {
-    let caveats = Fact::list("Note", caveats(estimate)).map(|fact| fact.caution(true));
+    let caveats = Fact::list("Note", estimate.caveats.clone()).map(|fact| fact.caution(true));
     let command = Block::Command(launch::command(estimate));
     Block::facts(caveats).into_iter().chain([command])
-}
-
-pub fn caveats(estimate: &Estimate) -> Vec<String> {
-    estimate.deployment.caveats(&estimate.traffic)
 }
 
 /// The command of one worker and the whole launch folder, for the page.

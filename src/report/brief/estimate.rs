@@ -1,7 +1,7 @@
 //! The brief of one deployment under one load.
 
 use super::listing::{Cell, Listing, Need, Table};
-use super::phrases::{self, Judged, duration, judged};
+use super::phrases::{self, Statistic, duration, statistics};
 use super::{Block, Brief, Fact, Medium, Section, assurance, charts, detail};
 use crate::error::Result;
 use crate::predict::Estimate;
@@ -64,8 +64,8 @@ fn headline(estimate: &Estimate) -> String {
 }
 
 pub fn shortfall(estimate: &Estimate) -> Option<String> {
-    let latencies = judged(estimate);
-    let missed = |latency: &&Judged| latency.target.is_some_and(|limit| latency.value > limit);
+    let latencies = statistics(estimate);
+    let missed = |latency: &&Statistic| latency.target.is_some_and(|limit| latency.value > limit);
     let missed = Vec::from_iter(latencies.iter().filter(missed).map(|latency| latency.name));
     match missed[..] {
         _ if estimate.outcome.overloaded => Some("is overloaded".into()),
@@ -103,7 +103,7 @@ fn rates(estimate: &Estimate) -> impl Iterator<Item = Fact> {
 fn latency_table(estimate: &Estimate) -> Table {
     let outcome = &estimate.outcome;
     let (latencies, spreads) = (
-        judged(estimate),
+        statistics(estimate),
         [&outcome.ttft, &outcome.tpot, &outcome.e2e],
     );
     let time = |time: Option<Seconds>| Cell::number(time?.0, |time| duration(Seconds(time)));
@@ -128,7 +128,8 @@ fn latency_table(estimate: &Estimate) -> Table {
         let cells = spreads.map(|spread| time(spread.percentile(at)));
         column(&format!("p{at}"), cells);
     }
-    let target = |latency: Judged| Cell::number(latency.target?.0, |s| phrases::target(Seconds(s)));
+    let target =
+        |latency: Statistic| Cell::number(latency.target?.0, |s| phrases::target(Seconds(s)));
     let header = format!("target\n({})", phrases::statistic(&estimate.targets));
     column(&header, latencies.map(target));
     listing.table(false, false)

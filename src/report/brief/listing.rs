@@ -1,6 +1,6 @@
 //! Tables of deployments and fleets.
 
-use super::phrases::{self, chance, dollars, judged};
+use super::phrases::{self, chance, dollars, statistics};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::questions::Fleet;
@@ -174,15 +174,15 @@ impl<'a, E: Entry> Listing<'a, E> {
 
     pub fn latency(&mut self) {
         let statistic = |e: &Estimate| phrases::statistic(&e.targets);
-        let mut statistics = Vec::from_iter(self.estimates().map(statistic));
-        statistics.dedup();
-        let unit = match &statistics[..] {
+        let mut names = Vec::from_iter(self.estimates().map(statistic));
+        names.dedup();
+        let unit = match &names[..] {
             [percentile] if percentile != "mean" => format!("{percentile} ms"),
             _ => "ms".into(),
         };
         for (index, name) in ["TTFT", "TPOT", "e2e"].into_iter().enumerate() {
             self.estimated(&format!("{name}\n{unit}"), Need::Always, |e| {
-                let latency = judged(e)[index];
+                let latency = statistics(e)[index];
                 let shown = latency.exists && (latency.range.is_some() || latency.target.is_some());
                 Cell::number(latency.value.ms(), figure).filter(|_| shown)
             });
@@ -201,7 +201,7 @@ impl<'a, E: Entry> Listing<'a, E> {
         });
     }
 
-    pub fn backing(&mut self) {
+    pub fn evidence(&mut self) {
         self.estimated("from\ntables", Need::PageOnly, |e| {
             let tabled = [Evidence::Measured, Evidence::Interpolated];
             let shares = tabled.map(|kind| e.evidence.share(kind));

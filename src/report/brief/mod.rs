@@ -15,7 +15,6 @@ mod sweep;
 
 pub use cautions::most_important as cautions;
 pub use charts::Chart;
-pub use detail::caveats;
 pub use estimate::shortfall;
 pub use grid::Grid;
 pub use listing::{Need, Table};

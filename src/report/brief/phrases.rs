@@ -11,7 +11,7 @@ use crate::units::{Seconds, UsdPerHour};
 
 /// One latency of an estimate, as its target sees it.
 #[derive(Clone, Copy)]
-pub struct Judged {
+pub struct Statistic {
     pub name: &'static str,
     /// The mean, or the percentile that the targets apply to.
     pub value: Seconds,
@@ -24,14 +24,14 @@ pub struct Judged {
 }
 
 /// TTFT, TPOT and end-to-end latency.
-pub fn judged(estimate: &Estimate) -> [Judged; 3] {
+pub fn statistics(estimate: &Estimate) -> [Statistic; 3] {
     let Estimate {
         outcome,
         targets,
         uncertainty,
         ..
     } = estimate;
-    let judge = |name, spread: &Spread, range, target| Judged {
+    let statistic_of = |name, spread: &Spread, range, target| Statistic {
         name,
         value: (targets.percentile.and_then(|at| spread.percentile(at))).unwrap_or(spread.mean),
         mean: spread.mean,
@@ -40,9 +40,9 @@ pub fn judged(estimate: &Estimate) -> [Judged; 3] {
         exists: name != "TPOT" || has_tpot(estimate),
     };
     [
-        judge("TTFT", &outcome.ttft, Some(uncertainty.ttft), targets.ttft),
-        judge("TPOT", &outcome.tpot, Some(uncertainty.tpot), targets.tpot),
-        judge("end-to-end latency", &outcome.e2e, None, targets.e2e),
+        statistic_of("TTFT", &outcome.ttft, Some(uncertainty.ttft), targets.ttft),
+        statistic_of("TPOT", &outcome.tpot, Some(uncertainty.tpot), targets.tpot),
+        statistic_of("end-to-end latency", &outcome.e2e, None, targets.e2e),
     ]
 }
 
@@ -52,7 +52,7 @@ pub fn statistic(targets: &Targets) -> String {
 
 /// "a mean TTFT of 1.20 s and TPOT of 29.9 ms"
 pub fn latencies(estimate: &Estimate) -> String {
-    let [ttft, tpot, _] = judged(estimate).map(|latency| duration(latency.value));
+    let [ttft, tpot, _] = statistics(estimate).map(|latency| duration(latency.value));
     let statistic = statistic(&estimate.targets);
     let tpot = has_tpot(estimate).then(|| format!(" and TPOT of {tpot}"));
     format!("a {statistic} TTFT of {ttft}{}", tpot.unwrap_or_default())
@@ -197,14 +197,14 @@ pub fn layout(Layout { tp, dp, pp, ep }: Layout) -> String {
     }
 }
 
-fn sides(deployment: &Deployment, side: impl Fn(Pool) -> String) -> String {
+fn each_pool(deployment: &Deployment, describe: impl Fn(Pool) -> String) -> String {
     let pools = deployment.prefill.into_iter().chain([deployment.pool]);
-    Vec::from_iter(pools.map(side)).join(" → ")
+    Vec::from_iter(pools.map(describe)).join(" → ")
 }
 
 /// "2×tp2 → 1×dp4 ep4", for one of so many replicas.
 pub fn pools(deployment: &Deployment, replicas: u32) -> String {
-    sides(deployment, |pool| {
+    each_pool(deployment, |pool| {
         format!("{}×{}", pool.workers / replicas, layout(pool.layout))
     })
 }
@@ -215,7 +215,7 @@ pub fn types(deployment: &Deployment) -> String {
 
 /// What sets one kind of deployment apart from another, whatever its size.
 pub fn shape(deployment: &Deployment) -> String {
-    let layouts = sides(deployment, |pool| layout(pool.layout));
+    let layouts = each_pool(deployment, |pool| layout(pool.layout));
     format!(
         "{} {layouts}, {}",
         engine_keys(deployment),
@@ -231,21 +231,21 @@ pub fn label(deployment: &Deployment) -> String {
 
 /// "2 SGLang 1.0.1 workers (tp4) with fp8 weights and fp8 cache", for one of so many replicas.
 pub fn workers(deployment: &Deployment, replicas: u32) -> String {
-    let side = |pool: Pool, role: &str| {
+    let describe = |pool: Pool, role: &str| {
         let workers = count(pool.workers / replicas, &format!("{role} worker"));
         format!("{workers} ({})", layout(pool.layout))
     };
     let engine = &engine(deployment);
-    let sides = match deployment.prefill {
-        None => side(deployment.pool, engine),
+    let pools = match deployment.prefill {
+        None => describe(deployment.pool, engine),
         Some(prefill) => format!(
             "{} and {}",
-            side(prefill, &format!("{engine} prefill")),
-            side(deployment.pool, "decode")
+            describe(prefill, &format!("{engine} prefill")),
+            describe(deployment.pool, "decode")
         ),
     };
     let Deployment { weights, kv, .. } = deployment;
-    format!("{sides} with {weights} weights and {kv} cache")
+    format!("{pools} with {weights} weights and {kv} cache")
 }
 
 /// Follows a figure that the user's calibration does not cover.

@@ -101,7 +101,7 @@ fn ranking(fleets: &[Fleet]) -> Section {
     listing.ranks((1..).map(Some));
     listing.deployment(&[]);
     results(&mut listing);
-    listing.backing();
+    listing.evidence();
     let gaps = fleets.iter().enumerate().map(|(place, fleet)| {
         Cell::text(Objective::HourlyCost.gap(&fleets[0], fleet)).filter(|_| place > 0)
     });

@@ -74,7 +74,7 @@ fn ranking(found: &Recommendation, winner: &Estimate, objective: Objective) -> S
     listing.throughput();
     listing.latency();
     listing.cost(Need::PageOnly);
-    listing.backing();
+    listing.evidence();
     let gaps = found
         .rows
         .iter()

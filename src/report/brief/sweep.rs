@@ -197,7 +197,7 @@ fn table<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Se
     }
     listing.deployment(&Vec::from_iter(sweep.axes.iter().map(|axis| axis.key)));
     (subject.results)(&mut listing);
-    listing.backing();
+    listing.evidence();
 
     let mut reasons = Reasons::new(medium);
     let notes = rows.iter().map(|(cell, _)| {

@@ -82,11 +82,6 @@ pub fn too_slow() -> Infeasible {
 pub fn recommendation() -> Recommendation {
     let (winner, second) = (estimate(SPLIT, 400, 29.9), estimate(WHOLE, 380, 29.5));
     let third = estimate("tp=4 workers=2 weights=bf16", 240, 29.0);
-    let mut speculative = estimate(SPLIT, 600, 29.9);
-    (
-        speculative.deployment.draft_tokens,
-        speculative.traffic.accept_rate,
-    ) = (2, Some(0.7));
     let loads = [(8, 10.0), (100, 14.0), (300, 25.0), (500, 36.0)];
     let curve = loads.map(|(users, tpot)| estimate(SPLIT, users, tpot));
     Recommendation {
@@ -96,7 +91,7 @@ pub fn recommendation() -> Recommendation {
         alternatives: Alternatives {
             confident: Some(estimate(WHOLE, 300, 25.0).into()),
             other_serving: Some(second.clone().into()),
-            speculative: Some(speculative.into()),
+            speculative: None,
             explored: Some(estimate("pp=4 workers=2", 440, 29.9).into()),
         },
         backed: Some(second.clone()),

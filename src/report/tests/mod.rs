@@ -92,6 +92,21 @@ fn a_long_wait_is_pointed_out_only_when_no_target_limits_it() {
 }
 
 #[test]
+fn caveats_stand_above_the_launch_command_and_rows_name_their_release() {
+    let mut found = recommendation();
+    found.rows[0].estimate.caveats = vec!["It needs <remote> code.".into()];
+    let release = format!("sglang {}", found.rows[0].estimate.deployment.version());
+    let (answer, scenario) = recommended(found, "gpus=8");
+    let text = answer.render(&scenario, Format::Table, false).unwrap();
+    assert!(text.contains("\nLaunch\nNote  It needs <remote> code.\n"));
+    assert!(text.contains(&format!("2≈  {release}  ")), "{text}");
+    let page = super::page::render(&answer, &scenario).unwrap();
+    let (_, after) = page.split_once("It needs &#60;remote&#62; code.").unwrap();
+    assert!(after.find("class=\"command\"") < after.find("<details"));
+    assert!(page.contains(&format!("<td>{release}</td>")));
+}
+
+#[test]
 fn colour_adds_only_escape_codes() {
     let (answer, scenario) = recommended(recommendation(), "gpus=8");
     let render = |colour| answer.render(&scenario, Format::Table, colour).unwrap();

@@ -125,7 +125,7 @@ fn ninety_percent_sure_and_speculation_are_answers_of_their_own() {
 
     let (top, _) = text.split_once(" Ranking ").unwrap();
     assert!(
-        top.contains("90% sure") && top.contains("assuming that 70% are accepted"),
+        top.contains("90% sure") && top.contains("assuming 70% acceptance"),
         "{top}"
     );
 }
