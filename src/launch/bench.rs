@@ -63,6 +63,9 @@ fn script(estimate: &Estimate) -> String {
         "--endpoint-type completions --streaming --use-server-token-count".to_owned(),
         "--extra-inputs ignore_eos:true".to_owned(),
     ];
+    if estimate.deployment.trust_remote_code {
+        flags.push("--tokenizer-trust-remote-code".to_owned());
+    }
     let load = match estimate.load {
         Load::Concurrency(users) => closed_loop(estimate, users),
         Load::Rate(_) if traffic.trace.is_some() => LoadLines {

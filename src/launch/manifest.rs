@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::facts::{Place, Plan};
 use super::template::quote;
-use super::{FRONT_PORT, heading, unwritable};
+use super::{ALLOW_SOCKETS, FRONT_PORT, heading, unwritable};
 use crate::deployment::Role;
 use crate::error::Result;
 use crate::predict::Estimate;
@@ -94,7 +94,7 @@ impl Manifest<'_> {
     }
 
     fn image(&self) -> String {
-        // The flags are this version's, whichever one's tables were asked for.
+        // The flags are the described release's, even where another version was asked for.
         let engine = &self.estimate.deployment.engine;
         format!("{}{}", engine.launch.image, engine.version)
     }
@@ -104,7 +104,7 @@ impl Manifest<'_> {
             "name": name,
             "image": self.image(),
             "command": ["bash", "-c"],
-            "args": [shield(&format!("set -eu\nPORT={FRONT_PORT}\n{script}"))],
+            "args": [shield(&format!("set -eu\n{ALLOW_SOCKETS}\nPORT={FRONT_PORT}\n{script}"))],
             "ports": [{ "name": "http", "containerPort": FRONT_PORT }],
         })
     }

@@ -17,6 +17,8 @@ use crate::text::clean;
 
 /// Where clients reach the deployment.
 const FRONT_PORT: u32 = 8000;
+/// A router holds two or three sockets for each request, and shells often allow only 1,024.
+const ALLOW_SOCKETS: &str = "ulimit -Sn 1048576 2> /dev/null || ulimit -Sn hard";
 
 /// The plain command of one worker: the one that decodes, on its first node.
 pub fn command(estimate: &Estimate) -> String {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::facts::{Place, Plan};
 use super::template::Facts;
-use super::{FRONT_PORT, heading};
+use super::{ALLOW_SOCKETS, FRONT_PORT, heading};
 use crate::deployment::Role;
 use crate::predict::Estimate;
 
@@ -16,6 +16,7 @@ pub fn serve(estimate: &Estimate, plans: &[Plan]) -> String {
     let mut script = Facts::default();
     script.shell("heading", heading(estimate));
     script.shell("front_port", FRONT_PORT);
+    script.shell("allow_sockets", ALLOW_SOCKETS);
     let first = plans[0].facts(Place::Script);
     let routed = plans.len() > 1 || plans[0].workers > 1;
     if !routed && plans[0].worker.nodes() == 1 {

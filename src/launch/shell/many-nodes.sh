@@ -2,12 +2,13 @@
 {{heading}}#
 # Usage: {{usage}}
 # Serves on $PORT of the first node, on every interface. Workers take ports from 19000 up.
-# $ENGINE_FLAGS, such as --trust-remote-code, is added to each worker's command as is.
+# $ENGINE_FLAGS is added to each worker's command as is.
 set -euo pipefail
 cd "$(dirname "$0")"
+{{allow_sockets}}
 FRONT_PORT=${PORT:-{{front_port}}}
 read -ra EXTRA <<< "${ENGINE_FLAGS:-}"
-read -ra NODES <<< "${HOSTS:-localhost}"
+read -ra NODES <<< "${HOSTS:-127.0.0.1}"
 IFS=, read -ra GPUS <<< "${CUDA_VISIBLE_DEVICES:-$(seq -s , 0 $(({{gpus_per_node}} - 1)))}"
 NODE=${1:-0}
 if [[ ${#NODES[@]} -lt {{nodes}} || ! $NODE =~ ^(0|[1-9][0-9]*)$ || $NODE -ge {{nodes}} ]]; then

@@ -29,11 +29,12 @@ const KINDS: &[&str] = &[
 ];
 
 /// Programs that only write down how they were called.
-const STUBS: [&str; 6] = [
+const STUBS: [&str; 7] = [
     "python",
     "vllm",
     "vllm-router",
     "trtllm-serve",
+    "nginx",
     "mpirun",
     "aiperf",
 ];
@@ -104,6 +105,7 @@ impl Call {
         [
             "sglang_router.launch_router",
             "vllm-router",
+            "nginx",
             "disaggregated",
         ]
         .iter()

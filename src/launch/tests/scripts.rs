@@ -59,9 +59,10 @@ fn workers_take_each_planned_gpu_once_and_the_router_lists_them() {
         assert_eq!(addresses.len() as u32, workers, "{keys}");
         assert_eq!(routers.len(), usize::from(workers > 1), "{keys}");
         for router in routers {
-            let listed = match router.value("--config") {
-                Some(path) => folder.read(path),
-                None => router.words.join(" "),
+            let listed = match (router.value("--config"), router.value("-p")) {
+                (Some(path), _) => folder.read(path),
+                (_, Some(prefix)) => folder.read(&format!("{prefix}/nginx.conf")),
+                _ => router.words.join(" "),
             };
             assert!(
                 addresses.iter().all(|address| listed.contains(address)),
@@ -151,6 +152,26 @@ fn bench(keys: &str) -> (Folder, Call) {
     let folder = Folder::of(&estimate(&format!("model=qwen3-8b gpu=h100 {keys}")));
     let call = folder.bash(&["bench.sh"], &[]).remove(0);
     (folder, call)
+}
+
+#[test]
+fn remote_code_runs_only_when_trusted() {
+    for trusted in [false, true] {
+        let (folder, bench) = bench(&format!("engine=trtllm trust_remote_code={trusted}"));
+        assert_eq!(bench.has("--tokenizer-trust-remote-code"), trusted);
+        let worker = folder.bash(&["serve.sh"], &[]).remove(0);
+        assert_eq!(worker.has("--trust_remote_code"), trusted);
+    }
+}
+
+#[test]
+fn the_folder_names_its_release_and_context() {
+    let (folder, _) = bench("engine=vllm engine_version=0.24.0 max_context=9000");
+    let planned: toml::Table = folder.read("planned.toml").parse().unwrap();
+    assert_eq!(planned["engine_version"].as_str(), Some("0.24.0"));
+    assert_eq!(planned["max_context"].as_integer(), Some(9000));
+    let manifest = folder.read("kubernetes.yaml");
+    assert!(manifest.contains("vllm/vllm-openai:v0.24.0"), "{manifest}");
 }
 
 #[test]
