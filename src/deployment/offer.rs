@@ -117,8 +117,8 @@ fn shapes(budget: u32, pins: &Pins, has_experts: bool) -> Vec<Layout> {
 }
 
 impl Worker<'_> {
-    /// Up to a usual node, everything is. Beyond it a worker must gain from its size: whole
-    /// experts over more GPUs, or room for its weights. A pinned key answers for itself.
+    /// Every layout of up to eight GPUs is tried. A larger one must gain from its size, by spreading
+    /// whole experts over more GPUs or by making its weights fit. A pinned key is always tried.
     fn is_worth_trying(&self, pins: &Pins, weights_in_gpus: f64) -> bool {
         let Layout { tp, dp, pp, ep } = self.layout;
         let (stage, gpus) = (self.layout.stage_gpus(), self.layout.gpus());
@@ -126,19 +126,20 @@ impl Worker<'_> {
         let node = USUAL_NODE.min(deployment.gpu.domain);
         let small = gpus <= USUAL_NODE;
         // The weights would fill more than half of a worker of half this size.
-        let needs_room = weights_in_gpus > f64::from(gpus) / 4.0;
+        let needs_memory = weights_in_gpus > f64::from(gpus) / 4.0;
 
         let wide_ep = dp > 1 && stage > USUAL_NODE;
-        let tp_pays = tp <= USUAL_NODE || (dp == 1 && (needs_room || tp <= deployment.gpu.domain));
+        let tp_pays =
+            tp <= USUAL_NODE || (dp == 1 && (needs_memory || tp <= deployment.gpu.domain));
         let odd_size_pays = self.role == Role::Decode && tp == 1 && stage <= deployment.gpu.domain;
         let dp_pays = (dp.is_power_of_two() || odd_size_pays) && stage <= WIDEST_STAGE;
-        let hands_over = match self.role {
+        let may_pipeline = match self.role {
             Role::Aggregated => true,
             Role::Prefill => deployment.engine.parallelism.pipelines_prefill_workers,
             Role::Decode => false,
         };
         let fills_nodes = (node..=USUAL_NODE).contains(&stage) && (tp == 1 || dp == 1);
-        let pp_pays = pp == 1 || (hands_over && (small || (needs_room && fills_nodes)));
+        let pp_pays = pp == 1 || (may_pipeline && (small || (needs_memory && fills_nodes)));
         let ep_pays = small || ep == stage || (ep == 1 && !wide_ep);
 
         let pinned = |values: &[u32]| !values.is_empty();

@@ -19,7 +19,7 @@ fn notes(keys: &str) -> String {
     let question = question(keys);
     let (deployment, load) = question.pinned().unwrap();
     let estimate = question.estimate(&deployment, load).unwrap();
-    estimate.notes.join("\n")
+    estimate.caveats.join("\n")
 }
 
 #[test]

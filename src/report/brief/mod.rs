@@ -25,7 +25,7 @@ use crate::evidence::Evidence;
 use crate::questions::Infeasible;
 use crate::scenario::Scenario;
 
-/// A page has room for more than a terminal does.
+/// The page shows more sections and columns than the terminal.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Medium {
     Terminal,
