@@ -78,6 +78,7 @@ impl Facts for Worker<'_> {
             F::Tp => layout.tp.into(),
             F::Dp => layout.dp.into(),
             F::Pp => layout.pp.into(),
+            F::UnevenStages => (!model.layer_count().is_multiple_of(layout.pp)).into(),
             F::Ep => layout.ep.into(),
             F::ExpertTp => layout.expert_tp().into(),
             F::ExpertSplit => match (layout.ep, layout.expert_tp()) {

@@ -89,6 +89,8 @@ facts! {
         Tp = "tp",
         Dp = "dp",
         Pp = "pp",
+        /// Some pipeline stages have more layers than others.
+        UnevenStages = "uneven_stages",
         Ep = "ep",
         ExpertTp = "expert_tp",
         /// Every GPU has a slice of every expert, every expert is whole on one GPU, or neither.

@@ -62,6 +62,9 @@ pub struct Parallelism {
     pub all_to_all: Vec<Condition<{ stage::WORKER }>>,
     /// The most tokens that a rank can dispatch in a decode step.
     pub most_dispatch_tokens: Option<u32>,
+    /// When a decode worker gets its cache over the network even within one link domain.
+    #[serde(default)]
+    pub transfers_over_network: Vec<Condition<{ stage::WORKER }>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

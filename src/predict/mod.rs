@@ -10,6 +10,7 @@ pub use estimate::Estimate;
 pub use crate::cost::KernelChoices;
 use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
 use crate::deployment::{Deployment, Memory, Role, Worker};
+use crate::engine::Condition;
 use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::ranges::{Calibration, Uncertainty};
@@ -60,12 +61,13 @@ pub struct Handover {
     per_token: Bytes,
     per_request: Bytes,
     setup: Seconds,
+    over_network: bool,
 }
 
 impl Handover {
     /// The router pairs any two workers, so beyond one link domain the network sets the pace.
     pub fn among(self, gpus: f64, gpu: &Gpu) -> Transfer {
-        let link = if gpus <= f64::from(gpu.domain) {
+        let link = if gpus <= f64::from(gpu.domain) && !self.over_network {
             gpu.link
         } else {
             gpu.network
@@ -146,7 +148,9 @@ impl Predictor {
         let holders = |worker: Worker| f64::from(worker.layout.tp * worker.layout.pp);
         let shards_on_busiest_link = (holders(decode) / holders(prefill)).max(1.0);
         let size = decode.cache_size();
+        let parallelism = &decode.deployment.engine.parallelism;
         Handover {
+            over_network: Condition::any_holds(&parallelism.transfers_over_network, &decode),
             per_token: size.per_token * shards_on_busiest_link,
             per_request: size.handed_over_per_request() * shards_on_busiest_link,
             setup: self.tuning(decode.deployment).transfer_setup,

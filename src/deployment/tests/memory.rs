@@ -96,7 +96,7 @@ fn speculation_adds_a_layer_and_its_cache() {
 
 #[test]
 fn redundant_experts_fill_the_last_rank() {
-    let keys = "model=deepseek-r1 gpu=gb200 engine=sglang dp=48 ep=48";
+    let keys = "model=deepseek-r1 gpu=gb200 engine=sglang dp=48 ep=48 prefill_tp=8";
     assert_eq!(planned(keys).0.worker().redundant_experts(), 32);
     let memory = memory_of(keys);
     assert_near(

@@ -20,7 +20,7 @@ model=deepseek-v3 gpu=b200 engine=trtllm tp=2 dp=4 ep=8 | attention DP is all or
 model=deepseek-v3 gpu=b200 engine=trtllm dp=8 ep=4 | ok
 model=qwen3-30b-a3b gpu=h200 engine=sglang dp=3 ep=3 | EP must divide the experts
 model=qwen3-30b-a3b gpu=h200 engine=vllm dp=3 ep=3 | ok
-model=deepseek-v3 gpu=gb200 engine=sglang dp=24 ep=24 | ok
+model=deepseek-v3 gpu=gb200 engine=sglang dp=24 ep=24 prefill_tp=8 | ok
 model=mixtral-8x7b gpu=h200 engine=vllm dp=16 ep=16 | EP must divide the experts
 model=qwen3-235b-a22b gpu=h200 weights=fp8 tp=4 | ok
 model=qwen3-235b-a22b gpu=h200 weights=fp8 tp=8 | a slice must hold whole blocks of scales
@@ -32,14 +32,14 @@ model=llama-2-7b gpu=h100 engine=trtllm weights=fp8 | the engine does not quanti
 model=llama-3.3-70b gpu=h200 engine=trtllm weights=nvfp4 | the GPU does not run the weight type
 model=llama-3.3-70b gpu=h200 engine=vllm weights=nvfp4 | ok
 model=qwen3-8b gpu=a100 kv=fp8 | the GPU does not run the cache type
-model=qwen3-8b gpu=h100 attention_kernel=trtllm_mha | the kernel does not run there
+model=qwen3-8b gpu=a100 attention_kernel=trtllm_mha | the kernel does not run there
 model=qwen3-8b gpu=b200 attention_kernel=fa3 | the kernel does not run there
 model=qwen3-8b gpu=h100 attention_kernel=fa9 | the engine has no such kernel
 model=qwen3-8b gpu=h100 engine=vllm attention_kernel=flashinfer | ok
 model=qwen3-8b gpu=h100 moe_kernel=triton | a MoE kernel needs experts
 model=deepseek-r1 gpu=b200 weights=nvfp4 tp=8 ep=8 moe_kernel=flashinfer_cutlass | ok
 model=deepseek-r1 gpu=b200 weights=nvfp4 tp=8 ep=2 moe_kernel=flashinfer_cutlass | the kernel does not run there
-model=deepseek-v3.2 gpu=a100 tp=8 pp=2 | the kernel does not run there
+model=deepseek-v3.2 gpu=l40s tp=8 pp=4 | the kernel does not run there
 model=qwen3-8b gpu=h100 draft_tokens=2 accept_rate=0.8 | speculation needs an MTP layer
 model=deepseek-v3 gpu=b200 tp=8 pp=2 draft_tokens=2 accept_rate=0.8 | speculation does not run in a pipeline
 model=qwen3-8b gpu=h100 engine=vllm recv_interval=10 | the engine has no recv_interval
@@ -90,7 +90,7 @@ fn default_kernels_follow_the_gpu_the_types_and_the_layout() {
             "flashinfer_trtllm",
         ),
         (
-            "engine=sglang gpu=gb200 dp=32 ep=32 weights=nvfp4",
+            "engine=sglang gpu=gb200 dp=32 ep=32 weights=nvfp4 prefill_tp=4",
             "trtllm_mla",
             "flashinfer_cutedsl",
         ),

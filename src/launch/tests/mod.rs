@@ -29,7 +29,8 @@ const KINDS: &[&str] = &[
 ];
 
 /// Programs that only write down how they were called.
-const STUBS: [&str; 7] = [
+const STUBS: &[&str] = &[
+    "sglang",
     "python",
     "vllm",
     "vllm-router",

@@ -38,11 +38,7 @@ struct Started {
 
 fn read_sglang(call: &Call) -> Started {
     let gpus = call.number("--tp-size").unwrap();
-    let dp = call.number("--dp-size").unwrap_or(1);
-    assert!(
-        dp == 1 || call.has("--enable-dp-attention"),
-        "or each rank would be a replica"
-    );
+    let dp = call.number("--attn-dp-size").unwrap_or(1);
     let ep = match call.value("--moe-a2a-backend") {
         Some(_) => gpus,
         None => call.number("--ep-size").unwrap_or(1),
@@ -299,7 +295,7 @@ fn attention_dp_8_asks_for_8_gpus() {
             "model=deepseek-r1 gpu=b200 engine={engine} dp=8 ep=8"
         )))
     };
-    assert!(plain("sglang").contains("--tp-size 8 --dp-size 8 --enable-dp-attention"));
+    assert!(plain("sglang").contains("--tp-size 8 --attn-dp-size 8"));
     assert!(plain("vllm").contains("--tensor-parallel-size 1 --data-parallel-size 8"));
     assert!(plain("trtllm").contains("--tp_size 8 --ep_size 8 --enable_attention_dp"));
 }
