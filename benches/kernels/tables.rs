@@ -30,11 +30,7 @@ pub fn bench(criterion: &mut Criterion) {
         engine: "sglang",
         engine_version: None,
     };
-    let kernel = Kernel::Gemm {
-        outputs: 9000,
-        inputs: 5000,
-        quant: Quant::Fp8Block,
-    };
+    let kernel = Kernel::gemm(9000, 5000, Quant::Fp8Block);
     let sizes: Vec<Size> = (1..=58)
         .map(|step| Size {
             count: f64::from(step * step),

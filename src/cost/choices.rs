@@ -1,10 +1,11 @@
 //! Which kernels a search may try: the engine's default, and those measured for the worker's shapes.
 
-use super::lower::{Lowering, PassKind, attention_backend, moe_backend, site};
-use super::op::{Op, Work};
+use super::blocks::Operator;
+use super::lower::{PassKind, attention_backend, lower, moe_backend, site};
+use super::op::{Driver, RankSize, Work};
 use crate::deployment::Worker;
 use crate::error::Result;
-use crate::tables::{Kernel, Tables};
+use crate::tables::Tables;
 
 /// `None` is the engine's default, and comes first.
 pub struct KernelChoices {
@@ -13,35 +14,28 @@ pub struct KernelChoices {
 }
 
 pub fn kernel_choices(worker: Worker, tables: &Tables) -> Result<KernelChoices> {
-    let ops = Lowering::lower(worker, tables, PassKind::Target)?;
-    let measured_for_all = |ops: &[&[Op]], default: Option<String>| -> Result<_> {
+    let ops = lower(worker, tables, PassKind::Target)?;
+    let measured_for_all = |operator, default: Option<String>| -> Result<_> {
         let mut common: Option<Vec<String>> = None;
-        for op in ops.concat() {
-            let (Work::Kernel(kernel) | Work::StandIn(kernel)) = op.work else {
-                continue;
-            };
-            if matches!(kernel, Kernel::Gdn { .. }) {
-                continue;
+        for op in ops.iter().filter(|op| op.operator == operator) {
+            // No flag chooses the router's GEMM, or the products around an attention core.
+            if let Work::Kernel(kernel) | Work::StandIn(kernel) = &op.work
+                && !matches!(
+                    op.driver,
+                    Driver::Rank(RankSize::Tokens | RankSize::DecodedTokens)
+                )
+            {
+                let measured = tables.measured_backends(site(worker), kernel)?;
+                let common = common.get_or_insert_with(|| measured.clone());
+                common.retain(|backend| measured.contains(backend));
             }
-            let measured = tables.measured_backends(site(worker), &kernel)?;
-            common
-                .get_or_insert_with(|| measured.clone())
-                .retain(|backend| measured.contains(backend));
         }
-        let others = common
-            .into_iter()
-            .flatten()
-            .map(Some)
-            .filter(|backend| *backend != default);
+        let measured = common.into_iter().flatten().map(Some);
+        let others = measured.filter(|backend| *backend != default);
         Ok(std::iter::once(None).chain(others).collect())
     };
-    let attention = [
-        &ops.decode_mixing[..],
-        &ops.token_mixing,
-        &ops.prefill_mixing,
-    ];
     Ok(KernelChoices {
-        attention: measured_for_all(&attention, Some(attention_backend(worker)))?,
-        moe: measured_for_all(&[&ops.experts[0], &ops.experts[1]], moe_backend(worker))?,
+        attention: measured_for_all(Operator::Attention, Some(attention_backend(worker)))?,
+        moe: measured_for_all(Operator::Experts, moe_backend(worker))?,
     })
 }

@@ -5,8 +5,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
 
+use super::blocks::Operator;
 use super::grid::{Grid, Point};
-use super::op::{Op, Operator, Work};
+use super::op::{Op, Resource, Work};
 use crate::error::Result;
 use crate::evidence::{Evidence, Latency};
 use crate::hardware::Gpu;
@@ -21,12 +22,14 @@ const QUANTISING_LAUNCH: Seconds = Seconds(2e-6);
 const QUANTISING_TRAFFIC: Bytes = Bytes(3.0);
 
 /// The time of some operators together.
+#[derive(Clone)]
 pub struct Curve {
-    terms: Vec<Term>,
-    seconds: Vec<f64>,
-    least_seconds: Vec<f64>,
+    terms: Arc<[Term]>,
+    seconds: Arc<[f64]>,
+    least_seconds: Arc<[f64]>,
 }
 
+#[derive(Clone)]
 struct Term {
     operator: Operator,
     repeat: f64,
@@ -34,6 +37,20 @@ struct Term {
 }
 
 impl Curve {
+    fn plus(&self, other: &Self, factor: f64) -> Self {
+        let sum =
+            |own: &[f64], more: &[f64]| own.iter().zip(more).map(|(a, b)| a + b * factor).collect();
+        let more = other.terms.iter().map(|term| Term {
+            repeat: term.repeat * factor,
+            ..term.clone()
+        });
+        Self {
+            terms: self.terms.iter().cloned().chain(more).collect(),
+            seconds: sum(&self.seconds, &other.seconds),
+            least_seconds: sum(&self.least_seconds, &other.least_seconds),
+        }
+    }
+
     #[inline]
     pub fn seconds<const N: usize>(&self, point: Point<N>) -> f64 {
         point.read(&self.seconds)
@@ -55,14 +72,9 @@ impl Curve {
             Evidence::Interpolated
         };
         self.terms.iter().map(move |term| {
-            let corners = point
-                .0
-                .iter()
-                .map(|&(at, weight)| term.timings.latencies[at] * weight);
-            (
-                term.operator,
-                corners.sum::<Latency>().at_best(best) * term.repeat,
-            )
+            let corner = |&(at, weight): &(usize, f64)| term.timings.latencies[at] * weight;
+            let latency: Latency = point.0.iter().map(corner).sum();
+            (term.operator, latency.at_best(best) * term.repeat)
         })
     }
 
@@ -72,76 +84,65 @@ impl Curve {
 }
 
 /// Values made once and shared across threads. Two threads may make the same one; both get the first.
-pub struct Memo<Key, Value>(RwLock<FxHashMap<Key, Arc<Value>>>);
+type Memo<Key, Value> = RwLock<FxHashMap<Key, Value>>;
 
-impl<Key, Value> Default for Memo<Key, Value> {
-    fn default() -> Self {
-        Self(RwLock::default())
+fn remembered<Key, Value>(
+    memo: &Memo<Key::Owned, Value>,
+    key: &Key,
+    make: impl FnOnce() -> Result<Value>,
+) -> Result<Value>
+where
+    Key: Hash + Eq + ToOwned<Owned: Hash + Eq> + ?Sized,
+    Value: Clone,
+{
+    if let Some(value) = memo.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+        return Ok(value.clone());
     }
-}
-
-impl<Key: Hash + Eq, Value> Memo<Key, Value> {
-    pub fn get(&self, key: Key, make: impl FnOnce(&Key) -> Result<Value>) -> Result<Arc<Value>> {
-        if let Some(value) = self
-            .0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&key)
-        {
-            return Ok(value.clone());
-        }
-        let value = Arc::new(make(&key)?);
-        let mut values = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(values.entry(key).or_insert(value).clone())
-    }
+    let value = make()?;
+    let mut values = memo.write().unwrap_or_else(PoisonError::into_inner);
+    Ok(values.entry(key.to_owned()).or_insert(value).clone())
 }
 
 /// The curves of one GPU, engine and version.
 #[derive(Default)]
 pub struct Curves {
-    sums: Memo<(Grid, Vec<Op>), Curve>,
-    samples: Memo<(Grid, Work), Timings>,
+    sums: Memo<Vec<Op>, Curve>,
+    samples: Memo<(Grid, Work), Arc<Timings>>,
 }
 
 impl Curves {
-    /// None for no operators.
-    pub fn sum(
-        &self,
-        tables: &Tables,
-        site: Site,
-        grid: Grid,
-        ops: Vec<Op>,
-    ) -> Result<Option<Arc<Curve>>> {
-        if ops.is_empty() {
-            return Ok(None);
-        }
-        let make = |(_, ops): &(Grid, Vec<Op>)| {
-            let term = |op: &Op| {
-                let key = (grid, op.work.clone());
-                let timings = self
-                    .samples
-                    .get(key, |_| sample(tables, site, grid, &op.work))?;
-                Ok(Term {
-                    operator: op.operator,
-                    repeat: f64::from(op.repeat),
-                    timings,
-                })
-            };
-            let terms = ops.iter().map(term).collect::<Result<Vec<_>>>()?;
-            let at_knot = |at: usize| {
-                terms
-                    .iter()
-                    .map(|term| term.timings.latencies[at].total().0 * term.repeat)
-                    .sum()
-            };
-            let seconds: Vec<f64> = (0..terms[0].timings.latencies.len()).map(at_knot).collect();
-            Ok(Curve {
-                least_seconds: grid.lower_envelope(&seconds),
-                seconds,
-                terms,
+    /// Of operators with one driver, those on the link last. `link_factor` changes as parameters
+    /// are fitted, so it is applied outside the memo.
+    pub fn sum(&self, tables: &Tables, site: Site, ops: &[Op], link_factor: f64) -> Result<Curve> {
+        let grid = Grid::of(ops[0].driver);
+        let term = |op: &Op| {
+            let make = || sample(tables, site, grid, &op.work).map(Arc::new);
+            Ok(Term {
+                operator: op.operator,
+                repeat: f64::from(op.repeat),
+                timings: remembered(&self.samples, &(grid, op.work.clone()), make)?,
             })
         };
-        self.sums.get((grid, ops), make).map(Some)
+        let sum = |ops: &[Op]| {
+            remembered(&self.sums, ops, || {
+                let terms = ops.iter().map(term).collect::<Result<Arc<[Term]>>>()?;
+                let at_knot = |at: usize| {
+                    let time = |term: &Term| term.timings.latencies[at].total().0 * term.repeat;
+                    terms.iter().map(time).sum()
+                };
+                let seconds: Arc<[f64]> = (0..grid.sizes().len()).map(at_knot).collect();
+                let least_seconds = grid.lower_envelope(&seconds).into();
+                Ok(Curve {
+                    terms,
+                    seconds,
+                    least_seconds,
+                })
+            })
+        };
+        match ops.split_at(ops.partition_point(|op| op.resource != Resource::Link)) {
+            (compute, []) => sum(compute),
+            (compute, link) => Ok(sum(compute)?.plus(&sum(link)?, link_factor)),
+        }
     }
 }
 
@@ -156,7 +157,8 @@ fn sample(tables: &Tables, site: Site, grid: Grid, work: &Work) -> Result<Timing
             }
             Ok(timings)
         }
-        Work::Prequantised { ref gemm, inputs } => {
+        Work::Prequantised(ref gemm) => {
+            let [_, inputs, ..] = gemm.shape;
             let mut timings = tables.lookup(site, gemm, &sizes)?;
             for (latency, size) in timings.latencies.iter_mut().zip(&sizes) {
                 let bytes = QUANTISING_TRAFFIC * (size.count * f64::from(inputs));
@@ -165,10 +167,7 @@ fn sample(tables: &Tables, site: Site, grid: Grid, work: &Work) -> Result<Timing
             }
             Ok(timings)
         }
-        Work::Collective {
-            ref kernel,
-            elements,
-        } => {
+        Work::Collective(ref kernel, elements) => {
             for size in &mut sizes {
                 size.count *= f64::from(elements);
             }

@@ -1,5 +1,6 @@
 //! The knots that every curve is sampled on, so that curves add slot by slot.
 
+use super::op::{Driver, RankSize};
 use crate::tables::Size;
 
 /// Pairs such as 128 and 129 bracket the tile steps of matrix kernels.
@@ -67,6 +68,16 @@ pub enum Grid {
 }
 
 impl Grid {
+    pub fn of(driver: Driver) -> Self {
+        use RankSize::{DecodingQueries, DecodingSequences, PrefillChunks};
+        match driver {
+            Driver::Rank(DecodingSequences | PrefillChunks | DecodingQueries) => {
+                Self::SequencesByLength
+            }
+            _ => Self::Tokens,
+        }
+    }
+
     pub fn sizes(self) -> Vec<Size> {
         let (counts, lengths) = self.axes();
         let row = |&count| lengths.iter().map(move |&length| Size { count, length });

@@ -1,5 +1,7 @@
 //! Lower blocks to operators, and compile them into a step cost.
 
+mod accumulator;
+mod blocks;
 mod choices;
 mod curve;
 mod grid;
@@ -8,18 +10,17 @@ mod op;
 mod parameters;
 mod pass;
 mod step;
-mod tally;
 #[cfg(test)]
 mod tests;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use accumulator::Breakdown;
+pub use blocks::Operator;
 pub use choices::{KernelChoices, kernel_choices};
 use curve::Curves;
-pub use op::Operator;
 pub use parameters::{FittedOn, Parameters, Tuning};
 pub use step::CompiledCost;
-pub use tally::Breakdown;
 
 use crate::deployment::Worker;
 use crate::error::Result;

@@ -1,28 +1,14 @@
-//! The operators that blocks are lowered to.
+//! The operators that blocks are lowered to. A forward pass is a list of them.
 
-use crate::precision::words;
-use crate::tables::Kernel;
-
-words! {
-    /// What time is reported by.
-    Operator, "operator" {
-        Projections = "projections",
-        Attention = "attention",
-        Recurrence = "gated delta net",
-        Mlp = "dense mlp",
-        Experts = "experts",
-        Communication = "communication",
-        Head = "output head",
-        Speculation = "draft passes",
-        SmallKernels = "small kernels",
-        Host = "host overhead",
-    }
-}
+use super::blocks::Operator;
+use crate::tables::{Kernel, Phase};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Op {
-    pub operator: Operator,
     pub work: Work,
+    pub driver: Driver,
+    pub resource: Resource,
+    pub operator: Operator,
     /// Times in one pass.
     pub repeat: u32,
 }
@@ -33,15 +19,9 @@ pub enum Work {
     /// A tabled kernel that stands in for one that no table times.
     StandIn(Kernel),
     /// A GEMM whose input is already quantised, by the kernel before it.
-    Prequantised {
-        gemm: Kernel,
-        inputs: u32,
-    },
+    Prequantised(Kernel),
     /// A collective over this many 2-byte elements for each token.
-    Collective {
-        kernel: Kernel,
-        elements: u32,
-    },
+    Collective(Kernel, u32),
     /// The part of a collective that crosses the network, which no table times.
     Network {
         bytes_per_token: u32,
@@ -49,30 +29,49 @@ pub enum Work {
     },
 }
 
-/// The operators of a forward pass, grouped by the size that each depends on.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ops {
-    /// By one rank's tokens.
-    pub rank: Vec<Op>,
-    pub rank_collectives: Vec<Op>,
-    /// By one rank's decoded tokens.
-    pub decoded: Vec<Op>,
-    /// By one rank's prompt tokens, cached ones included.
-    pub prompt: Vec<Op>,
-    /// By the tokens that one rank needs logits for.
-    pub logits: Vec<Op>,
-    /// By one rank's sequences and their length.
-    pub decode_mixing: Vec<Op>,
-    pub prefill_mixing: Vec<Op>,
-    /// Like `decode_mixing`, but each verified token counts as a sequence.
-    pub token_mixing: Vec<Op>,
-    /// By the tokens of all ranks.
-    pub stage: Vec<Op>,
-    pub stage_collectives: Vec<Op>,
-    /// By the tokens of all ranks, in steps without and with a prefill.
-    pub experts: [Vec<Op>; 2],
-    /// By the busiest rank's tokens, in steps without and with a prefill.
-    pub dispatch: [Vec<Op>; 2],
-    /// By one rank's tokens or all ranks', as dense layers are split.
-    pub shared_expert: Vec<Op>,
+/// The size that an operator's time follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Driver {
+    /// Each attention-DP rank has its own, and the slowest rank sets the pace.
+    Rank(RankSize),
+    /// The ranks of a pipeline stage work on it together.
+    Stage(StageSize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RankSize {
+    /// Padded to the CUDA graph.
+    Tokens,
+    DecodedTokens,
+    /// Cached ones included.
+    PromptTokens,
+    /// Those that need logits.
+    SampledTokens,
+    /// This and the next two go by the sequences' length too.
+    DecodingSequences,
+    PrefillChunks,
+    /// Each verified token counts as a sequence.
+    DecodingQueries,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum StageSize {
+    /// The tokens of all ranks, with their padding.
+    Gathered,
+    /// The tokens of the busiest rank.
+    Busiest,
+    /// The tables' tokens that load the experts as the real ones do. This and the next count only
+    /// in steps of their phase; a step with any prefill is a prefill step.
+    Routed(Phase),
+    /// The tokens that the busiest rank sends to experts.
+    Dispatched(Phase),
+}
+
+/// What an operator occupies, which decides how much of its time a step waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Resource {
+    Compute,
+    Link,
+    /// A second CUDA stream, which small graphed steps overlap with the routed experts.
+    SideStream,
 }

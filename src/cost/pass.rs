@@ -1,48 +1,33 @@
 //! One forward pass as a few curves, and the time that its kernels take.
 
-use std::sync::Arc;
-
+use super::accumulator::Accumulator;
+use super::blocks::{Operator, small_kernels};
 use super::curve::{Curve, Curves};
-use super::grid::{Grid, Point};
-use super::lower::{Lowering, PassKind, site};
-use super::op::Operator;
+use super::grid::Point;
+use super::lower::{GATHERED, PassKind, TOKENS, lower, site};
+use super::op::{Driver, Op, RankSize, Resource, StageSize};
 use super::parameters::Tuning;
-use super::tally::{Tally, Time};
 use crate::deployment::Worker;
 use crate::engine::Execution;
 use crate::error::Result;
-use crate::model::{Block, QkNorm};
 use crate::serving::{Batch, Ranks};
-use crate::tables::Tables;
+use crate::tables::{Phase, Tables};
 use crate::units::{Bytes, Seconds};
 
 /// Long enough that attention's growth with length is all arithmetic.
 const LONG_PROMPT: f64 = 8192.0;
 
-type Slot = Option<Arc<Curve>>;
-
-/// Each slot is the sum of the operators of the same name in `Ops`.
+/// The operators that follow the same size are summed into one curve.
 pub struct Pass {
-    rank: Slot,
-    rank_collectives: Slot,
-    decoded: Slot,
-    prompt: Slot,
-    logits: Slot,
-    decode_mixing: Slot,
-    prefill_mixing: Slot,
-    token_mixing: Slot,
-    stage: Slot,
-    stage_collectives: Slot,
-    experts: [Slot; 2],
-    dispatch: [Slot; 2],
-    shared_expert: Slot,
+    by_rank: Vec<(RankSize, Curve)>,
+    /// With whether it runs on the side stream.
+    by_stage: Vec<(StageSize, bool, Curve)>,
     /// Of a new token attending to one cached token.
     cached_pair: Seconds,
     small_kernels: Seconds,
     elementwise_per_token: Seconds,
     prompt_routing: f64,
     ranks: f64,
-    dense_spans_ranks: bool,
     pads_ranks_alike: bool,
 }
 
@@ -59,43 +44,30 @@ pub struct Mode<'a> {
     pub tuning: &'a Tuning,
 }
 
-#[inline]
-fn read<T: Tally, const N: usize>(slot: &Slot, point: Point<N>) -> T {
-    slot.as_ref()
-        .map_or_else(T::default, |curve| T::read(curve, point))
-}
-
-#[inline]
-fn read_tokens<T: Tally>(slot: &Slot, tokens: f64) -> T {
-    slot.as_ref()
-        .map_or_else(T::default, |curve| T::read(curve, Point::of_tokens(tokens)))
-}
-
 impl Mode<'_> {
     #[inline]
-    fn tokens(&self, batch: &Batch) -> f64 {
-        batch.decoding * self.queries
-            + if self.prefills {
-                batch.chunk_tokens
-            } else {
-                0.0
-            }
-    }
-
-    /// The tables' tokens that load the experts as these real ones do.
-    #[inline]
-    fn routed_tokens(&self, batch: &Batch, prompt_routing: f64) -> f64 {
-        let prompts = if self.prefills {
+    fn prompt_tokens(&self, batch: &Batch) -> f64 {
+        if self.prefills {
             batch.chunk_tokens
         } else {
             0.0
-        };
-        batch.decoding * self.queries * self.tuning.routing_spread + prompts * prompt_routing
+        }
+    }
+
+    #[inline]
+    fn tokens(&self, batch: &Batch) -> f64 {
+        batch.decoding * self.queries + self.prompt_tokens(batch)
+    }
+
+    #[inline]
+    fn routed_tokens(&self, batch: &Batch, prompt_routing: f64) -> f64 {
+        batch.decoding * self.queries * self.tuning.routing_spread
+            + self.prompt_tokens(batch) * prompt_routing
     }
 
     /// All requests but the first find a shared prefix in the GPU's own cache.
     #[inline]
-    fn context_read<T: Tally>(&self, batch: &Batch) -> f64 {
+    fn context_read<T: Accumulator>(&self, batch: &Batch) -> f64 {
         if self.shared_prefix == 0.0 {
             return batch.context;
         }
@@ -110,12 +82,12 @@ impl Mode<'_> {
 
     /// A larger prefill may outgrow its graph, so a bound does not pad it.
     #[inline]
-    fn is_padded<T: Tally>(&self) -> bool {
+    fn is_padded<T: Accumulator>(&self) -> bool {
         self.graphed && !(T::IS_BOUND && self.prefills)
     }
 
     #[inline]
-    fn padded_tokens<T: Tally>(&self, batch: &Batch) -> f64 {
+    fn padded_tokens<T: Accumulator>(&self, batch: &Batch) -> f64 {
         if !self.is_padded::<T>() {
             self.tokens(batch)
         } else if self.execution.graphs_by_tokens || self.prefills {
@@ -134,179 +106,134 @@ impl Pass {
         curves: &Curves,
         tuning: &Tuning,
     ) -> Result<Self> {
-        let ops = Lowering::lower(worker, tables, kind)?;
-        let curve = |ops| curves.sum(tables, site(worker), Grid::Tokens, ops);
-        let surface = |ops| curves.sum(tables, site(worker), Grid::SequencesByLength, ops);
-        let by_phase = |[decode, prefill]: [_; 2]| Ok([curve(decode)?, curve(prefill)?]);
-        let prefill_mixing = surface(ops.prefill_mixing)?;
-        let prefill = |length| {
-            read::<Time<false>, 4>(&prefill_mixing, Point::of_sequences(1.0, length)).total()
-        };
-        let quadratic = prefill(2.0 * LONG_PROMPT) - prefill(LONG_PROMPT) * 2.0;
-        let blocks = kind.blocks(worker);
+        let (deployment, blocks) = (worker.deployment, kind.blocks(worker));
+        // The parameter is for a layer, which is two blocks.
         let layers = blocks
             .iter()
             .map(|&(_, repeat)| f64::from(repeat))
             .sum::<f64>()
             / 2.0;
-        let deployment = worker.deployment;
-        let activation = Bytes(2.0 * f64::from(deployment.model.hidden));
-        Ok(Self {
-            rank: curve(ops.rank)?,
-            rank_collectives: curve(ops.rank_collectives)?,
-            decoded: curve(ops.decoded)?,
-            prompt: curve(ops.prompt)?,
-            logits: curve(ops.logits)?,
-            decode_mixing: surface(ops.decode_mixing)?,
-            token_mixing: surface(ops.token_mixing)?,
-            stage: curve(ops.stage)?,
-            stage_collectives: curve(ops.stage_collectives)?,
-            experts: by_phase(ops.experts)?,
-            dispatch: by_phase(ops.dispatch)?,
-            shared_expert: curve(ops.shared_expert)?,
-            cached_pair: quadratic.max(Seconds::ZERO) / LONG_PROMPT.powi(2),
-            prefill_mixing,
-            small_kernels: blocks
-                .iter()
-                .map(|&(block, repeat)| small_kernels(block, tuning) * f64::from(repeat))
-                .sum(),
-            elementwise_per_token: activation * (tuning.activation_passes * layers)
-                / deployment.gpu.bandwidth,
-            prompt_routing: if worker.layout.ep == 1 {
-                tuning.prompt_routing
-            } else {
-                tuning.split_prompt_routing
+        let activations =
+            Bytes(2.0 * f64::from(deployment.model.hidden)) * (tuning.activation_passes * layers);
+        let small = |&(block, repeat)| small_kernels(block, tuning) * f64::from(repeat);
+        let mut pass = Self {
+            by_rank: Vec::new(),
+            by_stage: Vec::new(),
+            cached_pair: Seconds::ZERO,
+            small_kernels: blocks.iter().map(small).sum(),
+            elementwise_per_token: activations / deployment.gpu.bandwidth,
+            prompt_routing: match worker.layout.ep {
+                1 => tuning.prompt_routing,
+                _ => tuning.split_prompt_routing,
             },
             ranks: f64::from(worker.layout.dp),
-            dense_spans_ranks: worker.dense_tp() > worker.layout.tp,
             pads_ranks_alike: !worker.all_to_all(),
-        })
+        };
+        let mut ops = lower(worker, tables, kind)?;
+        ops.sort_by_key(|op| (op.driver, op.resource));
+        let overlaps = |op: &Op| op.resource == Resource::SideStream;
+        for ops in ops.chunk_by(|a, b| a.driver == b.driver && overlaps(a) == overlaps(b)) {
+            let driver = ops[0].driver;
+            // The factor is fitted on the collectives between blocks, not the head's or all-to-all.
+            let link_factor = match driver {
+                TOKENS | GATHERED => tuning.collective_factor,
+                _ => 1.0,
+            };
+            let curve = curves.sum(tables, site(worker), ops, link_factor)?;
+            if driver == Driver::Rank(RankSize::PrefillChunks) {
+                let prefill = |length| curve.seconds(Point::of_sequences(1.0, length));
+                let quadratic = prefill(2.0 * LONG_PROMPT) - prefill(LONG_PROMPT) * 2.0;
+                pass.cached_pair += Seconds(quadratic.max(0.0)) / LONG_PROMPT.powi(2);
+            }
+            match driver {
+                Driver::Rank(size) => pass.by_rank.push((size, curve)),
+                Driver::Stage(size) => pass.by_stage.push((size, overlaps(&ops[0]), curve)),
+            }
+        }
+        Ok(pass)
     }
 
     /// Ranks meet at every layer, so the slowest sets the pace.
     #[inline]
-    pub fn kernels<T: Tally>(&self, step: &[Ranks], mode: Mode) -> T {
-        let (mut slowest, mut tokens, mut most_tokens) = (T::default(), 0.0, 0.0_f64);
-        let mut routed = 0.0;
+    pub fn kernels<T: Accumulator>(&self, step: &[Ranks], mode: Mode) -> T {
+        let (mut slowest, mut tokens, mut routed, mut busiest) = (T::default(), 0.0, 0.0, 0.0_f64);
         for Ranks { batch, count } in step {
             let padded = mode.padded_tokens::<T>(batch);
             slowest = slowest.longer(self.rank_kernels(batch, padded, mode));
             tokens += mode.tokens(batch) * count;
             routed += mode.routed_tokens(batch, self.prompt_routing) * count;
-            most_tokens = most_tokens.max(padded);
+            busiest = busiest.max(padded);
         }
-        let gathered = if mode.is_padded::<T>() && self.pads_ranks_alike {
-            most_tokens * self.ranks
-        } else {
-            tokens
-        };
-        let shared_tokens = if self.dense_spans_ranks {
-            gathered
-        } else {
-            most_tokens
-        };
-        let mut shared_expert: T = read_tokens(&self.shared_expert, shared_tokens);
-        if shared_tokens <= f64::from(mode.execution.shared_expert_overlap_tokens) && mode.graphed {
-            shared_expert = shared_expert * mode.tuning.shared_expert_exposed.min(1.0);
+        if mode.is_padded::<T>() && self.pads_ranks_alike {
+            tokens = busiest * self.ranks;
         }
-        slowest
-            + shared_expert
-            + self.expert_kernels(routed.max(1.0), most_tokens, mode)
-            + read_tokens(&self.stage, gathered)
-            + read_tokens::<T>(&self.stage_collectives, gathered) * mode.tuning.collective_factor
-            + T::modelled(Operator::SmallKernels, self.small_kernels)
+        let is_now = |phase| mode.prefills == (phase == Phase::Prefill);
+        let mut time = slowest + T::modelled(Operator::SmallKernels, self.small_kernels);
+        for &(size, overlaps, ref curve) in &self.by_stage {
+            let tokens = match size {
+                StageSize::Gathered => tokens,
+                StageSize::Busiest => busiest,
+                StageSize::Routed(phase) if is_now(phase) => f64::max(routed, 1.0),
+                StageSize::Dispatched(phase) if is_now(phase) => busiest,
+                StageSize::Routed(_) | StageSize::Dispatched(_) => continue,
+            };
+            let mut part = T::read(curve, Point::of_tokens(tokens));
+            if overlaps
+                && mode.graphed
+                && tokens <= mode.execution.shared_expert_overlap_tokens.into()
+            {
+                part = part * mode.tuning.shared_expert_exposed.min(1.0);
+            }
+            time = time + part;
+        }
+        time
     }
 
     #[inline]
-    fn expert_kernels<T: Tally>(&self, routed: f64, most_tokens: f64, mode: Mode) -> T {
-        let phase = usize::from(mode.prefills);
-        read_tokens::<T>(&self.experts[phase], routed)
-            + read_tokens(&self.dispatch[phase], most_tokens)
-    }
-
-    #[inline]
-    fn rank_kernels<T: Tally>(&self, batch: &Batch, padded_tokens: f64, mode: Mode) -> T {
-        let tokens = Point::of_tokens(padded_tokens);
-        let decoded = batch.decoding * mode.queries;
-        let mut time = read::<T, 2>(&self.rank, tokens)
-            + read::<T, 2>(&self.rank_collectives, tokens) * mode.tuning.collective_factor
-            + T::modelled(
-                Operator::SmallKernels,
-                self.elementwise_per_token * padded_tokens,
-            );
-        let mut logits = decoded;
-        if decoded > 0.0 {
+    fn rank_kernels<T: Accumulator>(&self, batch: &Batch, padded_tokens: f64, mode: Mode) -> T {
+        use RankSize::*;
+        let (tuning, decoded) = (mode.tuning, batch.decoding * mode.queries);
+        let prefills = mode.prefills && batch.chunk_tokens > 0.0;
+        let chunks = || batch.chunks.max(1.0);
+        let mut time = T::modelled(
+            Operator::SmallKernels,
+            self.elementwise_per_token * padded_tokens,
+        );
+        for (size, curve) in &self.by_rank {
+            let of_tokens = |tokens| T::read(curve, Point::of_tokens(tokens));
             time = time
-                + read_tokens(&self.decoded, decoded)
-                + self.read_cache::<T>(batch.decoding, mode.queries, mode.context_read::<T>(batch))
-                    * (mode.tuning.ragged_attention
-                        * (1.0 + mode.tuning.verify_reads * (mode.queries - 1.0)));
+                + match size {
+                    Tokens => of_tokens(padded_tokens),
+                    SampledTokens => of_tokens(decoded + if prefills { batch.chunks } else { 0.0 }),
+                    DecodedTokens | DecodingSequences | DecodingQueries if decoded == 0.0 => {
+                        continue;
+                    }
+                    DecodedTokens => of_tokens(decoded),
+                    DecodingSequences | DecodingQueries => {
+                        let count = if *size == DecodingQueries {
+                            decoded
+                        } else {
+                            batch.decoding
+                        };
+                        let verifying = 1.0 + tuning.verify_reads * (mode.queries - 1.0);
+                        let point = Point::of_sequences(count, mode.context_read::<T>(batch));
+                        T::read(curve, point) * (tuning.ragged_attention * verifying)
+                    }
+                    PromptTokens | PrefillChunks if !prefills => continue,
+                    PromptTokens => of_tokens(batch.chunk_tokens + chunks() * batch.chunk_prefix),
+                    PrefillChunks => {
+                        let cached = self.cached_pair * (batch.chunk_tokens * batch.chunk_prefix);
+                        let point = Point::of_sequences(chunks(), batch.chunk_tokens / chunks());
+                        T::read(curve, point) + T::modelled(Operator::Attention, cached)
+                    }
+                };
         }
-        if mode.prefills && batch.chunk_tokens > 0.0 {
-            time = time + self.prefill_kernels(batch);
-            logits += batch.chunks;
-        }
-        time + read_tokens(&self.logits, logits)
-    }
-
-    #[inline]
-    fn read_cache<T: Tally>(&self, sequences: f64, queries: f64, context: f64) -> T {
-        let over = |slot: &Slot, count| {
-            slot.as_ref().map_or_else(T::default, |curve| {
-                T::read(curve, Point::of_sequences(count, context))
-            })
-        };
-        over(&self.decode_mixing, sequences) + over(&self.token_mixing, sequences * queries)
-    }
-
-    #[inline]
-    fn prefill_kernels<T: Tally>(&self, batch: &Batch) -> T {
-        let chunks = batch.chunks.max(1.0);
-        let cached = self.cached_pair * (batch.chunk_tokens * batch.chunk_prefix);
-        read::<T, 4>(
-            &self.prefill_mixing,
-            Point::of_sequences(chunks, batch.chunk_tokens / chunks),
-        ) + read_tokens(
-            &self.prompt,
-            batch.chunk_tokens + chunks * batch.chunk_prefix,
-        ) + T::modelled(Operator::Attention, cached)
+        time
     }
 
     pub fn notes(&self) -> impl Iterator<Item = &String> {
-        let by_phase = self.experts.iter().chain(&self.dispatch);
-        [
-            &self.rank,
-            &self.rank_collectives,
-            &self.decoded,
-            &self.prompt,
-            &self.logits,
-            &self.decode_mixing,
-            &self.prefill_mixing,
-            &self.token_mixing,
-            &self.stage,
-            &self.stage_collectives,
-            &self.shared_expert,
-        ]
-        .into_iter()
-        .chain(by_phase)
-        .flatten()
-        .flat_map(|curve| curve.notes())
-    }
-}
-
-fn small_kernels(block: &Block, tuning: &Tuning) -> Seconds {
-    match block {
-        Block::Attention(attention) => {
-            let norms = match attention.qk_norm {
-                QkNorm::None => 0.0,
-                QkNorm::PerHead => 1.0,
-                // The sums are taken before the exchange, and applied after it.
-                QkNorm::AcrossHeads => 2.0,
-            };
-            tuning.layer_kernels + tuning.qk_norm * norms
-        }
-        Block::Mla(_) => tuning.layer_kernels,
-        Block::Gdn(_) => tuning.layer_kernels + tuning.gdn_kernels,
-        Block::Mlp(_) | Block::Moe(_) => Seconds::ZERO,
+        let by_stage = self.by_stage.iter().map(|(.., curve)| curve);
+        let curves = self.by_rank.iter().map(|(_, curve)| curve).chain(by_stage);
+        curves.flat_map(|curve| curve.notes())
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use super::accumulator::{Accumulator, Breakdown, Time};
+use super::blocks::Operator;
 use super::curve::Curves;
 use super::lower::PassKind;
-use super::op::Operator;
 use super::parameters::Tuning;
 use super::pass::{Mode, Pass};
-use super::tally::{Breakdown, Tally, Time};
 use crate::deployment::Worker;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -80,7 +80,7 @@ impl CompiledCost {
     }
 
     pub fn breakdown(&self, step: &[Ranks]) -> Breakdown {
-        self.tally(step)
+        self.add_up(step)
     }
 
     /// What the tables lacked, each said once.
@@ -91,7 +91,7 @@ impl CompiledCost {
     }
 
     #[inline]
-    fn tally<T: Tally>(&self, step: &[Ranks]) -> T {
+    fn add_up<T: Accumulator>(&self, step: &[Ranks]) -> T {
         let tuning = &self.tuning;
         let execution = &self.engine.execution;
         let queries = self.draft_tokens + 1.0;
@@ -135,7 +135,13 @@ impl CompiledCost {
 
     /// The draft layer first catches up on the step's tokens, then drafts one token at a time.
     #[inline]
-    fn speculation<T: Tally>(&self, draft: &Pass, step: &[Ranks], mode: Mode, decoding: f64) -> T {
+    fn speculation<T: Accumulator>(
+        &self,
+        draft: &Pass,
+        step: &[Ranks],
+        mode: Mode,
+        decoding: f64,
+    ) -> T {
         let catching_up = draft.kernels::<T>(step, mode);
         if decoding == 0.0 {
             return catching_up;
@@ -158,10 +164,10 @@ impl CompiledCost {
 
 impl StepCost for CompiledCost {
     fn time(&self, step: &[Ranks]) -> Seconds {
-        self.tally::<Time<false>>(step).total()
+        self.add_up::<Time<false>>(step).total()
     }
 
     fn least_time(&self, step: &[Ranks]) -> Seconds {
-        self.tally::<Time<true>>(step).total()
+        self.add_up::<Time<true>>(step).total()
     }
 }

@@ -3,8 +3,8 @@ use std::sync::{Arc, LazyLock};
 use proptest::prelude::*;
 
 use super::grid::{Grid, Point};
-use super::lower::{Lowering, PassKind};
-use super::op::{Op, Ops, Work};
+use super::lower::{GATHERED, PassKind, TOKENS};
+use super::op::{Driver, Op, Resource, StageSize, Work};
 use super::*;
 use crate::deployment::{Deployment, Layout};
 use crate::engine::Engine;
@@ -12,7 +12,8 @@ use crate::evidence::Evidence;
 use crate::model::{Block, Layers, Model};
 use crate::precision::{Quant, Weights};
 use crate::serving::{Batch, Ranks, StepCost, Traffic};
-use crate::tables::{Collective, Kernel};
+use crate::tables::Operator::{AllGather, EngineAllReduce};
+use crate::tables::{self, Kernel, Phase};
 
 static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::new(Tables::open(&[]).unwrap()));
 
@@ -33,8 +34,11 @@ fn compile(deployment: &Deployment) -> CompiledCost {
     COMPILER.compile(deployment.worker(), tuning).unwrap()
 }
 
-fn lower(deployment: &Deployment) -> Ops {
-    Lowering::lower(deployment.worker(), &COMPILER.tables, PassKind::Target).unwrap()
+/// The target pass's operators of one driver and resource.
+fn lowered(deployment: &Deployment, driver: Driver, resource: Resource) -> Vec<Op> {
+    let mut ops = lower::lower(deployment.worker(), &COMPILER.tables, PassKind::Target).unwrap();
+    ops.retain(|op| (op.driver, op.resource) == (driver, resource));
+    ops
 }
 
 fn step(decoding: f64, chunk_tokens: f64, count: f64) -> [Ranks; 1] {
@@ -49,16 +53,19 @@ fn step(decoding: f64, chunk_tokens: f64, count: f64) -> [Ranks; 1] {
     [Ranks { batch, count }]
 }
 
-fn collectives(ops: &[Op]) -> Vec<(Collective, u32, u32)> {
-    let of = |op: &Op| match op.work {
-        Work::Collective {
-            kernel: Kernel::Collective { kind, gpus },
-            ..
-        } => Some((kind, gpus, op.repeat)),
+/// The kind, GPUs and repeat of each kernel on the link.
+fn collectives(deployment: &Deployment, driver: Driver) -> Vec<(tables::Operator, u32, u32)> {
+    let of = |op: Op| match op.work {
+        Work::Collective(kernel, _) | Work::Kernel(kernel) => {
+            Some((kernel.kind.operator, kernel.shape[0], op.repeat))
+        }
         _ => None,
     };
-    ops.iter().filter_map(of).collect()
+    let ops = lowered(deployment, driver, Resource::Link);
+    ops.into_iter().filter_map(of).collect()
 }
+
+const DISPATCHED: Driver = Driver::Stage(StageSize::Dispatched(Phase::Decode));
 
 #[test]
 fn a_curve_is_linear_between_knots_and_proportional_past_them() {
@@ -78,55 +85,33 @@ fn a_curve_is_linear_between_knots_and_proportional_past_them() {
 
 #[test]
 fn llama_on_four_gpus_lowers_to_four_quarter_matrices_and_two_reductions() {
-    let ops = lower(&deployment("llama-3.1-70b", "vllm", [4, 1, 1, 1]));
-    let gemm = |outputs, inputs| {
-        (
-            Work::Kernel(Kernel::Gemm {
-                outputs,
-                inputs,
-                quant: Quant::Bf16,
-            }),
-            80,
-        )
-    };
-    let gemms: Vec<_> = ops
-        .rank
-        .into_iter()
-        .map(|op| (op.work, op.repeat))
-        .collect();
+    let llama = deployment("llama-3.1-70b", "vllm", [4, 1, 1, 1]);
+    let gemm = |(outputs, inputs)| (Work::Kernel(Kernel::gemm(outputs, inputs, Quant::Bf16)), 80);
+    let gemms = lowered(&llama, TOKENS, Resource::Compute).into_iter();
     assert_eq!(
-        gemms,
-        [
-            gemm(2560, 8192),
-            gemm(8192, 2048),
-            gemm(14336, 8192),
-            gemm(8192, 7168)
-        ]
+        Vec::from_iter(gemms.map(|op| (op.work, op.repeat))),
+        [(2560, 8192), (8192, 2048), (14336, 8192), (8192, 7168)].map(gemm)
     );
-    assert_eq!(
-        collectives(&ops.rank_collectives),
-        [(Collective::EngineAllReduce, 4, 80); 2]
-    );
+    assert_eq!(collectives(&llama, TOKENS), [(EngineAllReduce, 4, 80); 2]);
 }
 
 #[test]
 fn expert_parallelism_without_attention_dp_needs_no_all_to_all() {
-    let ops = lower(&deployment("deepseek-v3", "sglang", [8, 1, 1, 8]));
-    assert!(ops.dispatch[0].is_empty() && ops.stage_collectives.is_empty());
-    let reductions: u32 = collectives(&ops.rank_collectives)
-        .iter()
-        .map(|&(_, _, repeat)| repeat)
-        .sum();
-    assert_eq!(reductions, 2 * 61);
+    let split = deployment("deepseek-v3", "sglang", [8, 1, 1, 8]);
+    assert!(collectives(&split, DISPATCHED).is_empty() && collectives(&split, GATHERED).is_empty());
+    let reductions = [61, 3, 58].map(|repeat| (EngineAllReduce, 8, repeat));
+    assert_eq!(collectives(&split, TOKENS), reductions);
 }
 
 #[test]
 fn attention_dp_gathers_on_one_node_and_dispatches_across_nodes() {
-    let one_node = lower(&deployment("deepseek-v3", "sglang", [1, 8, 1, 8]));
-    assert!(collectives(&one_node.stage_collectives).contains(&(Collective::AllGather, 8, 58)));
-    assert!(one_node.dispatch[0].is_empty() && one_node.rank_collectives.is_empty());
-    let four_nodes = lower(&deployment("deepseek-v3", "sglang", [1, 32, 1, 32]));
-    assert_eq!(four_nodes.dispatch[0][0].repeat, 58);
+    let node = deployment("deepseek-v3", "sglang", [1, 8, 1, 8]);
+    assert!(collectives(&node, GATHERED).contains(&(AllGather, 8, 58)));
+    assert!(collectives(&node, DISPATCHED).is_empty() && collectives(&node, TOKENS).is_empty());
+    let four_nodes = deployment("deepseek-v3", "sglang", [1, 32, 1, 32]);
+    let exchange =
+        [tables::Operator::Dispatch, tables::Operator::Combine].map(|kind| (kind, 32, 58));
+    assert_eq!(collectives(&four_nodes, DISPATCHED), exchange);
 }
 
 #[test]
@@ -176,11 +161,11 @@ fn a_cached_prefix_costs_attention_but_no_matrices() {
 fn a_stored_scale_saves_the_quantising_kernel() {
     let mut stored = deployment("llama-3.1-70b", "vllm", [4, 1, 1, 1]);
     stored.weights = Weights::Fp8;
+    let gemms = lowered(&stored, TOKENS, Resource::Compute);
     assert!(
-        lower(&stored)
-            .rank
+        gemms
             .iter()
-            .all(|op| matches!(op.work, Work::Prequantised { .. }))
+            .all(|op| matches!(op.work, Work::Prequantised(_)))
     );
     let mut at_load = deployment("llama-2-70b", "vllm", [4, 1, 1, 1]);
     at_load.weights = Weights::Fp8;
@@ -266,6 +251,122 @@ fn a_network_is_predicted_alike_however_its_blocks_are_grouped_into_layers() {
         };
         assert_eq!(predicted(&single), predicted(&paired), "{name}");
     }
+}
+
+/// The time of one operator, and its modelled share, with a line of the model's file replaced.
+fn with_line(
+    name: &str,
+    engine: &str,
+    [old, new]: [&str; 2],
+    operator: Operator,
+    step: [Ranks; 1],
+) -> (f64, f64) {
+    let mut edited = deployment(name, engine, [4, 1, 1, 1]);
+    let text = edited.model.to_toml().unwrap();
+    assert!(text.contains(old), "{old}");
+    let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap();
+    std::fs::write(&file, text.replace(old, new)).unwrap();
+    edited.model = Arc::new(Model::load(file.path().to_str().unwrap()).unwrap());
+    let parts = compile(&edited).breakdown(&step).parts();
+    let (_, latency) = parts.into_iter().find(|part| part.0 == operator).unwrap();
+    (latency.total().ms(), latency.share(Evidence::Modelled))
+}
+
+#[test]
+fn a_size_that_no_table_records_changes_the_time_and_is_modelled() {
+    use Operator::{Attention, Recurrence};
+    let mut long = step(64.0, 0.0, 1.0);
+    long[0].batch.context = 32_768.0;
+    for (name, engine, key, [less, own, more], operator) in [
+        (
+            "deepseek-v3.2",
+            "trtllm",
+            "top_k",
+            [64, 2048, 32_768],
+            Attention,
+        ),
+        (
+            "deepseek-v3.2",
+            "trtllm",
+            "\nheads",
+            [16, 64, 256],
+            Attention,
+        ),
+        (
+            "deepseek-v3.2",
+            "trtllm",
+            "head_size",
+            [64, 128, 256],
+            Attention,
+        ),
+        (
+            "glm-5",
+            "sglang",
+            "query_rank",
+            [512, 2048, 8192],
+            Attention,
+        ),
+        (
+            "deepseek-v3",
+            "sglang",
+            "kv_rank",
+            [128, 512, 2048],
+            Attention,
+        ),
+        (
+            "deepseek-v3",
+            "sglang",
+            "rope_size",
+            [32, 64, 128],
+            Attention,
+        ),
+        (
+            "deepseek-v3",
+            "vllm",
+            "kv_rank",
+            [128, 512, 2048],
+            Attention,
+        ),
+        (
+            "deepseek-v3",
+            "vllm",
+            "hidden",
+            [7040, 7168, 7296],
+            Attention,
+        ),
+        ("qwen3.5-27b", "sglang", "conv_width", [2, 4, 8], Recurrence),
+    ] {
+        let [less, own, more] = [less, own, more].map(|value| {
+            let lines = [own, value].map(|value| format!("{key} = {value}"));
+            with_line(name, engine, [&lines[0], &lines[1]], operator, long)
+        });
+        assert!(
+            less.0 < own.0 && own.0 < more.0,
+            "{name} {key}: {less:?} {own:?} {more:?}"
+        );
+        assert!(
+            less.1.min(more.1) > own.1,
+            "{name} {key}: {less:?} {own:?} {more:?}"
+        );
+    }
+}
+
+#[test]
+fn ungated_experts_take_two_thirds_of_the_time() {
+    let [gated, ungated] = ["top_k = 2", "top_k = 2\ngated = false"].map(|line| {
+        let prefill = step(0.0, 8192.0, 1.0);
+        with_line(
+            "mixtral-8x22b",
+            "sglang",
+            ["top_k = 2", line],
+            Operator::Experts,
+            prefill,
+        )
+    });
+    assert!(
+        (ungated.0 / gated.0 - 2.0 / 3.0).abs() < 0.03 && ungated.1 > 0.9,
+        "{gated:?} {ungated:?}"
+    );
 }
 
 #[test]

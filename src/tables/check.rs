@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::kernel::Size;
+use super::kernel::{Kernel, Shape, Size};
+use super::kernels::{Operator, combine_time};
 use super::neighbours::Hidden;
-use super::operator::{Operator, Shape, Stage};
 use super::roofline::Roofline;
 use super::rules::{Action, Rule};
 use super::surface::{Point, Surface, interpolate};
@@ -102,13 +102,11 @@ impl Tables {
 
     /// Tables that are known to time the wrong thing are not scored.
     pub fn score(&self, tables: &[&Table]) -> Result<Scores> {
+        let faults = [Action::Replace, Action::OnRequest, Action::Cap];
         let is_sound = |table: &&&Table| {
-            !self.rules_for(table).iter().any(|rule| {
-                matches!(
-                    rule.action,
-                    Action::Replace | Action::OnRequest | Action::Cap
-                )
-            })
+            !faults
+                .iter()
+                .any(|&fault| self.rules.call_for(table, fault))
         };
         let merge = |mut all: Scores, more: Scores| {
             for (key, errors) in more.iter().filter(|(_, errors)| errors.points() > 0) {
@@ -124,61 +122,36 @@ impl Tables {
     }
 
     fn score_table(&self, table: &Table) -> Result<Scores> {
-        let (kind, mut scores) = (table.label.kind, Scores::new());
-        let operator = kind.operator;
+        let kind = table.label.kind;
         let pair = GPU_PAIRS.iter().find(|pair| pair.0 == table.label.gpu);
-        let stranger = table
-            .sheet
-            .zip(pair)
-            .map(|(sheet, pair)| (pair.0, sheet.unmeasured_like(pair.1)));
+        let stranger = (table.sheet.zip(pair)).map(|(gpu, pair)| gpu.unmeasured_like(pair.1));
         let stride = table.body()?.entries.len().div_ceil(MOST_SHAPES);
+        let [mut between, mut beyond, mut unseen, mut abroad] = <[Errors; 4]>::default();
         for (index, series) in table.body()?.all_series().enumerate() {
-            let roofline = table
-                .sheet
-                .map(|gpu| Roofline::new(kind, series.shape, gpu));
+            let roofline = (table.sheet).map(|gpu| Roofline::new(kind, series.shape, gpu));
             let points: Vec<Point> = series.points().collect();
-            score_interpolation(
-                series,
-                &points,
-                roofline.as_ref(),
-                scores
-                    .entry((Check::Interpolation, None, operator))
-                    .or_default(),
-            );
-            let Some((gpu, roofline)) = table.sheet.zip(roofline) else {
-                continue;
-            };
-            let surface = Surface {
-                series,
-                roofline,
-                fixed_cost: table.fixed_cost.time(),
-            };
-            score_extrapolation(
-                &surface,
-                &points,
-                scores
-                    .entry((Check::Extrapolation, None, operator))
-                    .or_default(),
-            );
+            score_interpolation(series, &points, roofline.as_ref(), &mut between);
+            let Some(roofline) = roofline else { continue };
+            score_extrapolation(&Surface::new(table, series, roofline), &points, &mut beyond);
             if index % stride != 0 {
                 continue;
             }
-            if matches!(operator, Operator::Experts | Operator::Attention) {
+            if matches!(kind.operator, Operator::Experts | Operator::Attention) {
                 // For experts, every split of the layer over TP and EP goes with it.
                 let hidden = |shape: Shape| shape[..4] == series.shape[..4];
-                let errors = scores
-                    .entry((Check::HiddenShape, None, operator))
-                    .or_default();
-                self.score_lookup(table, series, gpu, Some(&hidden), errors)?;
+                self.score_lookup(table, series, roofline.gpu, Some(&hidden), &mut unseen)?;
             }
-            if let Some((name, stranger)) = &stranger {
-                let errors = scores
-                    .entry((Check::OtherGpu, Some(*name), operator))
-                    .or_default();
-                self.score_lookup(table, series, stranger, None, errors)?;
+            if let Some(stranger) = &stranger {
+                self.score_lookup(table, series, stranger, None, &mut abroad)?;
             }
         }
-        Ok(scores)
+        let gpu = pair.map(|pair| pair.0);
+        Ok(Scores::from([
+            ((Check::Interpolation, None, kind.operator), between),
+            ((Check::Extrapolation, None, kind.operator), beyond),
+            ((Check::HiddenShape, None, kind.operator), unseen),
+            ((Check::OtherGpu, gpu, kind.operator), abroad),
+        ]))
     }
 
     fn score_lookup(
@@ -195,21 +168,14 @@ impl Tables {
             engine: &label.engine,
             engine_version: Some(&label.version),
         };
-        let stage = Stage {
-            kind: label.kind,
-            shape: series.shape,
-            backend: label.backend.as_deref(),
-        };
+        let kernel = Kernel::new(label.kind, &series.shape).with_backend(label.backend.clone());
         let sizes: Vec<Size> = series.grid.sizes().collect();
-        let timings = self.lookup_stage(site, stage, &sizes, hidden)?;
+        let timings = self.lookup_hiding(site, &kernel, &sizes, hidden)?;
         let roofline = Roofline::new(label.kind, series.shape, gpu);
-        let adds_combine = self
-            .rules_for(table)
-            .iter()
-            .any(|rule| rule.action == Action::AddCombine);
+        let adds_combine = self.rules.call_for(table, Action::AddCombine);
         for (predicted, (size, mut measured)) in timings.latencies.iter().zip(series.points()) {
             if adds_combine {
-                measured += super::lookup::untabled(roofline.combine(size.count)).total();
+                measured += super::lookup::untabled(combine_time(&roofline, size.count)).total();
             }
             errors.add(predicted.total(), measured);
         }
@@ -223,18 +189,11 @@ fn score_interpolation(
     roofline: Option<&Roofline>,
     errors: &mut Errors,
 ) {
-    for line in series
-        .grid
-        .along_counts()
-        .into_iter()
-        .chain(series.grid.along_lengths())
-    {
+    for line in series.grid.lines() {
         for &[before, place, after] in line.array_windows() {
             let (size, measured) = points[place];
-            errors.add(
-                interpolate(roofline, points[before], points[after], size),
-                measured,
-            );
+            let predicted = interpolate(roofline, points[before], points[after], size);
+            errors.add(predicted, measured);
         }
     }
 }

@@ -1,8 +1,9 @@
 //! Picks the table that is nearest to what is asked for.
 
 use super::Site;
+use super::kernel::{Kernel, Kind, Provider};
+use super::kernels::Operator;
 use super::neighbours::{Hidden, Neighbours};
-use super::operator::{Kind, Operator, Stage};
 use super::roofline::peak;
 use super::rules::{Action, Rule, Rules};
 use super::table::Table;
@@ -26,7 +27,7 @@ mod apart {
     pub const KV_TYPE: f64 = 2.0;
     pub const STATE_TYPE: f64 = 0.2;
     pub const ROUTING: f64 = 2.5;
-    pub const NOT_DISPATCHED: f64 = 0.8;
+    pub const STAND_IN: f64 = 0.8;
     /// Only breaks ties.
     pub const PREFERENCE: f64 = 0.001;
 }
@@ -53,17 +54,19 @@ pub struct Choice<'a> {
     pub passed_over: Option<&'static Rule>,
 }
 
-/// One stage at one site, among the built-in tables or the user's.
+/// One kernel at one site, among the built-in tables or the user's.
 #[derive(Clone, Copy)]
-pub struct Question<'a> {
+pub struct Query<'a> {
     pub site: Site<'a>,
-    pub stage: Stage<'a>,
+    pub kernel: &'a Kernel,
+    /// The kernel's own, or the one that the engine is known to pick.
+    pub backend: Option<&'a str>,
     pub rules: &'static Rules,
     pub of_users: bool,
     pub hidden: Hidden<'a>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> Query<'a> {
     pub fn choose(&self, tables: &'a [Table]) -> Result<Option<Choice<'a>>> {
         // Other GPUs' tables are most of them, and seldom need a look.
         let at_home = self.choose_among(tables.iter().filter(|table| self.is_at_home(table)))?;
@@ -92,7 +95,7 @@ impl<'a> Question<'a> {
                 break;
             }
             if let Some(rule) = self.barred_by(table) {
-                let was_due = table.label.kind == self.stage.kind
+                let was_due = table.label.kind == self.kernel.kind
                     && self.is_own(table)
                     && self.is_backends(table)
                     && self.is_current(table);
@@ -100,22 +103,20 @@ impl<'a> Question<'a> {
                 continue;
             }
             let Some(neighbours) =
-                Neighbours::find(table, measured_on, &self.stage, self.site.gpu, self.hidden)?
+                Neighbours::find(table, measured_on, self.kernel, self.site.gpu, self.hidden)?
             else {
                 continue;
             };
             let more = neighbours.distance + self.alternative_gap(table);
             if best.as_ref().is_none_or(|(best, _)| rank + more < *best) {
-                best = Some((
-                    rank + more,
-                    Choice {
-                        table,
-                        measured_on,
-                        neighbours,
-                        gap: gap + more,
-                        passed_over: None,
-                    },
-                ));
+                let choice = Choice {
+                    table,
+                    measured_on,
+                    neighbours,
+                    gap: gap + more,
+                    passed_over: None,
+                };
+                best = Some((rank + more, choice));
             }
         }
         Ok(best.map(|(_, choice)| Choice {
@@ -134,7 +135,8 @@ impl<'a> Question<'a> {
     }
 
     pub fn is_engines(&self, table: &Table) -> bool {
-        table.label.kind.operator.is_nccl() || table.label.engine == self.site.engine
+        table.label.kind.operator.provider() == Provider::Nccl
+            || table.label.engine == self.site.engine
     }
 
     pub fn is_gpus(&self, table: &Table) -> bool {
@@ -148,7 +150,7 @@ impl<'a> Question<'a> {
 
     /// A table whose kernel no flag value names serves any.
     pub fn is_backends(&self, table: &Table) -> bool {
-        match (self.stage.backend, &table.label.backend) {
+        match (self.backend, &table.label.backend) {
             (Some(asked), Some(measured)) => asked.eq_ignore_ascii_case(measured),
             _ => true,
         }
@@ -178,30 +180,25 @@ impl<'a> Question<'a> {
     }
 
     fn kind_gap(&self, measured: Kind) -> Option<f64> {
-        let asked = self.stage.kind;
+        let asked = self.kernel.kind;
+        let borrowing = &asked.spec().borrowing;
         let operator = match (asked.operator, measured.operator) {
             (asked, measured) if asked == measured => 0.0,
-            (Operator::DispatchedExperts, Operator::Experts) => apart::NOT_DISPATCHED,
+            (_, measured) if borrowing.stand_in == Some(measured) => apart::STAND_IN,
             _ => return None,
         };
         if measured.phase.is_some() && measured.phase != asked.phase {
             return None;
         }
-        let cache = match asked.operator {
+        let cache = match borrowing.keeps_state {
             _ if asked.cache == measured.cache => 0.0,
-            Operator::GdnDeltaRule => apart::STATE_TYPE,
-            _ => apart::KV_TYPE,
+            true => apart::STATE_TYPE,
+            false => apart::KV_TYPE,
         };
-        let quant = asked
-            .quant
-            .zip(measured.quant)
-            .map_or(0.0, |(asked, measured)| self.quant_gap(asked, measured));
-        Some(
-            operator
-                + cache
-                + quant
-                + apart::ROUTING * f64::from(asked.routing != measured.routing),
-        )
+        let quants = asked.quant.zip(measured.quant);
+        let quant = quants.map_or(0.0, |(asked, measured)| self.quant_gap(asked, measured));
+        let routing = apart::ROUTING * f64::from(asked.routing != measured.routing);
+        Some(operator + cache + quant + routing)
     }
 
     fn quant_gap(&self, asked: Quant, measured: Quant) -> f64 {
@@ -228,7 +225,7 @@ impl<'a> Question<'a> {
 
         let gap = if self.is_at_home(table) {
             apart::LIKE_GPU
-        } else if self.stage.kind.operator.communicates() {
+        } else if self.kernel.kind.spec().borrowing.communicates {
             let links = (gpu.link.bandwidth / sheet.link.bandwidth).ln().abs();
             self.least_gap_abroad() + links + 0.1 * gpu.distance(sheet)
         } else {
@@ -238,7 +235,7 @@ impl<'a> Question<'a> {
     }
 
     fn least_gap_abroad(&self) -> f64 {
-        let communicates = self.stage.kind.operator.communicates();
+        let communicates = self.kernel.kind.spec().borrowing.communicates;
         let gap = if communicates {
             apart::GPU_SAME_LINKS
         } else {
@@ -248,32 +245,24 @@ impl<'a> Question<'a> {
     }
 
     fn engine_gap(&self, table: &Table) -> f64 {
-        use Operator::{AbsorbOutput, AbsorbQuery, GdnConvolution, GdnDeltaRule, Gemm};
         if self.is_engines(table) {
             return apart::BACKEND * f64::from(!self.is_backends(table));
         }
-        match self.stage.kind.operator {
-            Gemm | AbsorbQuery | AbsorbOutput | GdnConvolution | GdnDeltaRule => {
-                apart::ENGINE_SAME_LIBRARY
-            }
+        match self.kernel.kind.operator {
+            operator if operator.provider() == Provider::Library => apart::ENGINE_SAME_LIBRARY,
             Operator::Experts if self.is_same_experts(table) => apart::ENGINE_SAME_LIBRARY,
             _ => apart::ENGINE,
         }
     }
 
     fn is_same_experts(&self, table: &Table) -> bool {
-        let backends = self.stage.backend.zip(table.label.backend.as_deref());
+        let backends = self.backend.zip(table.label.backend.as_deref());
         backends.is_some_and(|(asked, measured)| self.rules.are_same_experts(asked, measured))
     }
 
     fn alternative_gap(&self, table: &Table) -> f64 {
-        let is_asked =
-            self.stage.backend.is_some() && self.is_engines(table) && self.is_backends(table);
-        let is_alternative = self
-            .rules
-            .for_table(table)
-            .iter()
-            .any(|rule| rule.action == Action::Alternative);
+        let is_asked = self.backend.is_some() && self.is_engines(table) && self.is_backends(table);
+        let is_alternative = self.rules.call_for(table, Action::Alternative);
         apart::ALTERNATIVE_BACKEND * f64::from(is_alternative && !is_asked)
     }
 }

@@ -1,103 +1,94 @@
-//! What can be looked up. Every shape is one GPU's share, unless it says otherwise.
+//! What can be looked up, and what each operator must say about itself.
 
+use super::import::{Layout, Read, Source};
+use super::kernels::Operator;
+use super::neighbours::Features;
+use super::roofline::Roofline;
+use crate::hardware::Gpu;
 use crate::precision::{KvType, Quant, StateType, words};
+use crate::units::Seconds;
+
+/// Everything that the tables know about one operator.
+pub struct KernelSpec {
+    /// Stands for the operator in packs, so it never changes and is never reused.
+    pub pack_code: u8,
+    /// A name for sentences, which the steps of one kernel share.
+    pub in_words: &'static str,
+    pub axes: Axes,
+    pub columns: Columns,
+    pub roofline: fn(&Roofline, Size) -> Seconds,
+    pub borrowing: Borrowing,
+}
+
+pub struct Axes {
+    /// How many leading figures of its [`Shape`] are never 0.
+    pub figures: usize,
+    /// The phases in which its time depends on the length of each sequence.
+    pub length_in: &'static [Phase],
+}
+
+/// How upstream's tables hold it.
+pub struct Columns {
+    pub op_names: &'static [&'static str],
+    pub read: fn(&Source) -> Read<Layout>,
+}
+
+/// How one table or shape stands in for another.
+pub struct Borrowing {
+    pub provider: Provider,
+    /// None for matrices, whose shapes lie on a grid and are interpolated.
+    pub features: Option<fn([f32; 6], &Gpu) -> Features>,
+    /// The size at which a measured shape, the last, is as busy as this kernel is at a size.
+    pub like_size: fn(&Kernel, Size, Shape) -> Size,
+    /// An operator of the same shape, listed just before, whose tables serve for want of its own.
+    pub stand_in: Option<Operator>,
+    /// Its [`Cache`] is a recurrent state, whose type matters less than a KV cache's.
+    pub keeps_state: bool,
+    pub communicates: bool,
+}
+
+/// Whose code runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Provider {
+    Engine,
+    /// One of several backends, which a launch flag chooses between.
+    Flag,
+    /// The same few libraries on every engine.
+    Library,
+    Nccl,
+}
+
+impl Axes {
+    pub const fn new(figures: usize, length_in: &'static [Phase]) -> Self {
+        Self { figures, length_in }
+    }
+}
+
+impl Columns {
+    pub const fn new(op_names: &'static [&'static str], read: fn(&Source) -> Read<Layout>) -> Self {
+        Self { op_names, read }
+    }
+}
+
+impl Borrowing {
+    /// Shapes are near if their first figures are, and are read at the same size.
+    pub const fn of(provider: Provider) -> Self {
+        Self {
+            provider,
+            features: Some(|shape, _| [shape[0].ln(), 0.0, 0.0, 0.0, 0.0]),
+            like_size: |_, size, _| size,
+            stand_in: None,
+            keeps_state: false,
+            communicates: false,
+        }
+    }
+}
 
 words! {
     Phase, "phase" {
         Prefill = "prefill" | "context",
         Decode = "decode" | "generation",
     }
-}
-
-/// Where on a kernel's curve or surface to look.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Size {
-    /// Tokens, sequences or elements, as each [`Kernel`] says.
-    pub count: f64,
-    /// Tokens of each sequence: new in prefill, attended in decode. 1 where it has no meaning.
-    pub length: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Kernel {
-    /// Counts tokens.
-    Gemm {
-        outputs: u32,
-        inputs: u32,
-        quant: Quant,
-    },
-    /// Counts tokens over the whole EP group.
-    Experts(Experts),
-    /// Counts sequences, as do all down to `Gdn`.
-    Attention {
-        phase: Phase,
-        query_heads: u32,
-        kv_heads: u32,
-        head_size: u32,
-        window: Option<u32>,
-        kv: KvType,
-        backend: Option<String>,
-    },
-    /// The attention core alone, without projections.
-    Mla {
-        phase: Phase,
-        heads: u32,
-        kv: KvType,
-        backend: Option<String>,
-    },
-    /// A whole DeepSeek-V3 attention block, projections included.
-    MlaModule {
-        phase: Phase,
-        heads: u32,
-        kv: KvType,
-        quant: Quant,
-    },
-    /// A whole sparse attention block with its indexer; `hidden` tells the architectures apart.
-    SparseMlaModule {
-        phase: Phase,
-        hidden: u32,
-        heads: u32,
-        kv: KvType,
-        quant: Quant,
-    },
-    /// Convolution and delta rule together.
-    Gdn {
-        phase: Phase,
-        key_heads: u32,
-        value_heads: u32,
-        key_size: u32,
-        value_size: u32,
-        state: StateType,
-    },
-    /// Both per-head products around absorbed decoding. Counts tokens.
-    MlaAbsorb { heads: u32, quant: Quant },
-    /// Within one link domain. Counts 2-byte elements of the whole buffer.
-    Collective { kind: Collective, gpus: u32 },
-    /// Dispatch and combine, over any number of nodes. Counts tokens of one rank.
-    AllToAll {
-        phase: Phase,
-        gpus: u32,
-        hidden: u32,
-        experts: u32,
-        top_k: u32,
-    },
-}
-
-/// The routed experts of a layer. The shape is the whole layer's.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Experts {
-    pub hidden: u32,
-    pub width: u32,
-    pub experts: u32,
-    pub top_k: u32,
-    pub tp: u32,
-    pub ep: u32,
-    pub quant: Quant,
-    /// The engine's flag value; none for whichever it picks itself.
-    pub backend: Option<String>,
-    pub routing: Routing,
-    /// Set when tokens arrive by all-to-all, which has its own kernels for each phase.
-    pub dispatched: Option<Phase>,
 }
 
 words! {
@@ -108,11 +99,138 @@ words! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Collective {
-    /// The engine's own kernel, replayed from a graph.
-    EngineAllReduce,
-    AllReduce,
-    AllGather,
-    ReduceScatter,
+words! {
+    /// The type of a KV cache or a recurrent state.
+    Cache, "cache type" {
+        Fp32 = "fp32" | "float32",
+        Bf16 = "bf16" | "bfloat16" | "float16" | "fp16" | "half",
+        Fp8 = "fp8" | "fp8_e4m3" | "fp8_e5m2",
+    }
+}
+
+impl From<KvType> for Cache {
+    fn from(kv: KvType) -> Self {
+        match kv {
+            KvType::Bf16 => Self::Bf16,
+            KvType::Fp8 => Self::Fp8,
+        }
+    }
+}
+
+impl From<StateType> for Cache {
+    fn from(state: StateType) -> Self {
+        match state {
+            StateType::Fp32 => Self::Fp32,
+            StateType::Bf16 => Self::Bf16,
+        }
+    }
+}
+
+/// Where on a kernel's curve or surface to look.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Size {
+    /// Tokens, sequences or elements, as each kernel's file says.
+    pub count: f64,
+    /// Tokens of each sequence: new in prefill, attended in decode. 1 where it has no meaning.
+    pub length: f64,
+}
+
+impl Size {
+    pub fn times(self, factor: f64) -> Self {
+        let count = (self.count * factor).max(1.0);
+        Self { count, ..self }
+    }
+}
+
+/// The figures that a table records, which stay fixed along a curve. Unused places are 0.
+pub type Shape = [u32; 6];
+
+/// The figures that no table records, as upstream timed only one value of each.
+pub type Unrecorded = [u32; 9];
+
+pub fn padded<const N: usize>(figures: &[u32]) -> [u32; N] {
+    std::array::from_fn(|place| figures.get(place).copied().unwrap_or(0))
+}
+
+/// What every row of one table has in common, whoever measured it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind {
+    pub operator: Operator,
+    /// None for a kernel that serves both.
+    pub phase: Option<Phase>,
+    pub quant: Option<Quant>,
+    pub cache: Option<Cache>,
+    pub routing: Option<Routing>,
+}
+
+impl Kind {
+    pub fn of(operator: Operator) -> Self {
+        Self {
+            operator,
+            phase: None,
+            quant: None,
+            cache: None,
+            routing: None,
+        }
+    }
+
+    pub fn in_phase(mut self, phase: impl Into<Option<Phase>>) -> Self {
+        self.phase = phase.into();
+        self
+    }
+
+    pub fn with_quant(mut self, quant: Quant) -> Self {
+        self.quant = Some(quant);
+        self
+    }
+
+    pub fn with_cache(mut self, cache: impl Into<Cache>) -> Self {
+        self.cache = Some(cache.into());
+        self
+    }
+
+    pub fn spec(self) -> &'static KernelSpec {
+        self.operator.spec()
+    }
+
+    pub fn has_length(self) -> bool {
+        let phase = self.phase.unwrap_or(Phase::Decode);
+        self.spec().axes.length_in.contains(&phase)
+    }
+}
+
+/// One kernel on one GPU. Each operator's file has its constructor.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    pub kind: Kind,
+    pub shape: Shape,
+    /// The engine's flag value; none for whichever it picks itself.
+    pub backend: Option<String>,
+    /// The rest of its shape, and of the shape that the tables timed, where the two differ.
+    pub(super) unrecorded: Option<[Unrecorded; 2]>,
+}
+
+impl Kernel {
+    pub(super) fn new(kind: Kind, figures: &[u32]) -> Self {
+        Self {
+            kind,
+            shape: padded(figures),
+            backend: None,
+            unrecorded: None,
+        }
+    }
+
+    pub fn with_backend(self, backend: Option<String>) -> Self {
+        Self { backend, ..self }
+    }
+
+    pub(super) fn with_unrecorded(self, own: &[u32], timed: &[u32]) -> Self {
+        let unrecorded = (own != timed).then(|| [padded(own), padded(timed)]);
+        Self { unrecorded, ..self }
+    }
+
+    /// One figure of its shape, over the same figure of another.
+    pub(super) fn ratio(&self, place: usize, other: Shape) -> f64 {
+        f64::from(self.shape[place]) / f64::from(other[place])
+    }
 }

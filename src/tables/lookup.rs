@@ -1,10 +1,9 @@
 //! Turns a chosen table into times, with their evidence and notes.
 
 use super::Timings;
-use super::choose::{Choice, Question};
+use super::choose::{Choice, Query};
 use super::kernel::Size;
-use super::neighbours::like_size;
-use super::operator::Operator;
+use super::kernels::combine_time;
 use super::roofline::Roofline;
 use super::rules::Action;
 use super::surface::Surface;
@@ -75,30 +74,34 @@ impl Choice<'_> {
     }
 }
 
-impl Question<'_> {
+impl Query<'_> {
     pub fn read(&self, choice: Option<&Choice>, sizes: &[Size]) -> Result<Timings> {
-        let (kind, gpu) = (self.stage.kind, self.site.gpu);
-        let roofline = Roofline::new(kind, self.stage.shape, gpu);
-        let sizes: Vec<Size> = sizes
-            .iter()
-            .map(|size| Size {
-                count: size.count.max(1.0),
-                length: if kind.has_length() {
-                    size.length.max(1.0)
-                } else {
-                    1.0
-                },
+        let (kind, gpu) = (self.kernel.kind, self.site.gpu);
+        let roofline = Roofline::new(kind, self.kernel.shape, gpu);
+        let clamped = |size: &Size| Size {
+            count: size.count.max(1.0),
+            length: if kind.has_length() {
+                size.length.max(1.0)
+            } else {
+                1.0
+            },
+        };
+        let sizes = Vec::from_iter(sizes.iter().map(clamped));
+        let whole_shapes = self.kernel.unrecorded.as_ref().map(|both| {
+            both.each_ref().map(|figures| Roofline {
+                unrecorded: Some(figures),
+                ..roofline
             })
-            .collect();
+        });
+        let words = kind.spec().in_words;
         let least: Vec<Seconds> = sizes.iter().map(|&size| roofline.at(size)).collect();
         let Some(choice) = choice else {
-            let note = format!(
-                "No table times {}; it is modelled from the roofline.",
-                kind.operator.in_words()
-            );
+            let own = whole_shapes.map_or(roofline, |[own, _]| own);
             return Ok(Timings {
-                latencies: least.into_iter().map(untabled).collect(),
-                notes: vec![note],
+                latencies: sizes.iter().map(|&size| untabled(own.at(size))).collect(),
+                notes: vec![format!(
+                    "No table times {words}; it is modelled from the roofline."
+                )],
             });
         };
         let mut notes = Vec::new();
@@ -106,21 +109,16 @@ impl Question<'_> {
         let borrowed = self.borrowed(choice);
         let is_borrowed = borrowed.is_some();
         match choice.passed_over {
-            Some(rule) => notes.push(format!(
-                "{} Its times come from {}.",
-                rule.reason,
-                self.source(choice)
-            )),
+            Some(rule) => {
+                let source = self.source(choice);
+                notes.push(format!("{} Its times come from {source}.", rule.reason));
+            }
             None => notes.extend(borrowed),
         }
-        let rules = self.rules.for_table(choice.table);
-        let calls_for = |action| rules.iter().any(|rule| rule.action == action);
-        notes.extend(
-            rules
-                .iter()
-                .filter(|rule| rule.action.is_fault())
-                .map(|rule| rule.reason.clone()),
-        );
+        let calls_for = |action| self.rules.call_for(choice.table, action);
+        let rules = self.rules.for_table(choice.table).iter();
+        let faults = rules.filter(|rule| rule.action.is_fault());
+        notes.extend(faults.map(|rule| rule.reason.clone()));
         let is_modelled = is_borrowed || calls_for(Action::OnRequest);
         let best = if is_modelled {
             Evidence::Modelled
@@ -128,19 +126,26 @@ impl Question<'_> {
             choice.neighbours.evidence
         };
         let mut latencies = self.blend(choice, &sizes, &least, best)?;
-        if !is_modelled
-            && latencies
-                .iter()
-                .any(|latency| latency.share(Evidence::Modelled) > 0.0)
-        {
+        let is_scaled = |latency: &Latency| latency.share(Evidence::Modelled) > 0.0;
+        if !is_modelled && latencies.iter().any(is_scaled) {
             notes.push(format!(
                 "Kernel times are scaled by the roofline to the changed figures of {}.",
                 gpu.name
             ));
         }
+        if let Some([own, timed]) = whole_shapes {
+            let fixed_cost = choice.table.fixed_cost.time();
+            for (latency, &size) in latencies.iter_mut().zip(&sizes) {
+                let factor = (fixed_cost + own.at(size)) / (fixed_cost + timed.at(size));
+                *latency = Latency::modelled((latency.total() * factor).max(own.at(size)));
+            }
+            notes.push(format!(
+                "The {words} tables time a block of another shape; they are scaled by the roofline."
+            ));
+        }
         if calls_for(Action::AddCombine) {
             for (latency, size) in latencies.iter_mut().zip(&sizes) {
-                *latency += untabled(roofline.combine(size.count));
+                *latency += untabled(combine_time(&roofline, size.count));
             }
         }
         Ok(Timings { latencies, notes })
@@ -154,24 +159,20 @@ impl Question<'_> {
         least: &[Seconds],
         best: Evidence,
     ) -> Result<Vec<Latency>> {
-        let (table, stage) = (choice.table, &self.stage);
-        let rounds = Roofline::new(stage.kind, stage.shape, self.site.gpu).rounds();
+        let (table, kernel) = (choice.table, self.kernel);
+        let rounds = Roofline::new(kernel.kind, kernel.shape, self.site.gpu).rounds();
         let fixed_cost = table.fixed_cost.time();
         let as_built = Some(self.site.gpu.as_built()).filter(|&gpu| gpu != self.site.gpu);
-        let unswept = as_built.map(|gpu| Roofline::new(stage.kind, stage.shape, gpu));
+        let unswept = as_built.map(|gpu| Roofline::new(kernel.kind, kernel.shape, gpu));
         let mut blended = vec![(Seconds::ZERO, best); sizes.len()];
         for &(index, weight) in &choice.neighbours.weights {
             let series = table.body()?.series(index);
             let roofline = Roofline::new(table.label.kind, series.shape, choice.measured_on);
-            let surface = Surface {
-                series,
-                roofline,
-                fixed_cost,
-            };
+            let surface = Surface::new(table, series, roofline);
             let own_fixed_cost = fixed_cost * (rounds / roofline.rounds()).max(1.0);
             let mut best_efficiency = None;
             for ((sum, &size), &least) in blended.iter_mut().zip(sizes).zip(least) {
-                let like = like_size(stage, series.shape, size);
+                let like = (kernel.kind.spec().borrowing.like_size)(kernel, size, series.shape);
                 let (mut time, mut evidence) = surface.at(like);
                 let their_least = roofline.at(like);
                 if their_least != least {
@@ -181,7 +182,7 @@ impl Question<'_> {
                     }
                 }
                 if best == Evidence::Modelled
-                    && (their_least != least || series.shape != stage.shape)
+                    && (their_least != least || series.shape != kernel.shape)
                 {
                     time = time.max(
                         least / *best_efficiency.get_or_insert_with(|| surface.best_efficiency()),
@@ -197,7 +198,7 @@ impl Question<'_> {
 
     /// Says what no table has, if the choice is not a measurement of what was asked for.
     fn borrowed(&self, choice: &Choice) -> Option<String> {
-        let (asked, table) = (self.stage.kind, choice.table);
+        let (asked, table) = (self.kernel.kind, choice.table);
         let measured = table.label.kind;
         let gpu = &self.site.gpu.name;
         if !self.is_gpus(table) && self.site.gpu.like.is_some() {
@@ -209,16 +210,13 @@ impl Question<'_> {
         let lacking = if asked.quant != measured.quant {
             format!(" in {}", asked.quant?)
         } else if asked.cache != measured.cache {
-            let held = if asked.operator == Operator::GdnDeltaRule {
-                "state"
-            } else {
-                "cache"
-            };
+            let keeps_state = asked.spec().borrowing.keeps_state;
+            let held = if keeps_state { "state" } else { "cache" };
             format!(" with the {held} in {}", asked.cache?)
         } else if asked.routing != measured.routing {
             format!(" with {} routing", asked.routing?)
         } else if self.is_engines(table) && !self.is_backends(table) {
-            format!(" for the {} kernel at this shape", self.stage.backend?)
+            format!(" for the {} kernel at this shape", self.backend?)
         } else if choice.neighbours.evidence == Evidence::Modelled
             || asked.operator != measured.operator
             || !self.is_own(table)
@@ -227,7 +225,7 @@ impl Question<'_> {
         } else {
             return None;
         };
-        let (engine, operator) = (self.site.engine, asked.operator.in_words());
+        let (engine, operator) = (self.site.engine, asked.operator.spec().in_words);
         let source = self.source(choice);
         Some(format!(
             "{engine} on {gpu} has no {operator} table{lacking}; it is modelled from {source}."
@@ -236,36 +234,26 @@ impl Question<'_> {
 
     /// Names the table by how it differs from the one that was asked for.
     fn source(&self, choice: &Choice) -> String {
-        let (asked, table) = (self.stage.kind, choice.table);
+        let (asked, table) = (self.kernel.kind, choice.table);
         let label = &table.label;
+        let (kind, is_engines) = (label.kind, self.is_engines(table));
         let fact = |differs: bool, name| {
             label
                 .fact(name)
                 .filter(|value| differs && !value.is_empty())
         };
-        let words: Vec<&str> = [
+        let stand_in = format!("plain {}", kind.spec().in_words);
+        let words = [
             fact(!self.is_gpus(table), "gpu"),
-            fact(!self.is_engines(table), "engine"),
-            fact(
-                self.is_engines(table) && choice.passed_over.is_some(),
-                "version",
-            ),
-            fact(
-                !self.is_backends(table) && self.is_engines(table),
-                "backend",
-            ),
-            fact(asked.quant != label.kind.quant, "type"),
-            fact(asked.cache != label.kind.cache, "cache"),
-            label
-                .kind
-                .routing
-                .filter(|_| asked.routing != label.kind.routing)
-                .map(|routing| routing.name()),
-            (asked.operator != label.kind.operator).then_some("plain expert"),
-        ]
-        .into_iter()
-        .flatten()
-        .collect();
+            fact(!is_engines, "engine"),
+            fact(is_engines && choice.passed_over.is_some(), "version"),
+            fact(is_engines && !self.is_backends(table), "backend"),
+            fact(asked.quant != kind.quant, "type"),
+            fact(asked.cache != kind.cache, "cache"),
+            fact(asked.routing != kind.routing, "routing"),
+            (asked.operator != kind.operator).then_some(&stand_in),
+        ];
+        let words = Vec::from_iter(words.into_iter().flatten());
         if words.is_empty() {
             "the nearest shapes".to_owned()
         } else {

@@ -2,11 +2,12 @@
 
 pub mod check;
 mod choose;
+mod files;
 mod import;
 mod kernel;
+mod kernels;
 mod lookup;
 mod neighbours;
-mod operator;
 mod pack;
 mod roofline;
 mod rules;
@@ -16,22 +17,20 @@ mod table;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use import::{Import, Importer};
-pub use kernel::{Collective, Experts, Kernel, Phase, Routing, Size};
-pub use operator::Operator;
+pub use kernel::{Kernel, Phase, Provider, Size};
+pub use kernels::{Experts, MlaShape, Operator};
 pub use pack::{MAGIC as PACK_MAGIC, Pack};
-pub use table::{Label, Table, Tally};
+pub use table::{ImportCounts, Label, Table};
 
-use self::choose::{Choice, Question};
+use self::choose::{Choice, Query};
+use self::kernel::Kind;
 use self::neighbours::Hidden;
-use self::operator::{Kind, Stage};
 use self::rules::{Action, Rules};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
-use crate::files::Inputs;
 use crate::hardware::Gpu;
 
 static BUILT_IN: &[u8] = include_bytes!("../../data/tables/kernels.pack");
@@ -64,37 +63,17 @@ pub struct Timings {
 impl Pack {
     /// The tables that could serve an operator.
     fn serving(&self, operator: Operator) -> &[Table] {
-        let first = if operator == Operator::DispatchedExperts {
-            Operator::Experts
-        } else {
-            operator
-        };
-        let start = self
-            .tables
-            .partition_point(|table| table.label.kind.operator < first);
-        let end = self
-            .tables
-            .partition_point(|table| table.label.kind.operator <= operator);
+        let first = operator.spec().borrowing.stand_in.unwrap_or(operator);
+        let of = |table: &Table| table.label.kind.operator;
+        let start = self.tables.partition_point(|table| of(table) < first);
+        let end = self.tables.partition_point(|table| of(table) <= operator);
         &self.tables[start..end]
     }
 }
 
 impl Tables {
-    pub fn open(user_paths: &[PathBuf]) -> Result<Self> {
-        Self::open_from(user_paths, &Inputs::default())
-    }
-
-    pub fn open_from(user_paths: &[PathBuf], inputs: &Inputs) -> Result<Self> {
-        if user_paths.is_empty() {
-            return Self::under(Import {
-                pack: Pack::default(),
-                warnings: Vec::new(),
-            });
-        }
-        Self::under(Importer::default().read(user_paths, inputs)?)
-    }
-
-    fn under(users: Import) -> Result<Self> {
+    /// The built-in tables under those of an import, which may be empty.
+    pub fn under(users: Import) -> Result<Self> {
         Ok(Self {
             built_in: Pack::embedded(BUILT_IN)
                 .map_err(|cause| Error::Failed(format!("built-in tables: {cause}")))?,
@@ -111,16 +90,10 @@ impl Tables {
 
     /// The devices of the user's tables that serve none of these GPUs, if any is given.
     pub fn unused_devices(&self, gpus: &[Arc<Gpu>]) -> impl Iterator<Item = &str> {
-        let serves =
-            |device: &str, gpu: &Gpu| gpu.answers_to(device) || gpu.like.as_deref() == Some(device);
-        let devices = self
-            .users
-            .tables
-            .iter()
-            .map(|table| table.label.gpu.as_str());
-        let unused = devices
-            .filter(|device| !gpus.is_empty() && !gpus.iter().any(|gpu| serves(device, gpu)));
-        BTreeSet::from_iter(unused).into_iter()
+        let labels = self.users.tables.iter().map(|table| &table.label);
+        let is_unused =
+            |label: &&Label| !gpus.is_empty() && !gpus.iter().any(|gpu| label.serves(gpu));
+        BTreeSet::from_iter(labels.filter(is_unused).map(|label| label.gpu.as_str())).into_iter()
     }
 
     pub fn has_version(&self, engine: &str, version: &str) -> bool {
@@ -140,54 +113,31 @@ impl Tables {
 
     /// Always answers, at worst from the roofline. Only a broken table is an error.
     pub fn lookup(&self, site: Site, kernel: &Kernel, sizes: &[Size]) -> Result<Timings> {
-        let mut sum = Timings {
-            latencies: vec![Latency::default(); sizes.len()],
-            notes: Vec::new(),
-        };
-        for stage in kernel.stages() {
-            let timings = self.lookup_stage(site, stage, sizes, None)?;
-            sum.latencies
-                .iter_mut()
-                .zip(timings.latencies)
-                .for_each(|(sum, latency)| *sum += latency);
-            for note in timings.notes {
-                if !sum.notes.contains(&note) {
-                    sum.notes.push(note);
-                }
-            }
-        }
-        Ok(sum)
+        self.lookup_hiding(site, kernel, sizes, None)
     }
 
     /// Whether this engine's own tables hold this kind of kernel, at any shape.
-    pub fn covers(&self, site: Site, kernel: &Kernel) -> Result<bool> {
-        Ok(kernel.stages().into_iter().all(|stage| {
-            let serves_phase =
-                move |kind: Kind| kind.phase.is_none() || kind.phase == stage.kind.phase;
-            self.own_tables(site, stage, serves_phase).next().is_some()
-        }))
+    pub fn covers(&self, site: Site, kernel: &Kernel) -> bool {
+        let serves_phase = |kind: Kind| kind.phase.is_none() || kind.phase == kernel.kind.phase;
+        self.own_tables(site, kernel, serves_phase).next().is_some()
     }
 
     /// The flag values of the backends measured for this shape and type; its own is ignored.
     pub fn measured_backends(&self, site: Site, kernel: &Kernel) -> Result<Vec<String>> {
-        let mut backends = Vec::new();
-        let stages = kernel.stages().into_iter();
-        for stage in stages.filter(|stage| stage.kind.operator.has_backends()) {
-            for table in self.own_tables(site, stage, move |kind| kind == stage.kind) {
-                if table.label.backend.is_some() && table.body()?.find(stage.shape).is_some() {
-                    backends.extend(table.label.backend.clone());
-                }
+        let mut backends = BTreeSet::new();
+        for table in self.own_tables(site, kernel, |kind| kind == kernel.kind) {
+            if table.label.backend.is_some() && table.body()?.find(kernel.shape).is_some() {
+                backends.extend(table.label.backend.clone());
             }
         }
-        backends.sort();
-        backends.dedup();
-        Ok(backends)
+        Ok(Vec::from_iter(backends))
     }
 
-    fn question<'a>(&self, site: Site<'a>, stage: Stage<'a>, of_users: bool) -> Question<'a> {
-        Question {
+    fn query<'a>(&self, site: Site<'a>, kernel: &'a Kernel, of_users: bool) -> Query<'a> {
+        Query {
             site,
-            stage,
+            kernel,
+            backend: kernel.backend.as_deref(),
             rules: self.rules,
             of_users,
             hidden: None,
@@ -198,65 +148,62 @@ impl Tables {
     fn own_tables<'a>(
         &'a self,
         site: Site<'a>,
-        stage: Stage<'a>,
+        kernel: &'a Kernel,
         is_wanted: impl Fn(Kind) -> bool + Copy,
     ) -> impl Iterator<Item = &'a Table> {
         [(&self.users, true), (&self.built_in, false)]
             .into_iter()
             .flat_map(move |(pack, of_users)| {
-                let (question, operator) =
-                    (self.question(site, stage, of_users), stage.kind.operator);
+                let (query, operator) = (self.query(site, kernel, of_users), kernel.kind.operator);
                 let is_own = move |table: &&Table| {
                     table.label.kind.operator == operator
                         && is_wanted(table.label.kind)
-                        && question.is_own(table)
-                        && question.barred_by(table).is_none()
+                        && query.is_own(table)
+                        && query.barred_by(table).is_none()
                 };
                 pack.serving(operator).iter().filter(is_own)
             })
     }
 
-    fn lookup_stage(
+    fn lookup_hiding(
         &self,
         site: Site,
-        stage: Stage,
+        kernel: &Kernel,
         sizes: &[Size],
         hidden: Hidden,
     ) -> Result<Timings> {
-        let operator = stage.kind.operator;
-        let question = Question {
+        let operator = kernel.kind.operator;
+        let query = Query {
             hidden,
-            ..self.question(site, stage, false)
+            ..self.query(site, kernel, false)
         };
-        let built_in = question.choose(self.built_in.serving(operator))?;
-        let mut timings = question.read(built_in.as_ref(), sizes)?;
+        let built_in = query.choose(self.built_in.serving(operator))?;
+        let mut timings = query.read(built_in.as_ref(), sizes)?;
         if let Some(choice) = &built_in {
-            self.cap(question, choice, sizes, &mut timings)?;
+            self.cap(query, choice, sizes, &mut timings)?;
         }
         if self.users.tables.is_empty() {
             return Ok(timings);
         }
         // Where the engine picks the kernel, the built-in table shows which one it picks.
         let picked = built_in.as_ref().filter(|choice| {
-            question.is_own(choice.table) && choice.neighbours.evidence == Evidence::Measured
+            query.is_own(choice.table) && choice.neighbours.evidence == Evidence::Measured
         });
-        let backend = stage
-            .backend
-            .or(picked.and_then(|choice| choice.table.label.backend.as_deref()));
-        let question = Question {
-            stage: Stage { backend, ..stage },
+        let picked = picked.and_then(|choice| choice.table.label.backend.as_deref());
+        let query = Query {
+            backend: query.backend.or(picked),
             of_users: true,
-            ..question
+            ..query
         };
-        match (question.choose(self.users.serving(operator))?, built_in) {
-            (Some(users), None) => question.read(Some(&users), sizes),
+        match (query.choose(self.users.serving(operator))?, built_in) {
+            (Some(users), None) => query.read(Some(&users), sizes),
             (Some(users), Some(built_in)) if users.gap <= built_in.gap => {
-                let mut laid_over = question.read(Some(&users), sizes)?;
+                let mut laid_over = query.read(Some(&users), sizes)?;
                 laid_over.fill_from(timings, |place| users.yields_to(&built_in, sizes[place]));
                 Ok(laid_over)
             }
             _ => {
-                timings.notes.extend(self.why_not_users(question));
+                timings.notes.extend(self.why_not_users(query));
                 Ok(timings)
             }
         }
@@ -265,7 +212,7 @@ impl Tables {
     /// Takes another engine's times where they are less, if a rule says that the table overstates.
     fn cap(
         &self,
-        question: Question,
+        query: Query,
         choice: &Choice,
         sizes: &[Size],
         timings: &mut Timings,
@@ -274,39 +221,31 @@ impl Tables {
         let Some(rule) = rules.find(|rule| rule.action == Action::Cap) else {
             return Ok(());
         };
-        let engine = rule.by.as_deref().unwrap_or(question.site.engine);
-        let other = Question {
+        let engine = rule.by.as_deref().unwrap_or(query.site.engine);
+        let other = Query {
             site: Site {
                 engine,
                 engine_version: None,
-                ..question.site
+                ..query.site
             },
-            stage: Stage {
-                backend: None,
-                ..question.stage
-            },
-            ..question
+            backend: None,
+            ..query
         };
-        let chosen = other.choose(self.built_in.serving(other.stage.kind.operator))?;
+        let chosen = other.choose(self.built_in.serving(other.kernel.kind.operator))?;
         let Some(chosen) = chosen.filter(|chosen| {
             other.is_own(chosen.table) && chosen.table.label.kind == choice.table.label.kind
         }) else {
             return Ok(());
         };
         let theirs = other.read(Some(&chosen), sizes)?.latencies;
-        let is_less: Vec<bool> = theirs
-            .iter()
-            .zip(&timings.latencies)
-            .map(|(theirs, own)| theirs.total() < own.total())
-            .collect();
+        let pairs = theirs.iter().zip(&timings.latencies);
+        let is_less = Vec::from_iter(pairs.map(|(theirs, own)| theirs.total() < own.total()));
+        let modelled = |time: &Latency| time.at_best(Evidence::Modelled);
+        let reason = &rule.reason;
         let borrowed = Timings {
-            latencies: theirs
-                .iter()
-                .map(|time| time.at_best(Evidence::Modelled))
-                .collect(),
+            latencies: theirs.iter().map(modelled).collect(),
             notes: vec![format!(
-                "{} The {engine} table serves where it is faster.",
-                rule.reason
+                "{reason} The {engine} table serves where it is faster."
             )],
         };
         timings.fill_from(borrowed, |place| is_less[place]);
@@ -314,17 +253,16 @@ impl Tables {
     }
 
     /// A note for when the user could expect their tables to serve.
-    fn why_not_users(&self, question: Question) -> Option<String> {
-        let (site, kind) = (question.site, question.stage.kind);
-        let is_meant =
-            |table: &Table| question.is_own(table) && table.label.kind.phase == kind.phase;
+    fn why_not_users(&self, query: Query) -> Option<String> {
+        let (site, kind) = (query.site, query.kernel.kind);
+        let is_meant = |table: &Table| query.is_own(table) && table.label.kind.phase == kind.phase;
         if self.users.serving(kind.operator).iter().any(is_meant) {
-            let operator = kind.operator.in_words();
+            let operator = kind.operator.spec().in_words;
             return Some(format!(
                 "The given {operator} tables lack a shape, type or kernel; the built-in ones supply it."
             ));
         }
-        let is_for_site = self.users.tables.iter().any(|table| question.is_own(table));
+        let is_for_site = self.users.tables.iter().any(|table| query.is_own(table));
         (!is_for_site).then(|| {
             format!(
                 "None of the given tables is for {} on {}.",

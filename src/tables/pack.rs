@@ -10,9 +10,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::kernel::{Phase, Routing};
-use super::operator::{Cache, Kind, Operator};
-use super::table::{Body, Entry, Grid, Label, Level, Table, Tally};
+use super::kernel::{Cache, Kind, Phase, Routing};
+use super::kernels::Operator;
+use super::table::{Body, Entry, Grid, ImportCounts, Label, Level, Table};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::precision::Quant;
@@ -26,6 +26,37 @@ pub struct Pack {
     pub tables: Vec<Table>,
     /// How many rows were left out, for each reason.
     pub left_out: BTreeMap<String, usize>,
+}
+
+/// A word that packs store as a number. A code never changes, and is never reused.
+trait Coded: Copy + 'static {
+    const ALL: &[Self];
+    fn code(self) -> u8;
+}
+
+macro_rules! codes {
+    ($($type:ident: $($variant:ident = $code:literal),*;)*) => {$(
+        impl Coded for $type {
+            const ALL: &[Self] = $type::ALL;
+            fn code(self) -> u8 {
+                match self { $(Self::$variant => $code),* }
+            }
+        }
+    )*};
+}
+
+codes! {
+    Phase: Prefill = 0, Decode = 1;
+    Quant: Bf16 = 0, Fp8Tensor = 1, Fp8Block = 2, Nvfp4 = 3, Mxfp4 = 4, Int4 = 5;
+    Cache: Fp32 = 0, Bf16 = 1, Fp8 = 2;
+    Routing: Balanced = 0, Skewed = 1;
+}
+
+impl Coded for Operator {
+    const ALL: &[Self] = Operator::ALL;
+    fn code(self) -> u8 {
+        self.spec().pack_code
+    }
 }
 
 #[derive(Default)]
@@ -48,9 +79,9 @@ impl Writer {
         self.0.extend(text.bytes());
     }
 
-    fn word<T: PartialEq>(&mut self, all: &[T], word: Option<T>) {
-        let place = all.iter().position(|known| Some(known) == word.as_ref());
-        self.number(place.map_or(0, |place| place + 1));
+    /// 0 stands for none.
+    fn word(&mut self, word: Option<impl Coded>) {
+        self.number(word.map_or(0, |word| usize::from(word.code()) + 1));
     }
 
     fn compress(&self) -> Result<Vec<u8>> {
@@ -94,10 +125,14 @@ impl<'a> Reader<'a> {
         String::from_utf8(self.bytes(length)?.to_vec()).ok()
     }
 
-    fn word<T: Copy>(&mut self, all: &[T]) -> Option<Option<T>> {
+    fn word<T: Coded>(&mut self) -> Option<Option<T>> {
         match self.number()? {
             0 => Some(None),
-            place => all.get(place - 1).copied().map(Some),
+            stored => T::ALL
+                .iter()
+                .find(|word| usize::from(word.code()) + 1 == stored)
+                .copied()
+                .map(Some),
         }
     }
 
@@ -202,7 +237,7 @@ impl Pack {
         let tables = index.number().filter(|&tables| tables <= limits::TABLES);
         pack.tables.reserve(tables.ok_or_else(damaged)?);
         for _ in 0..tables.unwrap_or(0) {
-            let (label, tally, fixed_cost) = read_heading(&mut index).ok_or_else(damaged)?;
+            let (label, counts, fixed_cost) = read_heading(&mut index).ok_or_else(damaged)?;
             let (packed, unpacked) = index.number().zip(index.number()).ok_or_else(damaged)?;
             allowed = allowed.checked_sub(unpacked).ok_or_else(too_large)?;
             let start = bytes.len() - file.0.len();
@@ -210,7 +245,7 @@ impl Pack {
             pack.tables.push(Table {
                 packed: take(start..start + packed),
                 unpacked_bytes: unpacked,
-                ..Table::new(label, tally, fixed_cost)?
+                ..Table::new(label, counts, fixed_cost)?
             });
         }
         if file.0.is_empty() {
@@ -222,62 +257,45 @@ impl Pack {
 }
 
 fn write_heading(index: &mut Writer, table: &Table) {
-    let Label {
-        kind,
-        gpu,
-        engine,
-        version,
-        backend,
-    } = &table.label;
-    index.word(Operator::ALL, Some(kind.operator));
-    index.word(Phase::ALL, kind.phase);
-    index.word(Quant::ALL, kind.quant);
-    index.word(Cache::ALL, kind.cache);
-    index.word(Routing::ALL, kind.routing);
-    for text in [gpu, engine, version, backend.as_deref().unwrap_or("")] {
+    let (label, counts, kind) = (&table.label, table.counts, table.label.kind);
+    index.word(Some(kind.operator));
+    index.word(kind.phase);
+    index.word(kind.quant);
+    index.word(kind.cache);
+    index.word(kind.routing);
+    let backend = label.backend.as_deref().unwrap_or("");
+    for text in [&label.gpu, &label.engine, &label.version, backend] {
         index.text(text);
     }
-    let Tally {
-        shapes,
-        points,
-        repeats,
-        spikes,
-        too_fast,
-    } = table.tally;
-    for number in [
-        shapes,
-        points,
-        repeats,
-        spikes,
-        too_fast,
-        table.fixed_cost.0.into(),
-    ] {
+    let repairs = [counts.repeats, counts.spikes, counts.too_fast];
+    for number in [counts.shapes, counts.points].into_iter().chain(repairs) {
         index.number(number);
     }
+    index.number(table.fixed_cost.0.into());
 }
 
-fn read_heading(index: &mut Reader) -> Option<(Label, Tally, Level)> {
+fn read_heading(index: &mut Reader) -> Option<(Label, ImportCounts, Level)> {
     let label = Label {
         kind: Kind {
-            operator: index.word(Operator::ALL)??,
-            phase: index.word(Phase::ALL)?,
-            quant: index.word(Quant::ALL)?,
-            cache: index.word(Cache::ALL)?,
-            routing: index.word(Routing::ALL)?,
+            operator: index.word()??,
+            phase: index.word()?,
+            quant: index.word()?,
+            cache: index.word()?,
+            routing: index.word()?,
         },
         gpu: index.text()?,
         engine: index.text()?,
         version: index.text()?,
         backend: Some(index.text()?).filter(|flag| !flag.is_empty()),
     };
-    let tally = Tally {
+    let counts = ImportCounts {
         shapes: index.number()?,
         points: index.number()?,
         repeats: index.number()?,
         spikes: index.number()?,
         too_fast: index.number()?,
     };
-    Some((label, tally, level(index.figure()?.into())?))
+    Some((label, counts, level(index.figure()?.into())?))
 }
 
 fn level(steps: i64) -> Option<Level> {
@@ -365,7 +383,7 @@ fn read_body(bytes: &[u8], operator: Operator) -> Option<Body> {
         for figure in &mut shape {
             *figure = input.figure()?;
         }
-        if shape[..operator.dimensions()].contains(&0)
+        if shape[..operator.spec().axes.figures].contains(&0)
             || body.entries.last().is_some_and(|last| last.shape >= shape)
         {
             return None;

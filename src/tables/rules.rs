@@ -8,9 +8,11 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::kernels::MlaShape;
 use super::table::{Label, Table};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::hardware::Gpu;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,7 +22,7 @@ pub struct Rules {
     engines: Vec<Engine>,
     pub backends: Vec<Backend>,
     same_experts: Vec<Vec<String>>,
-    pub sparse_architectures: BTreeMap<String, u32>,
+    pub sparse_architectures: BTreeMap<String, MlaShape>,
     #[serde(rename = "rule")]
     pub all: Vec<Rule>,
 }
@@ -146,6 +148,11 @@ impl Rule {
 }
 
 impl Label {
+    /// Whether it was measured on this GPU, or on the one that this GPU is like.
+    pub fn serves(&self, gpu: &Gpu) -> bool {
+        gpu.answers_to(&self.gpu) || gpu.like.as_ref() == Some(&self.gpu)
+    }
+
     pub fn fact(&self, name: &str) -> Option<&str> {
         let kind = self.kind;
         Some(match name {
@@ -156,6 +163,7 @@ impl Label {
             "phase" => kind.phase.map_or("", |phase| phase.name()),
             "type" => kind.quant.map_or("", |quant| quant.name()),
             "cache" => kind.cache.map_or("", |cache| cache.name()),
+            "routing" => kind.routing.map_or("", |routing| routing.name()),
             "backend" => self.backend.as_deref().unwrap_or(""),
             _ => return None,
         })
@@ -219,6 +227,12 @@ impl Rules {
                 && rule.applies(&|name| label.fact(name).unwrap_or("").into())
         };
         self.all.iter().filter(applies)
+    }
+
+    pub fn call_for(&'static self, table: &Table, action: Action) -> bool {
+        self.for_table(table)
+            .iter()
+            .any(|rule| rule.action == action)
     }
 
     pub fn for_table<'a>(&'static self, table: &'a Table) -> &'a [&'static Rule] {

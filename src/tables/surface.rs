@@ -2,7 +2,7 @@
 
 use super::kernel::Size;
 use super::roofline::Roofline;
-use super::table::Series;
+use super::table::{Series, Table};
 use crate::evidence::Evidence;
 use crate::units::Seconds;
 
@@ -26,7 +26,15 @@ pub fn interpolate(roofline: Option<&Roofline>, low: Point, high: Point, size: S
     low.1 + (high.1 - low.1) * along.unwrap_or(0.0)
 }
 
-impl Surface<'_> {
+impl<'a> Surface<'a> {
+    pub fn new(table: &Table, series: Series<'a>, roofline: Roofline<'a>) -> Self {
+        Self {
+            series,
+            roofline,
+            fixed_cost: table.fixed_cost.time(),
+        }
+    }
+
     pub fn at(&self, size: Size) -> (Seconds, Evidence) {
         let rows = &self.series.grid.rows;
         let above = rows.partition_point(|row| f64::from(row.0) < size.length);
@@ -94,13 +102,8 @@ impl Surface<'_> {
             length: f64::from(*length),
         };
         let point = |place: usize| {
-            (
-                Size {
-                    count: f64::from(grid.counts[place]),
-                    ..size
-                },
-                self.series.levels[place].time(),
-            )
+            let count = f64::from(grid.counts[place]);
+            (Size { count, ..size }, self.series.levels[place].time())
         };
         let above = places.start
             + grid.counts[places.clone()].partition_point(|&knot| f64::from(knot) < count);
@@ -111,15 +114,11 @@ impl Surface<'_> {
             (self.extrapolate(near, size), Evidence::Extrapolated)
         } else if above == places.end {
             let from_fewer = self.continue_counts(places.clone().map(point), near, size);
-            (
-                self.past_ragged_edge(row, from_fewer, size),
-                Evidence::Extrapolated,
-            )
+            let time = self.past_ragged_edge(row, from_fewer, size);
+            (time, Evidence::Extrapolated)
         } else {
-            (
-                interpolate(None, point(above - 1), near, size),
-                Evidence::Interpolated,
-            )
+            let time = interpolate(None, point(above - 1), near, size);
+            (time, Evidence::Interpolated)
         };
         ((size, time), evidence)
     }

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::ops::{AddAssign, Range};
 use std::sync::{LazyLock, OnceLock};
 
-use super::kernel::Size;
+use super::kernel::{Kind, Shape, Size};
 use super::neighbours::Features;
-use super::operator::{Kind, Shape};
 use super::pack;
 use super::rules::Rule;
 use crate::error::Result;
@@ -27,7 +26,7 @@ pub struct Label {
 
 /// What import made of a table's rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct ImportCounts {
     pub shapes: usize,
     pub points: usize,
     pub repeats: usize,
@@ -37,7 +36,7 @@ pub struct Tally {
 
 pub struct Table {
     pub label: Label,
-    pub tally: Tally,
+    pub counts: ImportCounts,
     /// The usual time of its smallest kernels beyond their roofline: launches and synchronising.
     pub fixed_cost: Level,
     /// The data sheet of a built-in GPU.
@@ -102,7 +101,7 @@ impl Level {
     }
 }
 
-impl AddAssign for Tally {
+impl AddAssign for ImportCounts {
     fn add_assign(&mut self, other: Self) {
         self.shapes += other.shapes;
         self.points += other.points;
@@ -114,11 +113,11 @@ impl AddAssign for Tally {
 
 impl Table {
     /// A table without a body yet.
-    pub(super) fn new(label: Label, tally: Tally, fixed_cost: Level) -> Result<Self> {
+    pub(super) fn new(label: Label, counts: ImportCounts, fixed_cost: Level) -> Result<Self> {
         Ok(Self {
             sheet: Gpu::measured()?.iter().find(|gpu| gpu.name == label.gpu),
             label,
-            tally,
+            counts,
             fixed_cost,
             packed: Cow::Borrowed(&[]),
             unpacked_bytes: 0,
@@ -179,25 +178,16 @@ impl Grid {
         })
     }
 
-    /// The places of each run of sizes that differ only in count.
-    pub fn along_counts(&self) -> Vec<Vec<usize>> {
-        self.rows
-            .iter()
-            .map(|(_, places)| places.clone().collect())
-            .collect()
-    }
-
-    /// The places of each run of sizes that differ only in length.
-    pub fn along_lengths(&self) -> Vec<Vec<usize>> {
-        if self.rows.len() == 1 {
-            return Vec::new();
+    /// The places of each run of sizes that differ only in count, then only in length.
+    pub fn lines(&self) -> Vec<Vec<usize>> {
+        let mut lines = Vec::from_iter(self.rows.iter().map(|row| Vec::from_iter(row.1.clone())));
+        if self.rows.len() > 1 {
+            let mut places: Vec<usize> = (0..self.counts.len()).collect();
+            places.sort_by_key(|&place| self.counts[place]);
+            let columns = places.chunk_by(|&a, &b| self.counts[a] == self.counts[b]);
+            lines.extend(columns.map(Vec::from));
         }
-        let mut places: Vec<usize> = (0..self.counts.len()).collect();
-        places.sort_by_key(|&place| self.counts[place]);
-        places
-            .chunk_by(|&a, &b| self.counts[a] == self.counts[b])
-            .map(Vec::from)
-            .collect()
+        lines
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{Selection, cleaning, count, row, tallies};
+use super::{Selection, cleaning, count, import_counts, row};
 use crate::cli::Context;
 use crate::error::{Error, Result};
 use crate::report::{Format, render_rows};
@@ -85,14 +85,14 @@ fn predicted_from(gpu: Option<&str>) -> Option<&'static str> {
 }
 
 fn check_rows(tables: &[&Table], scores: &Scores) -> Vec<Row> {
-    let cleaned = tallies(tables).into_iter().map(|(operator, tally)| {
+    let cleaned = import_counts(tables).into_iter().map(|(operator, counts)| {
         row([
             ("check", json!("cleaning")),
             ("operator", json!(operator)),
-            ("points", json!(tally.points)),
-            ("repeats_merged", json!(tally.repeats)),
-            ("spikes_repaired", json!(tally.spikes)),
-            ("raised_to_roofline", json!(tally.too_fast)),
+            ("points", json!(counts.points)),
+            ("repeats_merged", json!(counts.repeats)),
+            ("spikes_repaired", json!(counts.spikes)),
+            ("raised_to_roofline", json!(counts.too_fast)),
         ])
     });
     let scored = scores.iter().map(|(&(check, gpu, operator), errors)| {

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::report::{Format, render_rows};
 use crate::scenario::Row;
-use crate::tables::{Import, Importer, Label, Operator, Pack, Table, Tables, Tally};
+use crate::tables::{Import, ImportCounts, Importer, Operator, Pack, Provider, Table, Tables};
 use crate::text;
 
 /// List the kernel tables, or import and check your own
@@ -108,26 +108,16 @@ impl Selection {
     }
 
     fn of<'a>(&self, pack: &'a Pack) -> Result<Vec<&'a Table>> {
-        let gpus = self
-            .gpu
-            .iter()
-            .map(|name| Gpu::load(name))
-            .collect::<Result<Vec<_>>>()?;
-        let engines = self
-            .engine
-            .iter()
-            .map(|name| Ok(Engine::load(name)?.name.clone()))
-            .collect::<Result<Vec<_>>>()?;
+        let gpus = self.gpu.iter().map(|name| Gpu::load(name));
+        let gpus = gpus.collect::<Result<Vec<_>>>()?;
+        let engines = self.engine.iter().map(|name| Engine::load(name));
+        let engines = engines.collect::<Result<Vec<_>>>()?;
         let is_selected = |table: &&Table| {
-            let Label {
-                kind, gpu, engine, ..
-            } = &table.label;
-            (gpus.is_empty()
-                || gpus
-                    .iter()
-                    .any(|known| known.answers_to(gpu) || known.like.as_ref() == Some(gpu)))
-                && (engines.is_empty() || engines.contains(engine) || kind.operator.is_nccl())
-                && (self.operator.is_empty() || self.operator.contains(&kind.operator))
+            let (label, operator) = (&table.label, table.label.kind.operator);
+            let is_engines = engines.iter().any(|engine| engine.name == label.engine);
+            (gpus.is_empty() || gpus.iter().any(|gpu| label.serves(gpu)))
+                && (engines.is_empty() || is_engines || operator.provider() == Provider::Nccl)
+                && (self.operator.is_empty() || self.operator.contains(&operator))
         };
         Ok(pack.tables.iter().filter(is_selected).collect())
     }
@@ -145,30 +135,23 @@ fn count(number: usize) -> String {
 }
 
 fn table_row(table: &Table, source: &str) -> Row {
-    let Label {
-        kind,
-        gpu,
-        engine,
-        version,
-        backend,
-    } = &table.label;
-    let tally = table.tally;
+    let (label, kind, counts) = (&table.label, table.label.kind, table.counts);
     row([
-        ("gpu", json!(gpu)),
-        ("engine", json!(engine)),
-        ("engine_version", json!(version)),
+        ("gpu", json!(label.gpu)),
+        ("engine", json!(label.engine)),
+        ("engine_version", json!(label.version)),
         ("operator", json!(kind.operator)),
         ("phase", json!(kind.phase)),
         ("type", json!(kind.quant)),
         ("cache", json!(kind.cache)),
         ("routing", json!(kind.routing)),
-        ("backend", json!(backend)),
+        ("backend", json!(label.backend)),
         ("source", json!(source)),
-        ("shapes", json!(tally.shapes)),
-        ("points", json!(tally.points)),
-        ("repeats_merged", json!(tally.repeats)),
-        ("spikes_repaired", json!(tally.spikes)),
-        ("raised_to_roofline", json!(tally.too_fast)),
+        ("shapes", json!(counts.shapes)),
+        ("points", json!(counts.points)),
+        ("repeats_merged", json!(counts.repeats)),
+        ("spikes_repaired", json!(counts.spikes)),
+        ("raised_to_roofline", json!(counts.too_fast)),
     ])
 }
 
@@ -176,16 +159,10 @@ fn table_row(table: &Table, source: &str) -> Row {
 fn overview(tables: &[&Table]) -> String {
     let initial = |engine: &str| engine.chars().take(1).collect::<String>().to_uppercase();
     let mut cells: BTreeMap<Operator, BTreeMap<&str, BTreeSet<String>>> = BTreeMap::new();
-    for Label {
-        kind, gpu, engine, ..
-    } in tables.iter().map(|table| &table.label)
-    {
-        cells
-            .entry(kind.operator)
-            .or_default()
-            .entry(gpu)
-            .or_default()
-            .insert(initial(engine));
+    for label in tables.iter().map(|table| &table.label) {
+        let line = cells.entry(label.kind.operator).or_default();
+        let cell = line.entry(&label.gpu).or_default();
+        cell.insert(initial(&label.engine));
     }
     let gpus = distinct(tables, "gpu");
     let line = |(operator, engines): (&Operator, &BTreeMap<&str, BTreeSet<String>>)| {
@@ -203,7 +180,7 @@ fn overview(tables: &[&Table]) -> String {
         .into_iter()
         .map(|engine| format!("{}: {engine}", initial(engine)))
         .collect();
-    let points = count(tables.iter().map(|table| table.tally.points).sum());
+    let points = count(tables.iter().map(|table| table.counts.points).sum());
     let footer = format!(
         "{}. {points} timings in all. Add --gpu or --operator for versions, types and kernels.",
         key.join(", ")
@@ -231,7 +208,7 @@ fn detail(tables: &[&Table]) -> String {
     }
     let facts = [&SHARED[..], &LISTED].concat();
     let line = |tables: &Vec<&Table>| {
-        let points = count(tables.iter().map(|table| table.tally.points).sum());
+        let points = count(tables.iter().map(|table| table.counts.points).sum());
         facts
             .iter()
             .map(|fact| distinct(tables, fact).join(", "))
@@ -278,24 +255,17 @@ fn import(
 ) -> Result<String> {
     let file = OutFile::new(out, Contents::Pack, force)?;
     let Import { pack, warnings } =
-        Importer::for_pack(out, lean).read(paths, &Default::default())?;
+        Importer::new(lean).read(paths, &Default::default(), Some(out))?;
     warnings.iter().for_each(|warning| context.warn(warning));
     let bytes = pack.to_bytes()?;
     file.write(&bytes)?;
     if context.format != Format::Table {
-        let rows: Vec<Row> = pack
-            .tables
-            .iter()
-            .map(|table| table_row(table, "user"))
-            .collect();
-        return render_rows(
-            &rows,
-            row([
-                ("bytes", json!(bytes.len())),
-                ("left_out", json!(pack.left_out)),
-            ]),
-            context.format,
-        );
+        let rows = Vec::from_iter(pack.tables.iter().map(|table| table_row(table, "user")));
+        let extra = [
+            ("bytes", json!(bytes.len())),
+            ("left_out", json!(pack.left_out)),
+        ];
+        return render_rows(&rows, row(extra), context.format);
     }
     let written = format!(
         "Wrote {} tables to {}, in {} bytes.",
@@ -306,17 +276,23 @@ fn import(
     Ok(text::prose(&written) + "\n" + &cleaning(&Vec::from_iter(&pack.tables)))
 }
 
-fn tallies(tables: &[&Table]) -> BTreeMap<Operator, Tally> {
-    let mut tallies: BTreeMap<Operator, Tally> = BTreeMap::new();
+fn import_counts(tables: &[&Table]) -> BTreeMap<Operator, ImportCounts> {
+    let mut import_counts: BTreeMap<Operator, ImportCounts> = BTreeMap::new();
     for table in tables {
-        *tallies.entry(table.label.kind.operator).or_default() += table.tally;
+        *import_counts.entry(table.label.kind.operator).or_default() += table.counts;
     }
-    tallies
+    import_counts
 }
 
 fn cleaning(tables: &[&Table]) -> String {
-    let line = |(operator, tally): (Operator, Tally)| {
-        let counts = [tally.points, tally.repeats, tally.spikes, tally.too_fast].map(count);
+    let line = |(operator, counts): (Operator, ImportCounts)| {
+        let counts = [
+            counts.points,
+            counts.repeats,
+            counts.spikes,
+            counts.too_fast,
+        ]
+        .map(count);
         [operator.to_string()].into_iter().chain(counts).collect()
     };
     let headers = [
@@ -328,6 +304,9 @@ fn cleaning(tables: &[&Table]) -> String {
     ];
     text::table(
         &headers,
-        &tallies(tables).into_iter().map(line).collect::<Vec<_>>(),
+        &import_counts(tables)
+            .into_iter()
+            .map(line)
+            .collect::<Vec<_>>(),
     )
 }

@@ -6,11 +6,10 @@ use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::hardware::Gpu;
-use crate::tables::kernel::Size;
-use crate::tables::operator::Shape;
+use crate::tables::kernel::{Shape, Size};
 use crate::tables::roofline::Roofline;
 use crate::tables::surface::interpolate;
-use crate::tables::table::{Body, Entry, Grid, Label, Level, Table, Tally};
+use crate::tables::table::{Body, Entry, Grid, ImportCounts, Label, Level, Table};
 use crate::units::Seconds;
 
 /// A point this many times above or below both of its neighbours is a spike.
@@ -48,7 +47,7 @@ pub fn clean(
     series: Vec<(Shape, Vec<Sample>)>,
     yardstick: &Gpu,
 ) -> Result<Option<Cleaned>> {
-    let mut table = Table::new(label, Tally::default(), Level::of(Seconds::ZERO))?;
+    let mut table = Table::new(label, ImportCounts::default(), Level::of(Seconds::ZERO))?;
     let (mut body, mut grids) = (Body::default(), FxHashMap::default());
     let (mut slownesses, mut fixed_costs, mut second_choices) = (Vec::new(), Vec::new(), 0);
     for (shape, mut samples) in series {
@@ -57,26 +56,22 @@ pub fn clean(
                 .extract_if(.., |sample| sample.is_second_choice)
                 .count();
         }
-        let (grid, mut times) = merge(samples, &mut table.tally);
+        let (grid, mut times) = merge(samples, &mut table.counts);
         if times.is_empty() {
             continue;
         }
         let roofline = Roofline::new(table.label.kind, shape, table.sheet.unwrap_or(yardstick));
         let sizes: Vec<Size> = grid.sizes().collect();
         let least: Vec<Seconds> = sizes.iter().map(|&size| roofline.at(size)).collect();
-        slownesses.extend(
-            times
-                .iter()
-                .zip(&least)
-                .map(|(&time, &least)| time / (least + LAUNCH)),
-        );
-        for line in grid.along_counts().into_iter().chain(grid.along_lengths()) {
-            table.tally.spikes += repair_spikes(&line, &sizes, &mut times, &roofline);
+        let slowness = |(&time, &least): (&Seconds, &Seconds)| time / (least + LAUNCH);
+        slownesses.extend(times.iter().zip(&least).map(slowness));
+        for line in grid.lines() {
+            table.counts.spikes += repair_spikes(&line, &sizes, &mut times, &roofline);
         }
         for (time, &least) in times.iter_mut().zip(&least) {
             if table.sheet.is_some() && *time < least {
                 *time = least;
-                table.tally.too_fast += 1;
+                table.counts.too_fast += 1;
             }
         }
         fixed_costs.push((times[0] - least[0]).0);
@@ -94,7 +89,7 @@ pub fn clean(
     let Some((slowness, fixed_cost)) = median(slownesses).zip(median(fixed_costs)) else {
         return Ok(None);
     };
-    (table.tally.shapes, table.tally.points) = (body.entries.len(), body.levels.len());
+    (table.counts.shapes, table.counts.points) = (body.entries.len(), body.levels.len());
     table.fixed_cost = Level::of(Seconds(fixed_cost.max(0.0)));
     table.body = OnceLock::from(Ok(body));
     Ok(Some(Cleaned {
@@ -104,7 +99,7 @@ pub fn clean(
     }))
 }
 
-fn merge(mut samples: Vec<Sample>, tally: &mut Tally) -> (Grid, Vec<Seconds>) {
+fn merge(mut samples: Vec<Sample>, counts: &mut ImportCounts) -> (Grid, Vec<Seconds>) {
     samples.sort_by_key(|sample| (sample.length, sample.count, sample.is_extra));
     let (mut grid, mut times) = (Grid::default(), Vec::new());
     for point in samples.chunk_by(|a, b| (a.length, a.count) == (b.length, b.count)) {
@@ -114,7 +109,7 @@ fn merge(mut samples: Vec<Sample>, tally: &mut Tally) -> (Grid, Vec<Seconds>) {
         let steps = point
             .chunk_by(|a, b| a.is_extra == b.is_extra)
             .filter_map(|repeats| {
-                tally.repeats += repeats.len() - 1;
+                counts.repeats += repeats.len() - 1;
                 median(repeats.iter().map(|sample| sample.seconds.into()).collect())
             });
         times.push(Seconds(steps.sum()));
@@ -139,15 +134,12 @@ fn repair_spikes(
     }
     for seeks_peaks in [true, false] {
         for &[before, place, after] in line.array_windows() {
-            let (low, high) = (
-                times[before].min(times[after]),
-                times[before].max(times[after]),
-            );
-            if if seeks_peaks {
-                times[place] > high * SPIKE
-            } else {
-                times[place] * SPIKE < low
-            } {
+            let (time, one, other) = (times[place], times[before], times[after]);
+            let is_spike = match seeks_peaks {
+                true => time > one.max(other) * SPIKE,
+                false => time * SPIKE < one.min(other),
+            };
+            if is_spike {
                 let [before, after] = [before, after].map(|place| (sizes[place], times[place]));
                 times[place] = interpolate(Some(roofline), before, after, sizes[place]);
                 repaired += 1;

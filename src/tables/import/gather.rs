@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 
 use super::clean::Sample;
 use super::layout::{Layout, Unread, layouts};
-use super::row::{Field, Row};
+use super::row::Row;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
-use crate::tables::operator::{Cache, Shape};
+use crate::tables::kernel::{Cache, Provider, Shape};
+use crate::tables::kernels::Field;
 use crate::tables::rules::{Action, Rule, Rules};
 use crate::tables::table::Label;
 use crate::{files, limits};
@@ -139,13 +140,11 @@ impl<'a> Gatherer<'a> {
 
     fn route(&mut self, row: &dyn Row) -> Result<Route> {
         let sheet = self.sheet(row);
-        let layouts = match layouts(
-            row,
-            self.rules,
-            sheet.map_or(USUAL_GPUS_PER_NODE, |gpu| gpu.gpus_per_node),
-        ) {
+        let gpus_per_node = sheet.map_or(USUAL_GPUS_PER_NODE, |gpu| gpu.gpus_per_node);
+        let layouts = match layouts(row, gpus_per_node) {
             Ok(layouts) => layouts,
             Err(Unread::Unused(reason)) => return Ok(Route::LeftOut(reason)),
+            Err(Unread::OtherOperator) => Vec::new(),
             Err(Unread::Malformed(error)) => return Err(error),
         };
         let mut targets = Vec::new();
@@ -201,29 +200,18 @@ impl<'a> Gatherer<'a> {
     fn sheet(&mut self, row: &dyn Row) -> Option<&'static Gpu> {
         let device = row.text(Field::Device);
         *self.devices.entry(device.to_owned()).or_insert_with(|| {
-            let named = |name: &str| {
-                Gpu::measured()
-                    .ok()?
-                    .iter()
-                    .find(|gpu| gpu.answers_to(name))
-            };
-            if row.has(Field::Device) {
-                named(device)
-            } else {
-                self.path
-                    .iter()
-                    .rev()
-                    .find_map(|part| named(part.to_str()?))
+            let gpus = Gpu::measured().ok()?;
+            let named = |name: &str| gpus.iter().find(|gpu| gpu.answers_to(name));
+            match row.has(Field::Device) {
+                true => named(device),
+                false => (self.path.iter().rev()).find_map(|part| named(part.to_str()?)),
             }
         })
     }
 
     fn label(&self, row: &dyn Row, layout: &Layout, sheet: Option<&Gpu>) -> Result<Label> {
-        if let Some(&field) = self
-            .label_fields
-            .iter()
-            .find(|&&field| row.text(field).len() > LONGEST_LABEL)
-        {
+        let is_long = |field: &&Field| row.text(**field).len() > LONGEST_LABEL;
+        if let Some(&field) = self.label_fields.iter().find(is_long) {
             return Err(row.error(field, &format!("is longer than {LONGEST_LABEL} characters")));
         }
         let operator = layout.kind.operator;
@@ -232,7 +220,7 @@ impl<'a> Gatherer<'a> {
             gpu: sheet
                 .map_or_else(|| row.word(Field::Device), |gpu| Ok(&gpu.name))?
                 .to_owned(),
-            engine: if operator.is_nccl() {
+            engine: if operator.provider() == Provider::Nccl {
                 "nccl".to_owned()
             } else {
                 self.rules.engine_name(row.word(Field::Framework)?)
@@ -240,12 +228,9 @@ impl<'a> Gatherer<'a> {
             version: row.text(Field::Version).to_lowercase(),
             backend: None,
         };
-        if operator.has_backends() {
-            let backend = self
-                .rules
-                .backends
-                .iter()
-                .find(|backend| backend.when.hold(&|name| self.fact(row, &label, name)));
+        if operator.provider() == Provider::Flag {
+            let mut backends = self.rules.backends.iter();
+            let backend = backends.find(|one| one.when.hold(&|name| self.fact(row, &label, name)));
             label.backend = backend.map(|backend| backend.flag.clone());
         }
         Ok(label)

@@ -8,23 +8,22 @@ mod parquet;
 mod row;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rayon::prelude::*;
 
 use self::clean::{Cleaned, clean};
 use self::gather::{Gathered, Gatherer};
-use self::row::{Field, SheetRow};
+pub(super) use self::layout::{Layout, Length, Read, Source};
+use self::row::SheetRow;
+use super::kernels::Field;
 use super::pack::{self, Pack};
 use super::rules::{Action, Rules};
-use super::table::{Label, Tally};
+use super::table::{ImportCounts, Label};
 use crate::error::{Error, Result};
-use crate::files::{self, Inputs, Sheet, disk};
+use crate::files::{self, Sheet};
 use crate::hardware::Gpu;
-use crate::limits;
 
-/// In a folder, a file that ends so must be a table. Any other is read only if it looks like one.
-const TABLE_EXTENSIONS: [&str; 5] = ["csv", "tsv", "txt", "parquet", "pack"];
 /// Sound tables lie well within this, in multiples of the roofline; a wrong unit is 1000 times off.
 const USUAL_SLOWNESS: std::ops::Range<f64> = 0.2..200.0;
 /// The share of a table that may need repair before the user is told.
@@ -34,6 +33,7 @@ const YARDSTICK: &str = "h100";
 const SECOND_CHOICE: &str = "A rule prefers other rows for the same shape.";
 const NOT_LEAN: &str = "A lean pack holds one version of each table, for built-in GPUs only.";
 
+#[derive(Default)]
 pub struct Import {
     pub pack: Pack,
     pub warnings: Vec<String>,
@@ -43,34 +43,20 @@ pub struct Import {
 pub struct Importer {
     /// Leaves out superseded versions, and devices that are not built in.
     lean: bool,
-    /// The pack being rebuilt, which a folder may still hold.
-    out: Option<PathBuf>,
     gathered: Gathered,
     packs: Vec<Pack>,
 }
 
 impl Import {
     /// Refuses an import that gave no table, and warns of rows that were left out or repaired.
-    fn into_usable(mut self, paths: &[PathBuf]) -> Result<Self> {
+    pub(super) fn into_usable(mut self, paths: &str) -> Result<Self> {
         const MOST_REASONS: usize = 3;
-        let paths: Vec<_> = paths
-            .iter()
-            .map(|path| path.display().to_string())
-            .collect();
-        let paths = paths.join(", ");
-        let mut reasons: Vec<_> = self
-            .pack
-            .left_out
-            .iter()
-            .filter(|(reason, _)| ![SECOND_CHOICE, NOT_LEAN].contains(&reason.as_str()))
-            .collect();
+        let mut reasons = Vec::from_iter(&self.pack.left_out);
+        reasons.retain(|(reason, _)| ![SECOND_CHOICE, NOT_LEAN].contains(&reason.as_str()));
         reasons.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
         let rows: usize = reasons.iter().map(|(_, rows)| *rows).sum();
-        let reasons: Vec<_> = reasons
-            .iter()
-            .take(MOST_REASONS)
-            .map(|(reason, _)| reason.as_str())
-            .collect();
+        reasons.truncate(MOST_REASONS);
+        let reasons = Vec::from_iter(reasons.iter().map(|(reason, _)| reason.as_str()));
         let reasons = reasons.join(" ");
         if self.pack.tables.is_empty() {
             return Err(Error::input(
@@ -81,15 +67,14 @@ impl Import {
             self.warnings
                 .push(format!("{paths}: {rows} rows are not used. {reasons}"));
         }
-        let mut tally = Tally::default();
-        self.pack
-            .tables
-            .iter()
-            .for_each(|table| tally += table.tally);
-        if (tally.spikes + tally.too_fast) as f64 > USUAL_REPAIRS * tally.points as f64 {
+        let mut counts = ImportCounts::default();
+        for table in &self.pack.tables {
+            counts += table.counts;
+        }
+        if (counts.spikes + counts.too_fast) as f64 > USUAL_REPAIRS * counts.points as f64 {
             self.warnings.push(format!(
                 "{paths}: of {} times, {} were raised to the roofline and {} were repaired as spikes",
-                tally.points, tally.too_fast, tally.spikes
+                counts.points, counts.too_fast, counts.spikes
             ));
         }
         Ok(self)
@@ -97,55 +82,15 @@ impl Import {
 }
 
 impl Importer {
-    pub fn for_pack(out: &Path, lean: bool) -> Self {
+    pub fn new(lean: bool) -> Self {
         Self {
             lean,
-            out: disk::real_path(out),
             ..Self::default()
         }
     }
 
-    /// Each path is a table, a pack or a folder of them.
-    pub fn read(mut self, paths: &[PathBuf], inputs: &Inputs) -> Result<Import> {
-        for path in paths {
-            if inputs.is_folder(path) {
-                self.add_folder(path, inputs)?;
-            } else if !self.add_file(path, inputs, true)? {
-                return Err(overwritten(path));
-            }
-        }
-        self.finish()?.into_usable(paths)
-    }
-
-    fn add_file(&mut self, path: &Path, inputs: &Inputs, must_be_table: bool) -> Result<bool> {
-        let bytes = inputs.bytes(path, limits::FILE_BYTES)?;
-        if self.out.is_none() || self.out != disk::real_path(path) {
-            self.add(path, &bytes, must_be_table)
-        } else if bytes.is_empty() || bytes.starts_with(pack::MAGIC) {
-            Ok(false)
-        } else {
-            Err(overwritten(path))
-        }
-    }
-
-    fn add_folder(&mut self, folder: &Path, inputs: &Inputs) -> Result<()> {
-        let mut found = false;
-        for path in inputs.list(folder)? {
-            let ending = path.extension().unwrap_or_default();
-            let is_table = TABLE_EXTENSIONS
-                .iter()
-                .any(|own| ending.eq_ignore_ascii_case(own));
-            found |= self.add_file(&path, inputs, is_table)?;
-        }
-        if found {
-            Ok(())
-        } else {
-            Err(Error::in_file(folder, "holds no kernel table"))
-        }
-    }
-
-    /// Returns whether the file was a table.
-    pub(super) fn add(&mut self, path: &Path, bytes: &[u8], must_be_table: bool) -> Result<bool> {
+    /// Returns whether the bytes were a table. `path` only names them, for messages and rules.
+    pub fn add(&mut self, path: &Path, bytes: &[u8], must_be_table: bool) -> Result<bool> {
         if bytes.starts_with(pack::MAGIC) {
             self.packs
                 .push(Pack::from_bytes(bytes).map_err(|error| error.at(path.display()))?);
@@ -186,7 +131,7 @@ impl Importer {
         }
     }
 
-    pub(super) fn finish(mut self) -> Result<Import> {
+    pub fn finish(mut self) -> Result<Import> {
         let rules = Rules::get()?;
         if self.lean {
             self.keep_lean(rules)?;
@@ -224,13 +169,14 @@ impl Importer {
                 .for_each(|(reason, &rows)| gathered.leave_out(reason, rows));
         }
         gathered.left_out.retain(|_, rows| *rows > 0);
-        tables.sort_by_cached_key(|table| {
+        let order = |label: &Label| {
             (
-                table.label.kind.operator,
-                rules.version_rank(&table.label),
-                table.label.clone(),
+                label.kind.operator,
+                rules.version_rank(label),
+                label.clone(),
             )
-        });
+        };
+        tables.sort_by_cached_key(|table| order(&table.label));
         Ok(Import {
             pack: Pack {
                 tables,
@@ -248,16 +194,15 @@ impl Importer {
         tables.sort_by_cached_key(|(label, _)| rules.version_rank(label));
         let mut preferred = BTreeMap::new();
         for (label, source) in tables {
+            let kind = label.kind;
             let group = (
                 label.gpu.clone(),
                 label.engine.clone(),
-                label.kind.operator,
-                label.kind.phase,
+                kind.operator,
+                kind.phase,
             );
-            let is_preferred = *preferred
-                .entry(group)
-                .or_insert_with(|| label.version.clone())
-                == label.version;
+            let is_preferred =
+                *preferred.entry(group).or_insert(label.version.clone()) == label.version;
             let is_kept = rules
                 .for_label(&label)
                 .any(|rule| rule.action == Action::Keep);
@@ -274,13 +219,6 @@ impl Importer {
         }
         Ok(())
     }
-}
-
-fn overwritten(path: &Path) -> Error {
-    Error::in_file(
-        path,
-        "is among the files to import; write the pack to another file",
-    )
 }
 
 fn read_sheet(path: &Path, bytes: &[u8]) -> Result<Sheet> {

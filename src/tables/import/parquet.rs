@@ -12,8 +12,9 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 use rustc_hash::FxHashMap;
 
-use super::row::{Field, Row};
+use super::row::Row;
 use crate::error::{Error, Result};
+use crate::tables::kernels::Field;
 use crate::{files, limits};
 
 /// Rows decoded at a time.
@@ -41,13 +42,8 @@ struct ParquetRow<'a> {
 }
 
 fn broken(path: &Path, cause: impl Display) -> Error {
-    Error::in_file(
-        path,
-        format!(
-            "is not a sound Parquet table: {}",
-            files::excerpt(&cause.to_string())
-        ),
-    )
+    let cause = files::excerpt(&cause.to_string());
+    Error::in_file(path, format!("is not a sound Parquet table: {cause}"))
 }
 
 pub fn for_each(
@@ -59,13 +55,8 @@ pub fn for_each(
     let reader = guarded(path, || SerializedFileReader::new(file))?;
     let metadata = reader.metadata();
     let mut fields: Vec<(Field, usize)> = Vec::new();
-    for (index, column) in metadata
-        .file_metadata()
-        .schema_descr()
-        .columns()
-        .iter()
-        .enumerate()
-    {
+    let schema = metadata.file_metadata().schema_descr();
+    for (index, column) in schema.columns().iter().enumerate() {
         let Ok(field) = files::normal_name(&column.path().string()).parse() else {
             continue;
         };
@@ -254,30 +245,23 @@ impl Row for ParquetRow<'_> {
     }
 
     fn number(&self, field: Field) -> Result<Option<f64>> {
-        match self.value(field) {
-            Some(Value {
-                number: Some(number),
-                ..
-            }) if number.is_infinite() => Err(self.error(field, "is not a finite number")),
+        let Some(value) = self.value(field) else {
+            return Ok(None);
+        };
+        match value.number {
+            Some(number) if number.is_infinite() => {
+                Err(self.error(field, "is not a finite number"))
+            }
             // Data frames write a blank as NaN.
-            Some(Value {
-                number: Some(number),
-                ..
-            }) => Ok(Some(*number).filter(|number| !number.is_nan())),
-            Some(Value { text, .. }) if !text.is_empty() => files::parse_number(text)
-                .map(Some)
+            Some(number) => Ok(Some(number).filter(|number| !number.is_nan())),
+            None if value.text.is_empty() => Ok(None),
+            None => (files::parse_number(&value.text).map(Some))
                 .map_err(|cause| self.error(field, &cause.to_string())),
-            _ => Ok(None),
         }
     }
 
     fn error(&self, field: Field, cause: &str) -> Error {
-        Error::in_file(
-            self.path,
-            format!(
-                "row {}, column `{field}`: {cause}",
-                self.rows_before + self.place + 1
-            ),
-        )
+        let row = self.rows_before + self.place + 1;
+        Error::in_file(self.path, format!("row {row}, column `{field}`: {cause}"))
     }
 }

@@ -1,70 +1,8 @@
-//! The upstream columns, and one row of them from a file of any format.
+//! One row of the upstream columns, from a file of any format.
 
 use crate::error::{Error, Result};
 use crate::files::{Column, Record};
-use crate::precision::words;
-
-words! {
-    /// Those from `M` on vary along a series; the others say which series a row is in.
-    Field, "column" {
-        OpName = "op_name",
-        Framework = "framework",
-        Version = "version",
-        Device = "device",
-        KernelSource = "kernel_source",
-        Phase = "phase",
-        Architecture = "architecture",
-        Distribution = "distribution",
-        CommBackend = "comm_backend",
-        GemmDtype = "gemm_dtype",
-        GemmType = "gemm_type",
-        MoeDtype = "moe_dtype",
-        BmmDtype = "bmm_dtype",
-        AttnDtype = "attn_dtype",
-        MlaDtype = "mla_dtype",
-        KvCacheDtype = "kv_cache_dtype",
-        StateDtype = "state_dtype",
-        NcclDtype = "nccl_dtype",
-        CommDtype = "comm_dtype",
-        N = "n",
-        K = "k",
-        HiddenSize = "hidden_size",
-        InterSize = "inter_size",
-        NumExperts = "num_experts",
-        NumSlots = "num_slots",
-        Topk = "topk",
-        NumTopk = "num_topk",
-        MoeTpSize = "moe_tp_size",
-        MoeEpSize = "moe_ep_size",
-        EpSize = "ep_size",
-        NumHeads = "num_heads",
-        NumKeyValueHeads = "num_key_value_heads",
-        HeadDim = "head_dim",
-        WindowSize = "window_size",
-        NumKHeads = "num_k_heads",
-        NumVHeads = "num_v_heads",
-        HeadKDim = "head_k_dim",
-        HeadVDim = "head_v_dim",
-        NumGpus = "num_gpus",
-        NodeNum = "node_num",
-        DispatchSms = "dispatch_sms",
-        M = "m",
-        NumTokens = "num_tokens",
-        NumToken = "num_token",
-        BatchSize = "batch_size",
-        MessageSize = "message_size",
-        Isl = "isl",
-        SeqLen = "seq_len",
-        Step = "step",
-        Latency = "latency",
-        DispatchAvgUs = "dispatch_avg_t_us",
-        CombineAvgUs = "combine_avg_t_us",
-        DispatchTransmitUs = "dispatch_transmit_us",
-        DispatchNotifyUs = "dispatch_notify_us",
-        CombineTransmitUs = "combine_transmit_us",
-        CombineNotifyUs = "combine_notify_us",
-    }
-}
+use crate::tables::kernels::Field;
 
 impl Field {
     pub fn names_series(self) -> bool {

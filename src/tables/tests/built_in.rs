@@ -26,15 +26,21 @@ fn version(gpu: &str, version: &'static str) -> Site<'static> {
     }
 }
 
-fn gdn(phase: Phase) -> Kernel {
-    Kernel::Gdn {
-        phase,
-        key_heads: 16,
-        value_heads: 64,
-        key_size: 128,
-        value_size: 128,
-        state: StateType::Fp32,
+fn gdn_prefill(site: Site) -> Found {
+    let kernels = Kernel::gdn(Phase::Prefill, [16, 64, 128, 128], 4, StateType::Fp32);
+    find_all(&BUILT_IN_TABLES, site, &kernels, 1, 4096)
+}
+
+#[test]
+fn pack_codes_are_distinct_and_those_that_were_released() {
+    let released = "gemm experts dispatched_experts attention mla mla_absorb_query \
+        mla_absorb_output mla_module sparse_mla_module gdn_convolution gdn_delta_rule \
+        engine_all_reduce all_reduce all_gather reduce_scatter all_to_all_dispatch all_to_all_combine";
+    for (code, name) in (0..).zip(released.split(' ')) {
+        assert_eq!(name.parse::<Operator>().unwrap().spec().pack_code, code);
     }
+    let codes = BTreeSet::from_iter(Operator::ALL.iter().map(|one| one.spec().pack_code));
+    assert_eq!(codes.len(), Operator::ALL.len());
 }
 
 #[test]
@@ -53,7 +59,7 @@ fn the_pack_is_small_and_opens_without_decoding_a_table() {
     find(
         &tables,
         site("h200", "vllm"),
-        &gemm(4096, 4096, Quant::Bf16),
+        &Kernel::gemm(4096, 4096, Quant::Bf16),
         8,
         1,
     );
@@ -62,53 +68,30 @@ fn the_pack_is_small_and_opens_without_decoding_a_table() {
 
 #[test]
 fn every_gpu_and_engine_has_the_main_operators() {
-    let attention = Kernel::Attention {
-        phase: Phase::Decode,
-        query_heads: 32,
-        kv_heads: 8,
-        head_size: 128,
-        window: None,
-        kv: KvType::Bf16,
-        backend: None,
-    };
     let kernels = [
-        gemm(4096, 4096, Quant::Bf16),
+        Kernel::gemm(4096, 4096, Quant::Bf16),
         experts(DEEPSEEK, Quant::Bf16, None),
-        attention,
-        Kernel::Collective {
-            kind: Collective::EngineAllReduce,
-            gpus: 2,
-        },
-        Kernel::Collective {
-            kind: Collective::AllGather,
-            gpus: 2,
-        },
+        Kernel::attention(Phase::Decode, [32, 8, 128, 0], KvType::Bf16),
+        Kernel::collective(Operator::EngineAllReduce, 2),
+        Kernel::collective(Operator::AllGather, 2),
     ];
-    for gpu in Gpu::measured().unwrap() {
+    let covers = |gpu, engine, kernel| BUILT_IN_TABLES.covers(site(gpu, engine), kernel);
+    for gpu in Gpu::measured().unwrap().iter().map(|gpu| gpu.name.as_str()) {
         for engine in ENGINES {
             for kernel in &kernels {
-                assert!(
-                    BUILT_IN_TABLES
-                        .covers(site(&gpu.name, engine), kernel)
-                        .unwrap(),
-                    "{} {engine} {kernel:?}",
-                    gpu.name
-                );
+                assert!(covers(gpu, engine, kernel), "{gpu} {engine} {kernel:?}");
             }
         }
     }
-    assert!(
-        !BUILT_IN_TABLES
-            .covers(site("h200", "vllm"), &mla(Phase::Decode, KvType::Bf16))
-            .unwrap()
-    );
+    let core = mla(Phase::Decode, KvType::Bf16);
+    assert!(!covers("h200", "vllm", &core));
 }
 
 #[test]
 fn the_pack_holds_the_founding_tables_as_the_reader_gives_them() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("data/tables/founding");
     let founding = Importer::default()
-        .read(&[folder], &Default::default())
+        .read(&[folder], &Default::default(), None)
         .unwrap()
         .pack
         .tables;
@@ -150,7 +133,7 @@ fn evidence_follows_the_place_in_the_table() {
     let evidence = |outputs, tokens| {
         at(
             site("h200", "sglang"),
-            &gemm(outputs, 4096, Quant::Bf16),
+            &Kernel::gemm(outputs, 4096, Quant::Bf16),
             tokens,
             1,
         )
@@ -189,11 +172,8 @@ fn a_founding_table_serves_its_version_and_no_other() {
 
 #[test]
 fn the_founding_gdn_table_is_completed_and_flagged() {
-    let old = at(version("h100", "0.5.9"), &gdn(Phase::Prefill), 1, 4096);
-    old.is(
-        at(site("h100", "sglang"), &gdn(Phase::Prefill), 1, 4096).ms,
-        Measured,
-    );
+    let old = gdn_prefill(version("h100", "0.5.9"));
+    old.is(gdn_prefill(site("h100", "sglang")).ms, Measured);
     old.says("has no prefill scan");
 }
 
@@ -232,7 +212,7 @@ fn the_founding_expert_table_adds_only_what_is_sound() {
 fn a_table_that_times_the_wrong_thing_is_replaced() {
     let cases = [
         (
-            gemm(4096, 4096, Quant::Fp8Block),
+            Kernel::gemm(4096, 4096, Quant::Fp8Block),
             "vllm",
             "sglang",
             "without CUDA graphs",
@@ -253,21 +233,16 @@ fn a_table_that_times_the_wrong_thing_is_replaced() {
 
 #[test]
 fn all_to_all_over_nvlink_is_timed_by_the_kernel_that_the_engine_picks() {
-    let kernel = Kernel::AllToAll {
-        phase: Phase::Decode,
-        gpus: 4,
-        hidden: 7168,
-        experts: 256,
-        top_k: 8,
-    };
+    let kernels = Kernel::all_to_all(Phase::Decode, [4, 7168, 256, 8]);
+    let on = |gpu| find_all(&BUILT_IN_TABLES, site(gpu, "trtllm"), &kernels, 128, 1);
     // Prepare, dispatch and combine. DeepEP takes 0.258 ms here.
-    at(site("gb200", "trtllm"), &kernel, 128, 1).is(0.0551, Measured);
-    at(site("b200", "trtllm"), &kernel, 128, 1).is(0.0551, Modelled);
+    on("gb200").is(0.0551, Measured);
+    on("b200").is(0.0551, Modelled);
 }
 
 #[test]
 fn a_table_with_a_false_floor_yields_only_where_it_is_slower() {
-    let kernel = gemm(8192, 8192, Quant::Fp8Tensor);
+    let kernel = Kernel::gemm(8192, 8192, Quant::Fp8Tensor);
     let time = |engine, tokens| at(site("h200", engine), &kernel, tokens, 1);
     time("trtllm", 4).is(time("sglang", 4).ms, Modelled);
     time("trtllm", 4).says("13 us floor");
@@ -289,9 +264,9 @@ fn a_kernel_that_only_another_engine_timed_is_read_from_that_engine() {
 
 #[test]
 fn a_table_that_times_too_little_is_completed() {
-    let convolved = at(site("h200", "trtllm"), &gdn(Phase::Prefill), 1, 4096);
+    let convolved = gdn_prefill(site("h200", "trtllm"));
     convolved.says("key channels alone");
-    assert!(convolved.ms > 0.8 * at(site("h200", "sglang"), &gdn(Phase::Prefill), 1, 4096).ms);
+    assert!(convolved.ms > 0.8 * gdn_prefill(site("h200", "sglang")).ms);
 
     let kernel = experts(DEEPSEEK, Quant::Nvfp4, Some("TRTLLM"));
     let size = Size {
@@ -319,13 +294,8 @@ fn slow_fp8_mla_on_hopper_stands_and_is_flagged() {
 
 #[test]
 fn sparse_decode_skips_eager_rows_and_lengths_timed_for_one_sequence() {
-    let kernel = Kernel::SparseMlaModule {
-        phase: Phase::Decode,
-        hidden: 6144,
-        heads: 8,
-        kv: KvType::Fp8,
-        quant: Quant::Fp8Block,
-    };
+    let block = BUILT_IN_TABLES.rules.sparse_architectures["GlmMoeDsaForCausalLM"];
+    let kernel = Kernel::mla_module(Phase::Decode, 8, block, KvType::Fp8, Quant::Fp8Block).unwrap();
     let on_h200 = |count, length| at(site("h200", "sglang"), &kernel, count, length);
     assert!(on_h200(512, 256).ms < 2.01 * on_h200(256, 256).ms);
     let between = on_h200(64, 1536);
@@ -342,7 +312,7 @@ fn a_changed_or_unmeasured_gpu_is_scaled_by_the_roofline() {
                 gpu,
                 ..site("h100", "sglang")
             },
-            &gemm(16384, 16384, Quant::Bf16),
+            &Kernel::gemm(16384, 16384, Quant::Bf16),
             tokens,
             1,
         )
@@ -370,22 +340,16 @@ fn a_borrowed_shape_is_no_more_efficient_than_its_neighbours() {
         [16384, 16384, 512, 16, 1, 2],
     ] {
         let kernel = experts(shape, Quant::Fp8Block, None);
-        let stage = kernel.stages()[0];
-        let candidates = BUILT_IN_TABLES.built_in.serving(stage.kind.operator);
+        let candidates = BUILT_IN_TABLES.built_in.serving(kernel.kind.operator);
         let choice = BUILT_IN_TABLES
-            .question(site, stage, false)
+            .query(site, &kernel, false)
             .choose(candidates)
             .unwrap()
             .unwrap();
         let efficiency = |&(index, _): &(usize, f64)| {
             let series = choice.table.body().unwrap().series(index);
             let roofline = Roofline::new(choice.table.label.kind, series.shape, choice.measured_on);
-            Surface {
-                series,
-                roofline,
-                fixed_cost: choice.table.fixed_cost.time(),
-            }
-            .best_efficiency()
+            Surface::new(choice.table, series, roofline).best_efficiency()
         };
         let best = choice
             .neighbours
@@ -394,7 +358,7 @@ fn a_borrowed_shape_is_no_more_efficient_than_its_neighbours() {
             .map(efficiency)
             .fold(0.0, f64::max);
         for tokens in [1, 100, 10_000, 1_000_000] {
-            let least = Roofline::new(stage.kind, shape, site.gpu).at(Size {
+            let least = Roofline::new(kernel.kind, shape, site.gpu).at(Size {
                 count: tokens.into(),
                 length: 1.0,
             });
@@ -405,70 +369,30 @@ fn a_borrowed_shape_is_no_more_efficient_than_its_neighbours() {
 
 fn any_kernel() -> impl Strategy<Value = Kernel> {
     let figures = (1..20_000u32, 1..20_000u32, 1..130u32, 1..17u32);
-    let types = (
-        select(Quant::ALL),
-        select(KvType::ALL),
-        select(Phase::ALL),
-        select(StateType::ALL),
-    );
-    (0..10, figures, types).prop_map(
-        |(which, (wide, deep, heads, few), (quant, kv, phase, state))| match which {
-            0 => gemm(wide, deep, quant),
-            1 => experts(
-                [wide, deep, heads * few, few, 1, few],
-                quant,
-                Some("triton"),
-            ),
-            2 => Kernel::Attention {
-                phase,
-                query_heads: heads * few,
-                kv_heads: few,
-                head_size: 1 + deep % 512,
-                window: (wide % 2 == 0).then_some(wide),
-                kv,
-                backend: None,
-            },
-            3 => Kernel::Mla {
-                phase,
-                heads,
-                kv,
-                backend: None,
-            },
-            4 => Kernel::MlaModule {
-                phase,
-                heads,
-                kv,
-                quant,
-            },
-            5 => Kernel::SparseMlaModule {
-                phase,
-                hidden: wide,
-                heads,
-                kv,
-                quant,
-            },
-            6 => Kernel::Gdn {
-                phase,
-                key_heads: few,
-                value_heads: heads,
-                key_size: 128,
-                value_size: 128,
-                state,
-            },
-            7 => Kernel::MlaAbsorb { heads, quant },
-            8 => Kernel::Collective {
-                kind: Collective::EngineAllReduce,
-                gpus: 1 + few,
-            },
-            _ => Kernel::AllToAll {
-                phase,
-                gpus: 1 + heads,
-                hidden: wide,
-                experts: 256,
-                top_k: few,
-            },
-        },
-    )
+    let types = (select(Quant::ALL), select(KvType::ALL), select(Phase::ALL));
+    let kernel =
+        |(which, (wide, deep, heads, few), (quant, kv, phase)): (_, (u32, u32, u32, u32), _)| {
+            let mut block = BUILT_IN_TABLES.rules.sparse_architectures["GlmMoeDsaForCausalLM"];
+            (block.hidden, block.kv_rank, block.top_k) = (wide, 64 * few, deep * (few % 2));
+            let attention = [heads * few, few, 1 + deep % 512, wide * (wide % 2)];
+            let (state, step) = (StateType::ALL[wide as usize % 2], deep as usize % 2);
+            match which {
+                0 => Kernel::gemm(wide, deep, quant),
+                1 => experts(
+                    [wide, deep, heads * few, few, 1, few],
+                    quant,
+                    Some("triton"),
+                ),
+                2 => Kernel::attention(phase, attention, kv),
+                3 => Kernel::mla_core(phase, heads, block, kv),
+                4 | 5 => Kernel::mla_module(phase, heads, block, kv, quant).unwrap(),
+                6 => Kernel::gdn(phase, [few, heads, 128, 128], few, state)[step].clone(),
+                7 => Kernel::mla_absorb(heads, block, quant)[step].clone(),
+                8 => Kernel::collective(Operator::EngineAllReduce, 1 + few),
+                _ => Kernel::all_to_all(phase, [1 + heads, wide, 256, few])[step].clone(),
+            }
+        };
+    (0..10, figures, types).prop_map(kernel)
 }
 
 proptest! {
@@ -482,11 +406,11 @@ proptest! {
         (count, length) in (0..20u32, 0..20u32).prop_map(|(count, length)| (1 << count, 1 << length)),
     ) {
         let found = at(site(&gpu.name, engine), &kernel, count, length);
-        let least = |stage: &Stage| {
-            let length = if stage.kind.has_length() { length } else { 1u32 };
-            Roofline::new(stage.kind, stage.shape, &gpu).at(Size { count: count.into(), length: length.into() }).ms()
-        };
-        prop_assert!(found.ms.is_finite() && found.ms >= 0.999_999 * kernel.stages().iter().map(least).sum::<f64>());
+        let length = if kernel.kind.has_length() { length } else { 1u32 };
+        let unrecorded = kernel.unrecorded.as_ref().map(|[own, _]| own);
+        let roofline = Roofline { unrecorded, ..Roofline::new(kernel.kind, kernel.shape, &gpu) };
+        let least = roofline.at(Size { count: count.into(), length: length.into() });
+        prop_assert!(found.ms.is_finite() && found.ms >= 0.999_999 * least.ms());
         prop_assert!(found.evidence != Modelled || !found.notes.is_empty());
     }
 }

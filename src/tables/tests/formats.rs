@@ -57,7 +57,7 @@ fn parquet_table(points: &[(u32, f64)]) -> Vec<u8> {
 fn import_file(bytes: &[u8]) -> Result<Import> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    Importer::default().read(&[file.path().to_owned()], &Default::default())
+    Importer::default().read(&[file.path().to_owned()], &Default::default(), None)
 }
 
 fn packed(import: Result<Import>) -> Vec<u8> {
@@ -115,16 +115,8 @@ fn exercise(import: Result<Import>) {
         };
         let shape = table.body().unwrap().entries[0].shape;
         for shape in [shape, shape.map(|figure| figure.saturating_mul(3))] {
-            let stage = Stage {
-                kind: table.label.kind,
-                shape,
-                backend: None,
-            };
-            for latency in tables
-                .lookup_stage(site, stage, &sizes, None)
-                .unwrap()
-                .latencies
-            {
+            let kernel = Kernel::new(table.label.kind, &shape);
+            for latency in tables.lookup(site, &kernel, &sizes).unwrap().latencies {
                 assert!(latency.total().0.is_finite() && latency.total() > Seconds::ZERO);
             }
         }
@@ -225,7 +217,7 @@ fn mutated_csv_never_panics() {
 #[test]
 fn mutated_parquet_never_panics() {
     fuzz::bytes(&[parquet_table(&POINTS)], 400, |bytes| {
-        exercise(import_file(bytes))
+        exercise(import(bytes))
     });
 }
 

@@ -39,40 +39,15 @@ fn site(gpu: &str, engine: &'static str) -> Site<'static> {
     }
 }
 
-fn gemm(outputs: u32, inputs: u32, quant: Quant) -> Kernel {
-    Kernel::Gemm {
-        outputs,
-        inputs,
-        quant,
-    }
-}
-
-fn experts(
-    [hidden, width, experts, top_k, tp, ep]: [u32; 6],
-    quant: Quant,
-    backend: Option<&str>,
-) -> Kernel {
-    Kernel::Experts(Experts {
-        hidden,
-        width,
-        experts,
-        top_k,
-        tp,
-        ep,
-        quant,
-        backend: backend.map(str::to_owned),
-        routing: Routing::Skewed,
-        dispatched: None,
-    })
+fn experts(shape: [u32; 6], quant: Quant, backend: Option<&str>) -> Kernel {
+    let mut kind = Kind::of(Operator::Experts).with_quant(quant);
+    kind.routing = Some(kernel::Routing::Skewed);
+    Kernel::new(kind, &shape).with_backend(backend.map(str::to_owned))
 }
 
 fn mla(phase: Phase, kv: KvType) -> Kernel {
-    Kernel::Mla {
-        phase,
-        heads: 64,
-        kv,
-        backend: None,
-    }
+    let kind = Kind::of(Operator::Mla).in_phase(phase);
+    Kernel::new(kind.with_cache(kv), &[64])
 }
 
 /// One lookup.
@@ -85,19 +60,27 @@ struct Found {
 }
 
 fn find(tables: &Tables, site: Site, kernel: &Kernel, count: u32, length: u32) -> Found {
-    let size = Size {
-        count: count.into(),
-        length: length.into(),
-    };
-    let timings = tables.lookup(site, kernel, &[size]).unwrap();
-    let latency = timings.latencies[0];
+    find_all(tables, site, std::slice::from_ref(kernel), count, length)
+}
+
+/// The sum of several kernels.
+fn find_all(tables: &Tables, site: Site, kernels: &[Kernel], count: u32, length: u32) -> Found {
+    let (count, length) = (count.into(), length.into());
+    let (mut latency, mut notes) = (Latency::default(), Vec::new());
+    for kernel in kernels {
+        let timings = tables
+            .lookup(site, kernel, &[Size { count, length }])
+            .unwrap();
+        latency += timings.latencies[0];
+        notes.extend(timings.notes);
+    }
     Found {
         ms: latency.total().ms(),
         evidence: Evidence::ALL
             .into_iter()
             .rfind(|&kind| latency.share(kind) > 0.0)
             .unwrap(),
-        notes: timings.notes.join(" "),
+        notes: notes.join(" "),
     }
 }
 

@@ -3,14 +3,12 @@
 use super::*;
 use crate::evidence::Evidence::{Extrapolated, Interpolated, Measured, Modelled};
 
-const SQUARE: Kernel = Kernel::Gemm {
-    outputs: 4096,
-    inputs: 4096,
-    quant: Quant::Bf16,
-};
+fn square() -> Kernel {
+    Kernel::gemm(4096, 4096, Quant::Bf16)
+}
 
 fn on_h200(tables: &Tables, tokens: u32) -> Found {
-    find(tables, site("h200", "sglang"), &SQUARE, tokens, 1)
+    find(tables, site("h200", "sglang"), &square(), tokens, 1)
 }
 
 #[test]
@@ -22,32 +20,18 @@ fn a_users_table_wins_whatever_its_version_and_the_built_in_one_fills_its_gaps()
         engine_version: Some("0.5.14"),
         ..site("h200", "sglang")
     };
-    find(&tables, pinned, &SQUARE, 8, 1).is(0.1, Measured);
+    find(&tables, pinned, &square(), 8, 1).is(0.1, Measured);
 
     on_h200(&tables, 4096).is(on_h200(&BUILT_IN_TABLES, 4096).ms, Measured);
-    let others = [
-        (
-            site("h200", "sglang"),
-            gemm(5120, 4096, Quant::Bf16),
-            "lack a shape",
-        ),
-        (
-            site("h200", "sglang"),
-            gemm(4096, 4096, Quant::Fp8Block),
-            "lack a shape",
-        ),
-        (
-            site("h200", "vllm"),
-            SQUARE,
-            "None of the given tables is for vllm on h200",
-        ),
-        (
-            site("h100", "sglang"),
-            SQUARE,
-            "None of the given tables is for sglang on h100",
-        ),
-    ];
-    for (site, kernel, note) in others {
+    let wider = Kernel::gemm(5120, 4096, Quant::Bf16);
+    let in_fp8 = Kernel::gemm(4096, 4096, Quant::Fp8Block);
+    for (gpu, engine, kernel, note) in [
+        ("h200", "sglang", wider, "lack a shape"),
+        ("h200", "sglang", in_fp8, "lack a shape"),
+        ("h200", "vllm", square(), "tables is for vllm on h200"),
+        ("h100", "sglang", square(), "tables is for sglang on h100"),
+    ] {
+        let site = site(gpu, engine);
         let found = find(&tables, site, &kernel, 8, 1);
         found.is(find(&BUILT_IN_TABLES, site, &kernel, 8, 1).ms, Measured);
         found.says(note);
@@ -80,14 +64,16 @@ fn a_users_gpu_takes_its_own_tables_and_borrows_the_rest() {
         ..site("h200", "sglang")
     };
     let tables = with_users(&gemm_table("Unmeasured H200", &[(8, 0.1), (16, 0.14)]));
-    find(&tables, site, &SQUARE, 8, 1).is(0.1, Measured);
+    find(&tables, site, &square(), 8, 1).is(0.1, Measured);
     assert_eq!(
         find(&tables, site, &mla(Phase::Decode, KvType::Bf16), 8, 1024).evidence,
         Modelled
     );
     // Far past a short table, the whole table of the GPU that it is like knows better.
-    find(&tables, site, &SQUARE, 8192, 1)
-        .is(find(&BUILT_IN_TABLES, site, &SQUARE, 8192, 1).ms, Modelled);
+    find(&tables, site, &square(), 8192, 1).is(
+        find(&BUILT_IN_TABLES, site, &square(), 8192, 1).ms,
+        Modelled,
+    );
 }
 
 #[test]
@@ -119,15 +105,15 @@ fn repeats_take_their_median_and_spikes_their_neighbours() {
     for (tokens, ms) in [(1, 0.11), (3, 0.13), (4, 0.14), (5, 0.15)] {
         on_h200(&tables, tokens).is(ms, Measured);
     }
-    let tally = tables.users.tables[0].tally;
-    assert_eq!((tally.points, tally.repeats, tally.spikes), (6, 2, 2));
+    let counts = tables.users.tables[0].counts;
+    assert_eq!((counts.points, counts.repeats, counts.spikes), (6, 2, 2));
 }
 
 #[test]
 fn a_time_below_the_roofline_is_raised_to_it() {
     let tables = with_users(&gemm_table("h200", &[(8192, 0.2)]));
     on_h200(&tables, 8192).is(2.0 * 8192.0 * 4096.0 * 4096.0 / 989e9, Measured);
-    assert_eq!(tables.users.tables[0].tally.too_fast, 1);
+    assert_eq!(tables.users.tables[0].counts.too_fast, 1);
     assert!(tables.warnings().is_empty());
 }
 
@@ -160,10 +146,7 @@ fn eager_all_reduce_rows_serve_only_without_graph_rows() {
     let header = "framework,version,device,op_name,kernel_source,num_gpus,message_size,latency\n";
     let eager = "vLLM,1,h200,all_reduce,vLLM_custom_eager,8,8192,0.031\n";
     let graph = "vLLM,1,h200,all_reduce,vLLM_custom_graph,8,8192,0.004\n";
-    let kernel = Kernel::Collective {
-        kind: Collective::EngineAllReduce,
-        gpus: 8,
-    };
+    let kernel = Kernel::collective(Operator::EngineAllReduce, 8);
     for (text, ms) in [
         ([header, eager, graph].concat(), 0.004),
         ([header, eager].concat(), 0.031),
@@ -178,12 +161,6 @@ fn all_to_all_rows_are_in_microseconds_and_their_steps_add_up() {
         "framework,version,device,op_name,node_num,hidden_size,num_token,num_topk,num_experts,dispatch_transmit_us,dispatch_notify_us,combine_transmit_us,combine_notify_us\n\
          sglang,1,NVIDIA GB200,normal,2,7168,16,8,256,100,0,200,30\n",
     );
-    let kernel = Kernel::AllToAll {
-        phase: Phase::Prefill,
-        gpus: 8,
-        hidden: 7168,
-        experts: 256,
-        top_k: 8,
-    };
-    find(&tables, site("gb200", "sglang"), &kernel, 16, 1).is(0.33, Measured);
+    let kernel = Kernel::all_to_all(Phase::Prefill, [8, 7168, 256, 8]);
+    find_all(&tables, site("gb200", "sglang"), &kernel, 16, 1).is(0.33, Measured);
 }

@@ -2,13 +2,13 @@
 
 use std::ops::{Add, Mul};
 
+use super::blocks::Operator;
 use super::curve::Curve;
 use super::grid::Point;
-use super::op::Operator;
 use crate::evidence::Latency;
 use crate::units::Seconds;
 
-pub trait Tally: Copy + Default + Add<Output = Self> + Mul<f64, Output = Self> {
+pub trait Accumulator: Copy + Default + Add<Output = Self> + Mul<f64, Output = Self> {
     /// A bound must hold for larger steps too, so it takes whichever way is cheaper.
     const IS_BOUND: bool = false;
 
@@ -35,7 +35,7 @@ pub trait Tally: Copy + Default + Add<Output = Self> + Mul<f64, Output = Self> {
 #[derive(Clone, Copy, Default)]
 pub struct Time<const BOUND: bool>(Seconds);
 
-impl<const BOUND: bool> Tally for Time<BOUND> {
+impl<const BOUND: bool> Accumulator for Time<BOUND> {
     const IS_BOUND: bool = BOUND;
 
     #[inline]
@@ -97,7 +97,7 @@ impl Breakdown {
     }
 }
 
-impl Tally for Breakdown {
+impl Accumulator for Breakdown {
     fn read<const N: usize>(curve: &Curve, point: Point<N>) -> Self {
         let mut parts = Self::default();
         for (operator, latency) in curve.by_operator(point) {
