@@ -23,7 +23,7 @@ pub use parameters::{FittedOn, Parameters, Tuning};
 pub use step::CompiledCost;
 
 use crate::deployment::Worker;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::tables::Tables;
 
@@ -53,6 +53,12 @@ impl Compiler {
     }
 
     pub fn compile(&self, worker: Worker, tuning: Tuning) -> Result<CompiledCost> {
+        if let Some(name) = tuning.missing {
+            return Err(Error::input(format!(
+                "the engine {} has no fitted parameter `{name}`; give it an entry in parameters.toml",
+                worker.deployment.engine.name
+            )));
+        }
         CompiledCost::compile(worker, &self.tables, &self.curves(worker), tuning)
     }
 

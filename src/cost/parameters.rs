@@ -49,17 +49,23 @@ words! {
 macro_rules! tuning {
     ($($field:ident: $type:ty = $name:literal, $unit:expr;)*) => {
         /// The parameters of one engine. `data/parameters.toml` says what each means.
-        #[derive(Clone, Copy, Debug, Default)]
-        pub struct Tuning { $(pub $field: $type),* }
+        #[derive(Clone, Copy, Debug)]
+        pub struct Tuning {
+            $(pub $field: $type,)*
+            /// A parameter that has no entry for this engine. No step cost is compiled then.
+            pub(super) missing: Option<&'static str>,
+        }
 
         impl Tuning {
             const NAMES: &[&str] = &[$($name),*];
 
-            fn set(&mut self, name: &str, value: f64) {
-                match name {
-                    $($name => self.$field = $unit(value),)*
-                    _ => {}
-                }
+            fn of(value: impl Fn(&str) -> Option<f64>) -> Self {
+                let mut missing = None;
+                let mut get = |name| value(name).unwrap_or_else(|| {
+                    missing = missing.or(Some(name));
+                    f64::NAN
+                });
+                Self { $($field: $unit(get($name)),)* missing }
             }
         }
     };
@@ -102,19 +108,11 @@ impl Parameters {
 
     /// An engine's own entries win over the general ones.
     pub fn tuning(&self, engine: &str) -> Tuning {
-        let mut tuning = Tuning::default();
-        let general = self
-            .all
-            .iter()
-            .filter(|parameter| parameter.engine.is_none());
-        let own = self
-            .all
-            .iter()
-            .filter(|parameter| parameter.engine.as_deref() == Some(engine));
-        for parameter in general.chain(own) {
-            tuning.set(&parameter.name, parameter.value);
-        }
-        tuning
+        Tuning::of(|name| {
+            let named = self.all.iter().filter(|one| one.name == name);
+            let applying = named.filter(|one| one.engine.as_ref().is_none_or(|own| own == engine));
+            Some(applying.max_by_key(|one| one.engine.is_some())?.value)
+        })
     }
 }
 

@@ -370,6 +370,26 @@ fn ungated_experts_take_two_thirds_of_the_time() {
 }
 
 #[test]
+fn an_engine_without_fitted_parameters_is_an_error() {
+    let mut parameters = Parameters::built_in().unwrap();
+    parameters
+        .all
+        .retain(|one| one.engine.as_deref() != Some("vllm"));
+    let compile = |engine| {
+        let deployment = deployment("qwen3-8b", engine, [1, 1, 1, 1]);
+        COMPILER
+            .compile(deployment.worker(), parameters.tuning(engine))
+            .map(drop)
+    };
+    let message = compile("vllm").unwrap_err().to_string();
+    assert!(
+        message.contains("vllm has no fitted parameter `layer_kernels_us`"),
+        "{message}"
+    );
+    assert!(compile("sglang").is_ok());
+}
+
+#[test]
 fn an_unknown_parameter_is_refused_with_the_nearest() {
     let text =
         include_str!("../../data/parameters.toml").replace("front_delay_ms", "front_dely_ms");
