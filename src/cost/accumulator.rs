@@ -40,11 +40,10 @@ impl<const BOUND: bool> Accumulator for Time<BOUND> {
 
     #[inline]
     fn read<const N: usize>(curve: &Curve, point: Point<N>) -> Self {
-        Self(Seconds(if BOUND {
-            curve.least_seconds(point)
-        } else {
-            curve.seconds(point)
-        }))
+        match BOUND {
+            true => Self(Seconds(curve.least_seconds(point))),
+            false => Self(Seconds(curve.seconds(point))),
+        }
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use super::op::{Driver, Op, Resource, StageSize, Work};
 use super::*;
 use crate::deployment::{Deployment, Layout};
 use crate::engine::Engine;
-use crate::evidence::Evidence;
+use crate::evidence::{Evidence, Latency};
 use crate::model::{Block, Layers, Model};
 use crate::precision::{Quant, Weights};
 use crate::serving::{Batch, Ranks, StepCost, Traffic};
@@ -39,6 +39,11 @@ fn lowered(deployment: &Deployment, driver: Driver, resource: Resource) -> Vec<O
     let mut ops = lower::lower(deployment.worker(), &COMPILER.tables, PassKind::Target).unwrap();
     ops.retain(|op| (op.driver, op.resource) == (driver, resource));
     ops
+}
+
+fn part(cost: &CompiledCost, operator: Operator, step: [Ranks; 1]) -> Latency {
+    let parts = cost.breakdown(&step).parts();
+    parts.iter().find(|part| part.0 == operator).unwrap().1
 }
 
 fn step(decoding: f64, chunk_tokens: f64, count: f64) -> [Ranks; 1] {
@@ -117,14 +122,7 @@ fn attention_dp_gathers_on_one_node_and_dispatches_across_nodes() {
 #[test]
 fn tensor_parallelism_across_nodes_pays_for_the_network_and_says_so() {
     let cost = compile(&deployment("llama-3.1-405b", "vllm", [16, 1, 1, 1]));
-    let communication = |cost: &CompiledCost| {
-        let parts = cost.breakdown(&step(64.0, 0.0, 1.0)).parts();
-        parts
-            .into_iter()
-            .find(|part| part.0 == Operator::Communication)
-            .unwrap()
-            .1
-    };
+    let communication = |cost| part(cost, Operator::Communication, step(64.0, 0.0, 1.0));
     let one_node = compile(&deployment("llama-3.1-405b", "vllm", [8, 1, 1, 1]));
     assert!(communication(&cost).total() > communication(&one_node).total() * 1.5);
     assert!(communication(&cost).share(Evidence::Modelled) > 0.2);
@@ -169,11 +167,7 @@ fn a_stored_scale_saves_the_quantising_kernel() {
     );
     let mut at_load = deployment("llama-2-70b", "vllm", [4, 1, 1, 1]);
     at_load.weights = Weights::Fp8;
-    let projections = |deployment| {
-        compile(deployment).breakdown(&step(1.0, 0.0, 1.0)).parts()[0]
-            .1
-            .total()
-    };
+    let projections = |of| part(&compile(of), Operator::Projections, step(1.0, 0.0, 1.0)).total();
     let saved_per_matrix = (projections(&at_load) - projections(&stored)).ms() * 1e3 / 160.0;
     assert!(
         (saved_per_matrix - 2.0).abs() < 0.01,
@@ -267,75 +261,30 @@ fn with_line(
     let file = tempfile::NamedTempFile::with_suffix(".toml").unwrap();
     std::fs::write(&file, text.replace(old, new)).unwrap();
     edited.model = Arc::new(Model::load(file.path().to_str().unwrap()).unwrap());
-    let parts = compile(&edited).breakdown(&step).parts();
-    let (_, latency) = parts.into_iter().find(|part| part.0 == operator).unwrap();
+    let latency = part(&compile(&edited), operator, step);
     (latency.total().ms(), latency.share(Evidence::Modelled))
 }
 
 #[test]
 fn a_size_that_no_table_records_changes_the_time_and_is_modelled() {
-    use Operator::{Attention, Recurrence};
     let mut long = step(64.0, 0.0, 1.0);
     long[0].batch.context = 32_768.0;
-    for (name, engine, key, [less, own, more], operator) in [
-        (
-            "deepseek-v3.2",
-            "trtllm",
-            "top_k",
-            [64, 2048, 32_768],
-            Attention,
-        ),
-        (
-            "deepseek-v3.2",
-            "trtllm",
-            "\nheads",
-            [16, 64, 256],
-            Attention,
-        ),
-        (
-            "deepseek-v3.2",
-            "trtllm",
-            "head_size",
-            [64, 128, 256],
-            Attention,
-        ),
-        (
-            "glm-5",
-            "sglang",
-            "query_rank",
-            [512, 2048, 8192],
-            Attention,
-        ),
-        (
-            "deepseek-v3",
-            "sglang",
-            "kv_rank",
-            [128, 512, 2048],
-            Attention,
-        ),
-        (
-            "deepseek-v3",
-            "sglang",
-            "rope_size",
-            [32, 64, 128],
-            Attention,
-        ),
-        (
-            "deepseek-v3",
-            "vllm",
-            "kv_rank",
-            [128, 512, 2048],
-            Attention,
-        ),
-        (
-            "deepseek-v3",
-            "vllm",
-            "hidden",
-            [7040, 7168, 7296],
-            Attention,
-        ),
-        ("qwen3.5-27b", "sglang", "conv_width", [2, 4, 8], Recurrence),
+    let (sparse, dense) = ("deepseek-v3.2", "deepseek-v3");
+    for (name, engine, key, [less, own, more]) in [
+        (sparse, "trtllm", "top_k", [64, 2048, 32_768]),
+        (sparse, "trtllm", "\nheads", [16, 64, 256]),
+        (sparse, "trtllm", "head_size", [64, 128, 256]),
+        ("glm-5", "sglang", "query_rank", [512, 2048, 8192]),
+        (dense, "sglang", "kv_rank", [128, 512, 2048]),
+        (dense, "sglang", "rope_size", [32, 64, 128]),
+        (dense, "vllm", "kv_rank", [128, 512, 2048]),
+        (dense, "vllm", "hidden", [7040, 7168, 7296]),
+        ("qwen3.5-27b", "sglang", "conv_width", [2, 4, 8]),
     ] {
+        let operator = match key {
+            "conv_width" => Operator::Recurrence,
+            _ => Operator::Attention,
+        };
         let [less, own, more] = [less, own, more].map(|value| {
             let lines = [own, value].map(|value| format!("{key} = {value}"));
             with_line(name, engine, [&lines[0], &lines[1]], operator, long)

@@ -58,10 +58,9 @@ impl Errors {
 
     pub fn merge(&mut self, other: &Self) {
         self.bins.resize(Self::BINS, 0);
-        self.bins
-            .iter_mut()
-            .zip(&other.bins)
-            .for_each(|(own, other)| *own += other);
+        for (own, other) in self.bins.iter_mut().zip(&other.bins) {
+            *own += other;
+        }
     }
 
     pub fn points(&self) -> u64 {
@@ -114,10 +113,8 @@ impl Tables {
             }
             Ok(all)
         };
-        let scores = tables
-            .par_iter()
-            .filter(is_sound)
-            .map(|table| self.score_table(table));
+        let sound = tables.par_iter().filter(is_sound);
+        let scores = sound.map(|table| self.score_table(table));
         merge(Scores::new(), scores.try_reduce(Scores::new, merge)?)
     }
 
@@ -201,11 +198,8 @@ fn score_interpolation(
 fn score_extrapolation(surface: &Surface, points: &[Point], errors: &mut Errors) {
     for (_, places) in &surface.series.grid.rows {
         let (size, measured) = points[places.end - 1];
-        if let Some(&edge) = points[places.clone()]
-            .iter()
-            .rfind(|point| 4.0 * point.0.count <= size.count)
-        {
-            let earlier = points[places.clone()].iter().copied();
+        let earlier = points[places.clone()].iter().copied();
+        if let Some(edge) = (earlier.clone()).rfind(|point| 4.0 * point.0.count <= size.count) {
             errors.add(surface.continue_counts(earlier, edge, size), measured);
         }
     }

@@ -35,11 +35,8 @@ mod apart {
 /// A `v` in front and a build tag behind do not count.
 pub fn is_same_version(one: &str, other: &str) -> bool {
     fn plain(version: &str) -> Option<&str> {
-        version
-            .trim()
-            .trim_start_matches(['v', 'V'])
-            .split(['-', '+'])
-            .next()
+        let number = version.trim().trim_start_matches(['v', 'V']);
+        number.split(['-', '+']).next()
     }
     plain(one) == plain(other)
 }
@@ -70,13 +67,10 @@ impl<'a> Query<'a> {
     pub fn choose(&self, tables: &'a [Table]) -> Result<Option<Choice<'a>>> {
         // Other GPUs' tables are most of them, and seldom need a look.
         let at_home = self.choose_among(tables.iter().filter(|table| self.is_at_home(table)))?;
-        if at_home
-            .as_ref()
-            .is_some_and(|choice| choice.gap < self.least_gap_abroad())
-        {
-            return Ok(at_home);
+        match at_home {
+            Some(choice) if choice.gap < self.least_gap_abroad() => Ok(Some(choice)),
+            _ => self.choose_among(tables.iter()),
         }
-        self.choose_among(tables.iter())
     }
 
     fn choose_among(&self, tables: impl Iterator<Item = &'a Table>) -> Result<Option<Choice<'a>>> {

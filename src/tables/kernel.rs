@@ -193,6 +193,13 @@ impl Kind {
         self.operator.spec()
     }
 
+    /// At least 1 on each axis, and of length 1 if length does not matter.
+    pub fn normalised(self, size: Size) -> Size {
+        let length = if self.has_length() { size.length } else { 1.0 };
+        let (count, length) = (size.count.max(1.0), length.max(1.0));
+        Size { count, length }
+    }
+
     pub fn has_length(self) -> bool {
         let phase = self.phase.unwrap_or(Phase::Decode);
         self.spec().axes.length_in.contains(&phase)

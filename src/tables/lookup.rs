@@ -51,26 +51,14 @@ impl Choice<'_> {
         };
         let grid = body.series(self.neighbours.weights[0].0).grid;
         let outside = |value: f64, least: u32, most: u32| {
-            (f64::from(least) / value)
-                .max(value / f64::from(most))
-                .max(1.0)
+            f64::max(f64::from(least) / value, value / f64::from(most)).max(1.0)
         };
-        let length = if self.table.label.kind.has_length() {
-            size.length
-        } else {
-            1.0
-        };
+        let length = self.table.label.kind.normalised(size).length;
         let last = grid.rows.len() - 1;
-        let (_, places) = &grid.rows[grid
-            .rows
-            .partition_point(|row| f64::from(row.0) < length)
-            .min(last)];
+        let row = grid.rows.partition_point(|row| f64::from(row.0) < length);
+        let counts = &grid.counts[grid.rows[row.min(last)].1.clone()];
         outside(length, grid.rows[0].0, grid.rows[last].0)
-            * outside(
-                size.count,
-                grid.counts[places.start],
-                grid.counts[places.end - 1],
-            )
+            * outside(size.count, counts[0], counts[counts.len() - 1])
     }
 }
 
@@ -78,15 +66,7 @@ impl Query<'_> {
     pub fn read(&self, choice: Option<&Choice>, sizes: &[Size]) -> Result<Timings> {
         let (kind, gpu) = (self.kernel.kind, self.site.gpu);
         let roofline = Roofline::new(kind, self.kernel.shape, gpu);
-        let clamped = |size: &Size| Size {
-            count: size.count.max(1.0),
-            length: if kind.has_length() {
-                size.length.max(1.0)
-            } else {
-                1.0
-            },
-        };
-        let sizes = Vec::from_iter(sizes.iter().map(clamped));
+        let sizes = Vec::from_iter(sizes.iter().map(|&size| kind.normalised(size)));
         let whole_shapes = self.kernel.unrecorded.as_ref().map(|both| {
             both.each_ref().map(|figures| Roofline {
                 unrecorded: Some(figures),
@@ -181,12 +161,10 @@ impl Query<'_> {
                         evidence = Evidence::Modelled;
                     }
                 }
-                if best == Evidence::Modelled
-                    && (their_least != least || series.shape != kernel.shape)
-                {
-                    time = time.max(
-                        least / *best_efficiency.get_or_insert_with(|| surface.best_efficiency()),
-                    );
+                let differs = their_least != least || series.shape != kernel.shape;
+                if best == Evidence::Modelled && differs {
+                    let most = best_efficiency.get_or_insert_with(|| surface.best_efficiency());
+                    time = time.max(least / *most);
                 }
                 *sum = (sum.0 + time * weight, sum.1.max(evidence));
             }

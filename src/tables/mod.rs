@@ -151,18 +151,16 @@ impl Tables {
         kernel: &'a Kernel,
         is_wanted: impl Fn(Kind) -> bool + Copy,
     ) -> impl Iterator<Item = &'a Table> {
-        [(&self.users, true), (&self.built_in, false)]
-            .into_iter()
-            .flat_map(move |(pack, of_users)| {
-                let (query, operator) = (self.query(site, kernel, of_users), kernel.kind.operator);
-                let is_own = move |table: &&Table| {
-                    table.label.kind.operator == operator
-                        && is_wanted(table.label.kind)
-                        && query.is_own(table)
-                        && query.barred_by(table).is_none()
-                };
-                pack.serving(operator).iter().filter(is_own)
+        let operator = kernel.kind.operator;
+        let own = move |pack: &'a Pack, of_users| {
+            let query = self.query(site, kernel, of_users);
+            pack.serving(operator).iter().filter(move |table| {
+                let kind = table.label.kind;
+                let is_sound = || query.is_own(table) && query.barred_by(table).is_none();
+                kind.operator == operator && is_wanted(kind) && is_sound()
             })
+        };
+        own(&self.users, true).chain(own(&self.built_in, false))
     }
 
     fn lookup_hiding(
@@ -173,10 +171,8 @@ impl Tables {
         hidden: Hidden,
     ) -> Result<Timings> {
         let operator = kernel.kind.operator;
-        let query = Query {
-            hidden,
-            ..self.query(site, kernel, false)
-        };
+        let mut query = self.query(site, kernel, false);
+        query.hidden = hidden;
         let built_in = query.choose(self.built_in.serving(operator))?;
         let mut timings = query.read(built_in.as_ref(), sizes)?;
         if let Some(choice) = &built_in {
@@ -190,11 +186,7 @@ impl Tables {
             query.is_own(choice.table) && choice.neighbours.evidence == Evidence::Measured
         });
         let picked = picked.and_then(|choice| choice.table.label.backend.as_deref());
-        let query = Query {
-            backend: query.backend.or(picked),
-            of_users: true,
-            ..query
-        };
+        (query.backend, query.of_users) = (query.backend.or(picked), true);
         match (query.choose(self.users.serving(operator))?, built_in) {
             (Some(users), None) => query.read(Some(&users), sizes),
             (Some(users), Some(built_in)) if users.gap <= built_in.gap => {
@@ -222,15 +214,8 @@ impl Tables {
             return Ok(());
         };
         let engine = rule.by.as_deref().unwrap_or(query.site.engine);
-        let other = Query {
-            site: Site {
-                engine,
-                engine_version: None,
-                ..query.site
-            },
-            backend: None,
-            ..query
-        };
+        let mut other = query;
+        (other.site.engine, other.site.engine_version, other.backend) = (engine, None, None);
         let chosen = other.choose(self.built_in.serving(other.kernel.kind.operator))?;
         let Some(chosen) = chosen.filter(|chosen| {
             other.is_own(chosen.table) && chosen.table.label.kind == choice.table.label.kind
@@ -263,11 +248,7 @@ impl Tables {
             ));
         }
         let is_for_site = self.users.tables.iter().any(|table| query.is_own(table));
-        (!is_for_site).then(|| {
-            format!(
-                "None of the given tables is for {} on {}.",
-                site.engine, site.gpu.name
-            )
-        })
+        let (engine, gpu) = (site.engine, &site.gpu.name);
+        (!is_for_site).then(|| format!("None of the given tables is for {engine} on {gpu}."))
     }
 }

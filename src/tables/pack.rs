@@ -128,11 +128,10 @@ impl<'a> Reader<'a> {
     fn word<T: Coded>(&mut self) -> Option<Option<T>> {
         match self.number()? {
             0 => Some(None),
-            stored => T::ALL
-                .iter()
-                .find(|word| usize::from(word.code()) + 1 == stored)
-                .copied()
-                .map(Some),
+            stored => {
+                let is_meant = |word: &&T| usize::from(word.code()) + 1 == stored;
+                T::ALL.iter().find(is_meant).copied().map(Some)
+            }
         }
     }
 
@@ -166,11 +165,8 @@ impl Pack {
             let body = write_body(table.body()?);
             Ok((body.compress()?, body.0.len()))
         };
-        let bodies = self
-            .tables
-            .par_iter()
-            .map(encode)
-            .collect::<Result<Vec<_>>>()?;
+        let bodies = self.tables.par_iter().map(encode);
+        let bodies = bodies.collect::<Result<Vec<_>>>()?;
         let mut index = Writer::default();
         index.number(self.left_out.len());
         for (reason, &rows) in &self.left_out {
@@ -221,12 +217,9 @@ impl Pack {
             )));
         }
         let (packed, unpacked) = (number()?, number()?);
-        let mut allowed = limits::PACK_BYTES
-            .checked_sub(unpacked)
-            .ok_or_else(too_large)?;
-        let index = file
-            .bytes(packed)
-            .and_then(|packed| decompress(packed, unpacked));
+        let allowed = limits::PACK_BYTES.checked_sub(unpacked);
+        let mut allowed = allowed.ok_or_else(too_large)?;
+        let index = decompress(file.bytes(packed).ok_or_else(damaged)?, unpacked);
         let index = index.filter(|_| format == FORMAT).ok_or_else(damaged)?;
         let mut index = Reader(&index);
         let mut pack = Self::default();
@@ -248,11 +241,7 @@ impl Pack {
                 ..Table::new(label, counts, fixed_cost)?
             });
         }
-        if file.0.is_empty() {
-            Ok(pack)
-        } else {
-            Err(damaged())
-        }
+        file.0.is_empty().then_some(pack).ok_or_else(damaged)
     }
 }
 
@@ -299,19 +288,14 @@ fn read_heading(index: &mut Reader) -> Option<(Label, ImportCounts, Level)> {
 }
 
 fn level(steps: i64) -> Option<Level> {
-    u16::try_from(steps)
-        .ok()
-        .filter(|&steps| steps < Level::COUNT)
-        .map(Level)
+    let steps = u16::try_from(steps).ok()?;
+    (steps < Level::COUNT).then_some(Level(steps))
 }
 
 /// The level that a point is stored as a step from: the one before it, or above the start of a row.
 fn predicted(levels: &[Level], row_start: usize, previous_row_start: Option<usize>) -> i64 {
-    let from = if levels.len() > row_start {
-        Some(levels.len() - 1)
-    } else {
-        previous_row_start
-    };
+    let before = (levels.len() > row_start).then(|| levels.len() - 1);
+    let from = before.or(previous_row_start);
     from.map_or(0, |place| levels[place].0.into())
 }
 
@@ -334,10 +318,9 @@ fn write_body(body: &Body) -> Writer {
     }
     out.number(body.entries.len());
     for entry in &body.entries {
-        entry
-            .shape
-            .iter()
-            .for_each(|&figure| out.number(figure as usize));
+        for figure in entry.shape {
+            out.number(figure as usize);
+        }
         out.number(entry.grid);
     }
     let mut previous_row_start = None;

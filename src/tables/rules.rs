@@ -101,13 +101,9 @@ fn fits(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else {
         return pattern.eq_ignore_ascii_case(text);
     };
-    let starts_so = text
-        .get(..start.len())
-        .is_some_and(|own| own.eq_ignore_ascii_case(start));
-    starts_so
-        && (start.len()..=text.len())
-            .filter_map(|cut| text.get(cut..))
-            .any(|tail| fits(rest, tail))
+    let head = text.get(..start.len());
+    let mut tails = (start.len()..=text.len()).filter_map(|cut| text.get(cut..));
+    head.is_some_and(|head| head.eq_ignore_ascii_case(start)) && tails.any(|tail| fits(rest, tail))
 }
 
 impl Conditions {
@@ -139,11 +135,8 @@ impl Action {
 
 impl Rule {
     pub fn applies(&self, facts: Facts) -> bool {
-        self.when.hold(facts)
-            && !self
-                .unless
-                .as_ref()
-                .is_some_and(|unless| unless.hold(facts))
+        let holds = |conditions: &Conditions| conditions.hold(facts);
+        holds(&self.when) && !self.unless.as_ref().is_some_and(holds)
     }
 }
 
@@ -178,10 +171,7 @@ impl Rules {
     /// The name that the rest of the program uses for a table's `framework`.
     pub fn engine_name(&self, framework: &str) -> String {
         let name = files::normal_name(framework);
-        let known = self
-            .engines
-            .iter()
-            .find(|engine| engine.aliases.contains(&name));
+        let known = self.engines.iter().find(|one| one.aliases.contains(&name));
         known.map_or(name, |engine| engine.name.clone())
     }
 
@@ -214,11 +204,8 @@ impl Rules {
     pub fn version_rank(&self, label: &Label) -> impl Ord + use<> {
         let numbers = label.version.split(|letter: char| !letter.is_ascii_digit());
         let numbers: Vec<u64> = numbers.filter_map(|number| number.parse().ok()).collect();
-        Reverse((
-            self.is_default_version(label),
-            numbers,
-            label.version.clone(),
-        ))
+        let is_default = self.is_default_version(label);
+        Reverse((is_default, numbers, label.version.clone()))
     }
 
     pub fn for_label(&'static self, label: &Label) -> impl Iterator<Item = &'static Rule> {

@@ -15,10 +15,9 @@ use crate::text;
 
 pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
     let all = selection.open(context)?;
-    let pack = if selection.tables.is_empty() {
-        all.built_in()
-    } else {
-        all.users()
+    let pack = match selection.tables[..] {
+        [] => all.built_in(),
+        _ => all.users(),
     };
     let tables = selection.of(pack)?;
     if tables.is_empty() {
@@ -27,17 +26,12 @@ pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
         ));
     }
     let scores = all.score(&tables)?;
-    let rules: BTreeSet<_> = tables
-        .iter()
-        .flat_map(|table| all.rules_for(table))
-        .filter(|rule| rule.action.is_fault() || rule.by.is_some())
-        .map(|rule| (rule.action, &rule.reason))
-        .collect();
+    let rules = tables.iter().flat_map(|table| all.rules_for(table));
+    let faults = rules.filter(|rule| rule.action.is_fault() || rule.by.is_some());
+    let rules = BTreeSet::from_iter(faults.map(|rule| (rule.action, &rule.reason)));
     if context.format != Format::Table {
-        let rules: Vec<_> = rules
-            .iter()
-            .map(|(action, reason)| json!({"action": action, "reason": reason}))
-            .collect();
+        let object = |(action, reason)| json!({"action": action, "reason": reason});
+        let rules = Vec::from_iter(rules.into_iter().map(object));
         let extra = row([("left_out", json!(pack.left_out)), ("rules", json!(rules))]);
         return render_rows(&check_rows(&tables, &scores), extra, context.format);
     }
@@ -46,42 +40,29 @@ pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
         page += &format!("\nLeft out of the whole import\n\n{}", left_out(pack));
     }
     if !rules.is_empty() {
-        let lines: Vec<_> = rules
-            .iter()
-            .map(|(action, reason)| vec![action.to_string(), reason.to_string()])
-            .collect();
-        page += &format!(
-            "\nKnown faults\n\n{}",
-            text::table(&["action", "reason"], &lines)
-        );
+        let line = |(action, reason)| vec![format!("{action}"), format!("{reason}")];
+        let lines = Vec::from_iter(rules.into_iter().map(line));
+        page += "\nKnown faults\n\n";
+        page += &text::table(&["action", "reason"], &lines);
     }
     Ok(page + &errors(&scores))
 }
 
 fn left_out(pack: &Pack) -> String {
     const MOST_REASONS: usize = 12;
-    let mut reasons: Vec<_> = pack
-        .left_out
-        .iter()
-        .map(|(reason, &rows)| (rows, reason.clone()))
-        .collect();
-    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.0));
+    let mut reasons = Vec::from_iter(pack.left_out.clone());
+    reasons.sort_by_key(|reason| std::cmp::Reverse(reason.1));
     if reasons.len() > MOST_REASONS {
-        let rest = reasons.drain(MOST_REASONS..).map(|reason| reason.0).sum();
-        reasons.push((rest, "Other reasons, which --format json lists.".to_owned()));
+        let rest = reasons.drain(MOST_REASONS..).map(|reason| reason.1).sum();
+        reasons.push(("Other reasons, which --format json lists.".to_owned(), rest));
     }
-    let lines: Vec<_> = reasons
-        .into_iter()
-        .map(|(rows, reason)| vec![count(rows), reason])
-        .collect();
+    let line = |(reason, rows)| vec![count(rows), reason];
+    let lines = Vec::from_iter(reasons.into_iter().map(line));
     text::table(&["rows", "reason"], &lines)
 }
 
 fn predicted_from(gpu: Option<&str>) -> Option<&'static str> {
-    GPU_PAIRS
-        .iter()
-        .find(|pair| Some(pair.0) == gpu)
-        .map(|pair| pair.1)
+    Some(GPU_PAIRS.iter().find(|pair| Some(pair.0) == gpu)?.1)
 }
 
 fn check_rows(tables: &[&Table], scores: &Scores) -> Vec<Row> {
@@ -125,17 +106,11 @@ fn errors(scores: &Scores) -> String {
         for ((_, _, operator), errors) in section {
             let percent = |share: f64| format!("{:.1}%", 100.0 * share);
             let figures = [errors.within(0.5), errors.within(0.9), errors.bias()].map(percent);
-            lines.push(
-                [operator.to_string(), text::grouped(errors.points() as f64)]
-                    .into_iter()
-                    .chain(figures)
-                    .collect(),
-            );
+            let names = [operator.to_string(), text::grouped(errors.points() as f64)];
+            lines.push([&names[..], &figures].concat());
         }
-        page += &format!(
-            "\n{title}\n\n{}",
-            text::table(&["operator", "points", "median", "p90", "bias"], &lines)
-        );
+        page += &format!("\n{title}\n\n");
+        page += &text::table(&["operator", "points", "median", "p90", "bias"], &lines);
     }
     page
 }

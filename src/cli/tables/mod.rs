@@ -3,6 +3,7 @@
 mod check;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::once;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -100,10 +101,9 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
 impl Selection {
     fn open(&self, context: &Context) -> Result<Tables> {
         let tables = Tables::open(&self.tables)?;
-        tables
-            .warnings()
-            .iter()
-            .for_each(|warning| context.warn(warning));
+        for warning in tables.warnings() {
+            context.warn(warning);
+        }
         Ok(tables)
     }
 
@@ -124,10 +124,7 @@ impl Selection {
 }
 
 fn row<const N: usize>(cells: [(&str, Value); N]) -> Row {
-    cells
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
+    Row::from_iter(cells.map(|(key, value)| (key.to_owned(), value)))
 }
 
 fn count(number: usize) -> String {
@@ -158,42 +155,35 @@ fn table_row(table: &Table, source: &str) -> Row {
 /// An operator in each line and a GPU in each column, with the initials of the engines measured.
 fn overview(tables: &[&Table]) -> String {
     let initial = |engine: &str| engine.chars().take(1).collect::<String>().to_uppercase();
-    let mut cells: BTreeMap<Operator, BTreeMap<&str, BTreeSet<String>>> = BTreeMap::new();
-    for label in tables.iter().map(|table| &table.label) {
-        let line = cells.entry(label.kind.operator).or_default();
-        let cell = line.entry(&label.gpu).or_default();
-        cell.insert(initial(&label.engine));
-    }
     let gpus = distinct(tables, "gpu");
-    let line = |(operator, engines): (&Operator, &BTreeMap<&str, BTreeSet<String>>)| {
-        let cell = |gpu| {
-            engines.get(gpu).map_or(text::BLANK.into(), |initials| {
-                initials.iter().cloned().collect()
-            })
+    let line = |operator: Operator| {
+        let cell = |gpu: &&str| {
+            let mut own = tables.to_vec();
+            own.retain(|table| table.label.kind.operator == operator && table.label.gpu == *gpu);
+            let initials = BTreeSet::from_iter(distinct(&own, "engine").into_iter().map(initial));
+            if own.is_empty() {
+                text::BLANK.into()
+            } else {
+                String::from_iter(initials)
+            }
         };
-        [operator.to_string()]
-            .into_iter()
-            .chain(gpus.iter().map(cell))
-            .collect()
+        Vec::from_iter(once(operator.to_string()).chain(gpus.iter().map(cell)))
     };
-    let key: Vec<_> = distinct(tables, "engine")
-        .into_iter()
-        .map(|engine| format!("{}: {engine}", initial(engine)))
-        .collect();
+    let engines = distinct(tables, "engine").into_iter();
+    let key = Vec::from_iter(engines.map(|engine| format!("{}: {engine}", initial(engine))));
     let points = count(tables.iter().map(|table| table.counts.points).sum());
     let footer = format!(
         "{}. {points} timings in all. Add --gpu or --operator for versions, types and kernels.",
         key.join(", ")
     );
-    let lines: Vec<_> = cells.iter().map(line).collect();
+    let lines = Vec::from_iter(import_counts(tables).into_keys().map(line));
     text::table(&[&["operator"], &gpus[..]].concat(), &lines) + "\n" + &text::prose(&footer)
 }
 
 fn distinct<'a>(tables: &[&'a Table], fact: &str) -> Vec<&'a str> {
     let values = tables.iter().filter_map(|table| table.label.fact(fact));
-    Vec::from_iter(BTreeSet::from_iter(
-        values.filter(|value| !value.is_empty()),
-    ))
+    let values = BTreeSet::from_iter(values.filter(|value| !value.is_empty()));
+    Vec::from_iter(values)
 }
 
 fn detail(tables: &[&Table]) -> String {
@@ -201,19 +191,14 @@ fn detail(tables: &[&Table]) -> String {
     const LISTED: [&str; 2] = ["type", "backend"];
     let mut groups: BTreeMap<_, Vec<&Table>> = BTreeMap::new();
     for table in tables {
-        groups
-            .entry(SHARED.map(|fact| table.label.fact(fact)))
-            .or_default()
-            .push(table);
+        let key = SHARED.map(|fact| table.label.fact(fact));
+        groups.entry(key).or_default().push(table);
     }
     let facts = [&SHARED[..], &LISTED].concat();
     let line = |tables: &Vec<&Table>| {
         let points = count(tables.iter().map(|table| table.counts.points).sum());
-        facts
-            .iter()
-            .map(|fact| distinct(tables, fact).join(", "))
-            .chain([points])
-            .collect()
+        let cells = facts.iter().map(|fact| distinct(tables, fact).join(", "));
+        cells.chain([points]).collect()
     };
     let lines: Vec<_> = groups.values().map(line).collect();
     text::table(&[&facts[..], &["points"]].concat(), &lines)
@@ -221,16 +206,12 @@ fn detail(tables: &[&Table]) -> String {
 
 fn coverage(selection: &Selection, context: &Context) -> Result<String> {
     let tables = selection.open(context)?;
-    let (users, built_in) = (
-        selection.of(tables.users())?,
-        selection.of(tables.built_in())?,
-    );
+    let users = selection.of(tables.users())?;
+    let built_in = selection.of(tables.built_in())?;
     if context.format != Format::Table {
-        let rows = users
-            .iter()
-            .map(|table| table_row(table, "user"))
-            .chain(built_in.iter().map(|table| table_row(table, "built-in")));
-        return render_rows(&rows.collect::<Vec<_>>(), Row::new(), context.format);
+        let mut rows = Vec::from_iter(users.iter().map(|table| table_row(table, "user")));
+        rows.extend(built_in.iter().map(|table| table_row(table, "built-in")));
+        return render_rows(&rows, Row::new(), context.format);
     }
     let mut page = String::new();
     if !users.is_empty() {
@@ -285,16 +266,11 @@ fn import_counts(tables: &[&Table]) -> BTreeMap<Operator, ImportCounts> {
 }
 
 fn cleaning(tables: &[&Table]) -> String {
-    let line = |(operator, counts): (Operator, ImportCounts)| {
-        let counts = [
-            counts.points,
-            counts.repeats,
-            counts.spikes,
-            counts.too_fast,
-        ]
-        .map(count);
-        [operator.to_string()].into_iter().chain(counts).collect()
+    let line = |(operator, all): (Operator, ImportCounts)| {
+        let counts = [all.points, all.repeats, all.spikes, all.too_fast].map(count);
+        once(operator.to_string()).chain(counts).collect()
     };
+    let lines = Vec::from_iter(import_counts(tables).into_iter().map(line));
     let headers = [
         "operator",
         "points",
@@ -302,11 +278,5 @@ fn cleaning(tables: &[&Table]) -> String {
         "spikes repaired",
         "raised to roofline",
     ];
-    text::table(
-        &headers,
-        &import_counts(tables)
-            .into_iter()
-            .map(line)
-            .collect::<Vec<_>>(),
-    )
+    text::table(&headers, &lines)
 }

@@ -105,11 +105,9 @@ impl<'a> Gatherer<'a> {
 
     pub fn add(&mut self, row: &dyn Row) -> Result<()> {
         if self.rows == 0 {
-            self.label_fields = Field::ALL
-                .iter()
-                .copied()
-                .filter(|&field| field.names_series() && row.has(field))
-                .collect();
+            self.label_fields = Field::ALL.to_vec();
+            self.label_fields
+                .retain(|&field| field.names_series() && row.has(field));
         }
         self.rows += 1;
         self.labels.clear();
@@ -177,14 +175,10 @@ impl<'a> Gatherer<'a> {
     }
 
     fn series(&mut self, label: Label, shape: Shape) -> Result<usize> {
-        let Gathered {
-            tables, samples, ..
-        } = &mut *self.into;
+        let (tables, samples) = (&mut self.into.tables, &mut self.into.samples);
         if tables.len() >= limits::TABLES {
-            return Err(Error::in_file(
-                self.path,
-                format!("makes more tables than the limit of {}", limits::TABLES),
-            ));
+            let cause = format!("makes more tables than the limit of {}", limits::TABLES);
+            return Err(Error::in_file(self.path, cause));
         }
         let source = tables.entry(label).or_insert_with(|| Source {
             path: self.path.display().to_string(),

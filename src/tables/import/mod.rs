@@ -110,19 +110,12 @@ impl Importer {
                 Err(_) if !must_be_table => return Ok(false),
                 sheet => sheet?,
             };
-            let columns: Vec<_> = Field::ALL
-                .iter()
-                .map(|field| sheet.column(field.name()))
-                .collect();
+            let columns = Vec::from_iter(Field::ALL.iter().map(|one| sheet.column(one.name())));
             if !must_be_table && columns.iter().flatten().count() < 2 {
                 return Ok(false);
             }
-            sheet.for_each(|record| {
-                gatherer.add(&SheetRow {
-                    record,
-                    columns: &columns,
-                })
-            })?;
+            let columns = &columns;
+            sheet.for_each(|record| gatherer.add(&SheetRow { record, columns }))?;
         }
         if gatherer.rows == 0 {
             Err(Error::in_file(path, "has a header but no rows"))
@@ -141,11 +134,8 @@ impl Importer {
         for (label, source) in std::mem::take(&mut gathered.tables) {
             let take =
                 |(shape, place): (_, usize)| (shape, std::mem::take(&mut gathered.samples[place]));
-            pending.push((
-                label,
-                source.series.into_iter().map(take).collect(),
-                source.path,
-            ));
+            let series = source.series.into_iter().map(take).collect();
+            pending.push((label, series, source.path));
         }
         let yardstick = Gpu::named(YARDSTICK)?;
         let cleaned = pending
@@ -188,9 +178,7 @@ impl Importer {
 
     fn keep_lean(&mut self, rules: &'static Rules) -> Result<()> {
         let gpus = Gpu::measured()?;
-        let mut tables: Vec<_> = std::mem::take(&mut self.gathered.tables)
-            .into_iter()
-            .collect();
+        let mut tables = Vec::from_iter(std::mem::take(&mut self.gathered.tables));
         tables.sort_by_cached_key(|(label, _)| rules.version_rank(label));
         let mut preferred = BTreeMap::new();
         for (label, source) in tables {
@@ -209,11 +197,8 @@ impl Importer {
             if (is_preferred || is_kept) && gpus.iter().any(|gpu| gpu.name == label.gpu) {
                 self.gathered.tables.insert(label, source);
             } else {
-                let rows = source
-                    .series
-                    .values()
-                    .map(|&place| std::mem::take(&mut self.gathered.samples[place]).len())
-                    .sum();
+                let take = |&place: &usize| std::mem::take(&mut self.gathered.samples[place]).len();
+                let rows = source.series.values().map(take).sum();
                 self.gathered.leave_out(NOT_LEAN, rows);
             }
         }
@@ -229,13 +214,9 @@ fn read_sheet(path: &Path, bytes: &[u8]) -> Result<Sheet> {
 }
 
 fn engine_warning(label: &Label, rules: &Rules) -> Option<String> {
-    let engine = &label.engine;
-    (!rules.knows_engine(engine)).then(|| {
-        format!(
-            "some rows are for the framework `{}`, which is no known engine",
-            files::excerpt(engine)
-        )
-    })
+    let engine = files::excerpt(&label.engine);
+    (!rules.knows_engine(&label.engine))
+        .then(|| format!("some rows are for the framework `{engine}`, which is no known engine"))
 }
 
 fn unit_warning(cleaned: &Cleaned) -> Option<String> {

@@ -71,11 +71,8 @@ pub fn for_each(
             "has none of the columns of a kernel table, such as `op_name` and `latency`",
         ));
     }
-    let declared = metadata
-        .row_groups()
-        .iter()
-        .map(|group| group.num_rows() as f64)
-        .sum::<f64>();
+    let groups = metadata.row_groups().iter();
+    let declared: f64 = groups.map(|group| group.num_rows() as f64).sum();
     let mut rows_before = 0;
     for group in 0..metadata.num_row_groups() {
         let mut readers = guarded(path, || {
@@ -169,18 +166,13 @@ fn read_batch(reader: &mut ColumnReader, field: Field) -> parquet::errors::Resul
         },
         number: Some(number),
     };
+    use ColumnReader::*;
     match reader {
-        ColumnReader::Int32ColumnReader(reader) => {
-            read_typed(reader, |&value| number(value.into()))
-        }
-        ColumnReader::Int64ColumnReader(reader) => {
-            read_typed(reader, |&value| number(value as f64))
-        }
-        ColumnReader::FloatColumnReader(reader) => {
-            read_typed(reader, |&value| number(value.into()))
-        }
-        ColumnReader::DoubleColumnReader(reader) => read_typed(reader, |&value| number(value)),
-        ColumnReader::ByteArrayColumnReader(reader) => read_typed(reader, |value| Value {
+        Int32ColumnReader(reader) => read_typed(reader, |&value| number(value.into())),
+        Int64ColumnReader(reader) => read_typed(reader, |&value| number(value as f64)),
+        FloatColumnReader(reader) => read_typed(reader, |&value| number(value.into())),
+        DoubleColumnReader(reader) => read_typed(reader, |&value| number(value)),
+        ByteArrayColumnReader(reader) => read_typed(reader, |value| Value {
             text: String::from_utf8_lossy(value.data()).trim().to_owned(),
             number: None,
         }),
@@ -203,11 +195,7 @@ fn read_typed<T: DataType>(
     let mut seen = FxHashMap::default();
     let mut raw = raw.iter();
     for row in 0..rows {
-        let value = if defined.get(row) == Some(&0) {
-            None
-        } else {
-            raw.next()
-        };
+        let value = (defined.get(row) != Some(&0)).then(|| raw.next()).flatten();
         cells.places.push(value.map_or(0, |value| {
             *seen.entry(value.as_bytes()).or_insert_with(|| {
                 cells.values.push(spell(value));

@@ -24,14 +24,10 @@ pub trait Row {
     fn error(&self, field: Field, cause: &str) -> Error;
 
     fn missing(&self, field: Field) -> Error {
-        self.error(
-            field,
-            if self.has(field) {
-                "is blank"
-            } else {
-                "the table has no such column"
-            },
-        )
+        match self.has(field) {
+            true => self.error(field, "is blank"),
+            false => self.error(field, "the table has no such column"),
+        }
     }
 
     fn word(&self, field: Field) -> Result<&str> {

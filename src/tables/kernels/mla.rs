@@ -76,19 +76,12 @@ impl Kernel {
     ) -> Result<Self> {
         let own = block.figures();
         let distance = |timed: &Unrecorded| -> f64 {
-            let ratios = own
-                .iter()
-                .zip(timed)
-                .map(|(&a, &b)| f64::from(a) / f64::from(b));
-            ratios.map(|ratio| ratio.ln().abs()).sum()
+            let apart = |(&own, &timed)| (f64::from(own) / f64::from(timed)).ln().abs();
+            own.iter().zip(timed).map(apart).sum()
         };
-        let sparse = Rules::get()?
-            .sparse_architectures
-            .values()
-            .map(|timed| timed.figures());
-        let nearest = sparse
-            .filter(|_| block.top_k > 0)
-            .min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        let sparse = Rules::get()?.sparse_architectures.values();
+        let sparse = sparse.filter(|_| block.top_k > 0).map(|one| one.figures());
+        let nearest = sparse.min_by(|a, b| distance(a).total_cmp(&distance(b)));
         let (operator, hidden, timed) = match nearest {
             Some(timed) => (Operator::SparseMlaModule, timed[0], timed),
             None => (Operator::MlaModule, 0, DENSE),

@@ -47,22 +47,11 @@ fn pack_codes_are_distinct_and_those_that_were_released() {
 fn the_pack_is_small_and_opens_without_decoding_a_table() {
     assert!(BUILT_IN.len() < 7_000_000);
     let tables = Tables::open(&[]).unwrap();
-    let decoded = || {
-        tables
-            .built_in
-            .tables
-            .iter()
-            .filter(|table| table.body.get().is_some())
-            .count()
-    };
+    let all = tables.built_in.tables.iter();
+    let decoded = || all.clone().filter_map(|table| table.body.get()).count();
     assert_eq!(decoded(), 0);
-    find(
-        &tables,
-        site("h200", "vllm"),
-        &Kernel::gemm(4096, 4096, Quant::Bf16),
-        8,
-        1,
-    );
+    let gemm = Kernel::gemm(4096, 4096, Quant::Bf16);
+    find(&tables, site("h200", "vllm"), &gemm, 8, 1);
     assert_eq!(decoded(), 1);
 }
 
@@ -97,16 +86,9 @@ fn the_pack_holds_the_founding_tables_as_the_reader_gives_them() {
         .tables;
     assert_eq!(founding.len(), 14);
     for table in founding {
-        let packed = BUILT_IN_TABLES
-            .built_in
-            .tables
-            .iter()
-            .find(|packed| packed.label == table.label);
-        assert!(
-            packed.is_some_and(|packed| packed.body() == table.body()),
-            "{:?}",
-            table.label
-        );
+        let mut all = BUILT_IN_TABLES.built_in.tables.iter();
+        let packed = all.find(|packed| packed.label == table.label).unwrap();
+        assert!(packed.body() == table.body(), "{:?}", table.label);
     }
 }
 
@@ -130,26 +112,16 @@ fn each_rule_for_tables_meets_one_and_each_drop_has_dropped_rows() {
 
 #[test]
 fn evidence_follows_the_place_in_the_table() {
-    let evidence = |outputs, tokens| {
-        at(
-            site("h200", "sglang"),
-            &Kernel::gemm(outputs, 4096, Quant::Bf16),
-            tokens,
-            1,
-        )
-        .evidence
-    };
+    let h200 = site("h200", "sglang");
+    let gemm = |outputs| Kernel::gemm(outputs, 4096, Quant::Bf16);
+    let evidence = |outputs, tokens| at(h200, &gemm(outputs), tokens, 1).evidence;
     assert_eq!(evidence(4096, 128), Measured);
     assert_eq!(evidence(4096, 140), Interpolated);
     assert_eq!(evidence(4500, 128), Interpolated);
     assert_eq!(evidence(4096, 100_000), Extrapolated);
     assert_eq!(evidence(150_000, 128), Extrapolated);
-    let unknown = at(
-        site("h200", "sglang"),
-        &experts([5000, 1400, 96, 6, 2, 1], Quant::Bf16, None),
-        64,
-        1,
-    );
+    let unknown = experts([5000, 1400, 96, 6, 2, 1], Quant::Bf16, None);
+    let unknown = at(h200, &unknown, 64, 1);
     assert_eq!(unknown.evidence, Modelled);
     unknown.says("sglang on h200 has no expert table at this shape");
 }
@@ -189,13 +161,8 @@ fn the_founding_expert_table_adds_only_what_is_sound() {
         backends(current, QWEN3_235B, Quant::Bf16),
         ["flashinfer_trtllm", "triton"]
     );
-    at(
-        current,
-        &experts(QWEN3_235B, Quant::Bf16, Some("triton")),
-        64,
-        1,
-    )
-    .says("withdrawn");
+    let triton = experts(QWEN3_235B, Quant::Bf16, Some("triton"));
+    at(current, &triton, 64, 1).says("withdrawn");
 
     assert_eq!(
         backends(current, DEEPSEEK, Quant::Fp8Block),
@@ -210,21 +177,12 @@ fn the_founding_expert_table_adds_only_what_is_sound() {
 
 #[test]
 fn a_table_that_times_the_wrong_thing_is_replaced() {
-    let cases = [
-        (
-            Kernel::gemm(4096, 4096, Quant::Fp8Block),
-            "vllm",
-            "sglang",
-            "without CUDA graphs",
-        ),
-        (
-            mla(Phase::Prefill, KvType::Bf16),
-            "sglang",
-            "trtllm",
-            "absorbed form",
-        ),
-    ];
-    for (kernel, faulty, sound, reason) in cases {
+    let gemm = Kernel::gemm(4096, 4096, Quant::Fp8Block);
+    let prefill = mla(Phase::Prefill, KvType::Bf16);
+    for (kernel, faulty, sound, reason) in [
+        (gemm, "vllm", "sglang", "without CUDA graphs"),
+        (prefill, "sglang", "trtllm", "absorbed form"),
+    ] {
         let found = at(site("h200", faulty), &kernel, 8, 4096);
         found.is(at(site("h200", sound), &kernel, 8, 4096).ms, Modelled);
         found.says(reason);
@@ -251,14 +209,8 @@ fn a_table_with_a_false_floor_yields_only_where_it_is_slower() {
 
 #[test]
 fn a_kernel_that_only_another_engine_timed_is_read_from_that_engine() {
-    let time = |engine, backend| {
-        at(
-            site("b200", engine),
-            &experts(DEEPSEEK, Quant::Fp8Block, Some(backend)),
-            4,
-            1,
-        )
-    };
+    let kernel = |backend| experts(DEEPSEEK, Quant::Fp8Block, Some(backend));
+    let time = |engine, backend| at(site("b200", engine), &kernel(backend), 4, 1);
     time("trtllm", "TRTLLM").is(time("sglang", "flashinfer_trtllm").ms, Modelled);
 }
 
@@ -306,17 +258,9 @@ fn sparse_decode_skips_eager_rows_and_lengths_timed_for_one_sequence() {
 #[test]
 fn a_changed_or_unmeasured_gpu_is_scaled_by_the_roofline() {
     let h100 = Gpu::named("h100").unwrap();
-    let on = |gpu: &Gpu, tokens| {
-        at(
-            Site {
-                gpu,
-                ..site("h100", "sglang")
-            },
-            &Kernel::gemm(16384, 16384, Quant::Bf16),
-            tokens,
-            1,
-        )
-    };
+    let gemm = Kernel::gemm(16384, 16384, Quant::Bf16);
+    let sglang = site("h100", "sglang");
+    let on = |gpu: &Gpu, tokens| at(Site { gpu, ..sglang }, &gemm, tokens, 1);
     let (reading, computing) = (on(h100, 1).ms, on(h100, 8192).ms);
 
     on(&h100.with_field("gpu_memory_gib", 200.0).unwrap(), 1).is(reading, Measured);
