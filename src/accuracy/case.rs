@@ -68,7 +68,7 @@ impl<'a> Case<'a> {
     /// Shared by the runs of a group that differ only in load, or little in prompt length.
     pub(super) fn curve(&self) -> (Layout, Option<Layout>, i32) {
         let doublings = self.question.traffic.mean_input().log2().round() as i32;
-        let prefill = self.deployment.prefill.map(|pool| pool.layout);
+        let prefill = self.deployment.prefill.as_ref().map(|pool| pool.layout);
         (self.deployment.pool.layout, prefill, doublings)
     }
 

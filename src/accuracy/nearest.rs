@@ -18,7 +18,7 @@ pub fn describe_nearest_run(
     traffic: &Traffic,
     load: Load,
 ) -> Option<String> {
-    let (Load::Concurrency(users), None) = (load, deployment.prefill) else {
+    let (Load::Concurrency(users), None) = (load, &deployment.prefill) else {
         return None;
     };
     let wanted = [
@@ -49,7 +49,7 @@ pub fn has_run_on_release(deployment: &Deployment) -> bool {
 
 /// Parses only the lines that could match, because this runs within a search.
 fn runs_of_group(deployment: &Deployment) -> Vec<Run> {
-    let (model, gpu, engine) = (&deployment.model, &deployment.gpu, &deployment.engine);
+    let (model, gpu, engine) = (&deployment.model, &deployment.pool.gpu, &deployment.engine);
     let names = format!(",{},{},{},", model.name, gpu.name, engine.name);
     let mut lines = SHIPPED.split_inclusive('\n');
     let header = lines.next().into_iter();

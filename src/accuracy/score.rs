@@ -88,7 +88,7 @@ pub(super) struct Choice {
 impl Choice {
     fn of(compared: &Compared) -> Option<Self> {
         let estimate = &compared.estimate;
-        let (Load::Concurrency(users), None) = (estimate.load, estimate.deployment.prefill) else {
+        let (Load::Concurrency(users), None) = (estimate.load, &estimate.deployment.prefill) else {
             return None;
         };
         let users_per_gpu = f64::from(users) / f64::from(estimate.deployment.gpus());

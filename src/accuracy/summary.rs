@@ -195,11 +195,14 @@ pub(super) fn describe_layout(Layout { tp, dp, pp, ep }: Layout) -> String {
 
 fn describe(estimate: &Estimate) -> String {
     let (deployment, traffic) = (&estimate.deployment, &estimate.traffic);
-    let pool = |pool: Pool| match pool.workers {
+    let pool = |pool: &Pool| match pool.workers {
         1 => describe_layout(pool.layout),
         workers => format!("{workers} x {}", describe_layout(pool.layout)),
     };
-    let prefill = deployment.prefill.map(|prefill| pool(prefill) + " > ");
+    let prefill = deployment
+        .prefill
+        .as_ref()
+        .map(|prefill| pool(prefill) + " > ");
     let load = match estimate.load {
         Load::Concurrency(users) => format!("x{users}"),
         Load::Rate(rate) => format!("at {}/s", figure(rate.0)),
@@ -208,10 +211,10 @@ fn describe(estimate: &Estimate) -> String {
         "{} {} {} {} {}{} {}/{} {load}",
         deployment.model.name.rsplit('/').next().unwrap_or_default(),
         deployment.weights,
-        deployment.gpu.name,
+        deployment.pool.gpu.name,
         deployment.engine.name,
         prefill.unwrap_or_default(),
-        pool(deployment.pool),
+        pool(&deployment.pool),
         traffic.input_tokens,
         traffic.output_tokens,
     )

@@ -32,7 +32,7 @@ pub struct Lowering<'a> {
 pub fn site<'a>(worker: Worker<'a>) -> Site<'a> {
     let deployment = worker.deployment;
     Site {
-        gpu: &deployment.gpu,
+        gpu: &worker.pool.gpu,
         engine: &deployment.engine.name,
         engine_version: Some(deployment.version()),
     }
@@ -145,7 +145,7 @@ impl Lowering<'_> {
 
     /// Across link domains it runs in two levels, each GPU sending its share over the network.
     fn collective(&mut self, kind: tables::Operator, driver: Driver, gpus: u32, elements: u32) {
-        let domains = gpus.div_ceil(self.worker.deployment.gpu.domain);
+        let domains = gpus.div_ceil(self.worker.gpu.domain);
         let linked = gpus.div_ceil(domains);
         // The engines' own all-reduce kernels stop at the domain's edge.
         let (kind, trips) = match kind {

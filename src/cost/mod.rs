@@ -68,7 +68,7 @@ impl Compiler {
         let known = sites.iter().rfind(|site| {
             site.engine == deployment.engine.name
                 && site.engine_version == deployment.version()
-                && site.gpu == deployment.gpu
+                && site.gpu == worker.pool.gpu
         });
         if let Some(site) = known {
             return site.curves.clone();
@@ -78,7 +78,7 @@ impl Compiler {
         }
         let curves = Arc::<Curves>::default();
         sites.push(SiteCurves {
-            gpu: deployment.gpu.clone(),
+            gpu: worker.pool.gpu.clone(),
             engine: deployment.engine.name.clone(),
             engine_version: deployment.version().to_owned(),
             curves: curves.clone(),

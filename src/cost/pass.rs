@@ -121,7 +121,7 @@ impl Pass {
             by_stage: Vec::new(),
             cached_pair: Seconds::ZERO,
             small_kernels: blocks.iter().map(small).sum(),
-            elementwise_per_token: activations / deployment.gpu.bandwidth,
+            elementwise_per_token: activations / worker.pool.gpu.bandwidth,
             prompt_routing: match worker.layout.ep {
                 1 => tuning.prompt_routing,
                 _ => tuning.split_prompt_routing,

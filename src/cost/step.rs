@@ -43,7 +43,7 @@ impl CompiledCost {
         let speculates = deployment.draft_tokens > 0 && !deployment.model.draft.is_empty();
         let layers = deployment.model.layer_count();
         let handoffs = f64::from(layout.pp - 1);
-        let gpu = &deployment.gpu;
+        let gpu = &worker.pool.gpu;
         let link = if layout.gpus() > gpu.domain {
             gpu.network
         } else {

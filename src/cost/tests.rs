@@ -132,7 +132,7 @@ fn tensor_parallelism_across_nodes_pays_for_the_network_and_says_so() {
 #[test]
 fn decoding_never_beats_reading_the_weights_once() {
     let deployment = deployment("llama-3.1-70b", "trtllm", [1, 1, 1, 1]);
-    let reading = crate::units::Bytes(2.0 * 69.5e9) / deployment.gpu.bandwidth;
+    let reading = crate::units::Bytes(2.0 * 69.5e9) / deployment.pool.gpu.bandwidth;
     let ratio = compile(&deployment).time(&step(1.0, 0.0, 1.0)) / reading;
     assert!((1.0..1.6).contains(&ratio), "{ratio}");
 }

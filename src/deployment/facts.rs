@@ -60,7 +60,7 @@ impl Facts for Worker<'_> {
     fn get(&self, fact: Fact) -> Value<'_> {
         use WorkerFact as F;
         let (deployment, layout) = (self.deployment, self.layout);
-        let (model, gpu) = (&*deployment.model, &*deployment.gpu);
+        let (model, gpu) = (&*deployment.model, &*self.pool.gpu);
         let Fact::Worker(fact) = fact else {
             return model.get(fact);
         };

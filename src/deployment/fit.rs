@@ -59,7 +59,7 @@ impl Worker<'_> {
     /// A run that happened did start, whatever these sizes say.
     fn check_fraction(&self, memory: &Memory, traffic: &Traffic) -> Verdict {
         let deployment = self.deployment;
-        if traffic.is_measured_run || self.unless_prefill(deployment.memory_fraction).is_none() {
+        if traffic.is_measured_run || self.pool.settings.memory_fraction.is_none() {
             return Ok(());
         }
         let (left, needed) = Ledger::new(*self, traffic).outside_the_fraction(memory);
@@ -83,7 +83,7 @@ impl Worker<'_> {
         if memory.cache > Bytes::ZERO {
             return Ok(());
         }
-        let (gpu, engine) = (&self.deployment.gpu, &self.deployment.engine);
+        let (gpu, engine) = (&self.pool.gpu, &self.deployment.engine);
         let room = match engine.memory.pool {
             PoolRule::ShareOfFree(_) => memory.weights + memory.cache / memory.fraction,
             PoolRule::StaticShare(_) | PoolRule::ShareOfTotal(_) => memory.weights + memory.cache,

@@ -91,7 +91,7 @@ impl Deployment {
     pub fn unbacked_kinds(&self) -> Vec<LayoutKind> {
         let pools = self.prefill.iter().chain([&self.pool]);
         let mut kinds =
-            Vec::from_iter(pools.flat_map(|pool| pool.layout.unbacked_kinds(&self.gpu)));
+            Vec::from_iter(pools.flat_map(|pool| pool.layout.unbacked_kinds(&pool.gpu)));
         kinds.sort_unstable();
         kinds.dedup();
         kinds

@@ -84,7 +84,7 @@ impl<'a> Ledger<'a> {
     /// What the fraction leaves of the GPU, and what the engine needs there to start.
     pub fn outside_the_fraction(&self, memory: &Memory) -> (Bytes, Bytes) {
         let deployment = self.worker.deployment;
-        let (rules, total) = (&deployment.engine.memory, deployment.gpu.memory);
+        let (rules, total) = (&deployment.engine.memory, self.worker.gpu.memory);
         let least = Bytes::from_gib(rules.least_outside_fraction_gib);
         let (whole, needed) = match rules.pool {
             PoolRule::StaticShare(_) => {
@@ -129,8 +129,8 @@ impl<'a> Ledger<'a> {
 
     fn divide(&self, running: u32, context: u32) -> Division {
         let deployment = self.worker.deployment;
-        let pinned = self.worker.unless_prefill(deployment.memory_fraction);
-        let free = deployment.gpu.memory - self.runtime;
+        let pinned = self.worker.pool.settings.memory_fraction;
+        let free = self.worker.gpu.memory - self.runtime;
         let mut buffers = self.context_buffers(running, context);
         let (fraction, work, cache);
         match &deployment.engine.memory.pool {
@@ -145,7 +145,7 @@ impl<'a> Ledger<'a> {
                 fraction = pinned.unwrap_or(trial.fraction);
                 work = self.peak_work(trial, running, context);
                 let held = self.weights + self.runtime + work + buffers;
-                cache = deployment.gpu.memory * fraction - held;
+                cache = self.worker.gpu.memory * fraction - held;
             }
             PoolRule::ShareOfFree(trial) => {
                 fraction = pinned.unwrap_or(trial.fraction);
@@ -180,11 +180,7 @@ impl<'a> Ledger<'a> {
     fn static_share(&self, reserve: &Reserve, running: u32, buffers: Bytes) -> f64 {
         /// The fraction is typed with three decimals, and must stay positive.
         const STEPS: f64 = 1000.0;
-        let Worker {
-            deployment,
-            layout,
-            role,
-        } = self.worker;
+        let (layout, role) = (self.worker.layout, self.worker.role);
         let graphs = if role == Role::Prefill { 0 } else { running };
         let per_rank = match (layout.dp, graphs > reserve.large_graphs) {
             (1, _) => 0.0,
@@ -195,14 +191,14 @@ impl<'a> Ledger<'a> {
         let mut mib = self.fixed_mib
             + reserve.mib_per_token * tokens.max(f64::from(reserve.least_tokens))
             + (reserve.mib_per_graph + per_rank * f64::from(layout.dp)) * f64::from(graphs);
-        if deployment.gpu.memory.gib() > reserve.least_applies_above_gib {
+        if self.worker.gpu.memory.gib() > reserve.least_applies_above_gib {
             mib = mib.max(reserve.least_mib);
         }
         if role == Role::Prefill {
             mib = mib.min(self.most_prefill_reserve().gib() * 1024.0);
         }
         let share =
-            (1.0 - (Bytes::from_mib(mib) + buffers) / deployment.gpu.memory) * self.vision_share;
+            (1.0 - (Bytes::from_mib(mib) + buffers) / self.worker.gpu.memory) * self.vision_share;
         (share * STEPS).round().max(1.0) / STEPS
     }
 
@@ -211,7 +207,7 @@ impl<'a> Ledger<'a> {
     fn most_prefill_reserve(&self) -> Bytes {
         const KEPT_FOR_CACHE: f64 = 0.25;
         const BUFFERS_GIB: f64 = 2.0;
-        let free = self.worker.deployment.gpu.memory - self.runtime - self.weights;
+        let free = self.worker.gpu.memory - self.runtime - self.weights;
         let rank_tokens = f64::from(self.worker.rank_token_budget());
         let needed = self.activation_per_token * rank_tokens + Bytes::from_gib(BUFFERS_GIB);
         Bytes(needed.0.max(free.0 * (1.0 - KEPT_FOR_CACHE)))
@@ -219,9 +215,7 @@ impl<'a> Ledger<'a> {
 
     /// The forward pass has freed its activations by the time of sampling.
     fn peak_work(&self, trial: &Trial, running: u32, context: u32) -> Bytes {
-        let Worker {
-            deployment, layout, ..
-        } = self.worker;
+        let (deployment, layout) = (self.worker.deployment, self.worker.layout);
         let tokens = self.step_tokens(running);
         let expanded =
             (trial.expanded_contexts * f64::from(context)).min(trial.most_expanded_tokens);

@@ -44,7 +44,7 @@ impl Worker<'_> {
         let peer = match self.role {
             Role::Aggregated => None,
             Role::Decode => deployment.prefill_worker(),
-            Role::Prefill => deployment.prefill.map(|_| deployment.worker()),
+            Role::Prefill => deployment.prefill.as_ref().map(|_| deployment.worker()),
         };
         let peer_holds = peer.map_or(most, |peer| {
             let ledger = Ledger::new(peer, traffic);
@@ -62,7 +62,7 @@ impl Worker<'_> {
         /// Of the GPU's memory: more than any start-up log's cache fell short by.
         const MARGIN: f64 = 0.02;
         const GRAIN: u32 = 1024;
-        let room = self.room_for_one(memory, traffic) - self.deployment.gpu.memory * MARGIN;
+        let room = self.room_for_one(memory, traffic) - self.pool.gpu.memory * MARGIN;
         match (room / memory.per_token) as u32 {
             tokens if tokens >= memory.context => memory.context,
             tokens => tokens / GRAIN * GRAIN,
@@ -109,7 +109,7 @@ impl Ledger<'_> {
         parts.push(("context buffers", buffers));
         parts.push(("runtime", self.runtime));
         let used = self.weights + Bytes(cache.0.max(0.0)) + work + buffers + self.runtime;
-        parts.push(("left free", self.worker.deployment.gpu.memory - used));
+        parts.push(("left free", self.worker.gpu.memory - used));
         parts.retain(|(_, bytes)| bytes.0 >= 1.0);
         Memory {
             parts,

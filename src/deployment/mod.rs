@@ -8,6 +8,7 @@ mod kinds;
 mod ledger;
 mod memory;
 mod offer;
+mod pool;
 mod rules;
 mod settings;
 mod support;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 pub use facts::Deployed;
 pub use kinds::LayoutKind;
 pub use memory::Memory;
-pub use offer::Pins;
+pub use pool::{Layout, Pins, Pool, Settings};
 pub use support::Unverified;
 
 use crate::engine::Engine;
@@ -36,68 +37,22 @@ words! {
     }
 }
 
-/// How one worker spreads the model over its GPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Layout {
-    pub tp: u32,
-    pub dp: u32,
-    pub pp: u32,
-    pub ep: u32,
-}
-
-impl Layout {
-    pub const ONE_GPU: Self = Self {
-        tp: 1,
-        dp: 1,
-        pp: 1,
-        ep: 1,
-    };
-
-    pub fn gpus(self) -> u32 {
-        self.stage_gpus().saturating_mul(self.pp)
-    }
-
-    pub fn stage_gpus(self) -> u32 {
-        self.tp.saturating_mul(self.dp)
-    }
-
-    pub fn expert_tp(self) -> u32 {
-        (self.stage_gpus() / self.ep).max(1)
-    }
-}
-
-/// Identical workers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pool {
-    pub layout: Layout,
-    pub workers: u32,
-}
-
 #[derive(Clone, Debug)]
 pub struct Deployment {
     pub model: Arc<Model>,
-    pub gpu: Arc<Gpu>,
     pub engine: Arc<Engine>,
     /// As asked for. `engine` is the described release nearest to it.
     pub engine_version: Option<String>,
-    /// The decode side, when there is a prefill pool.
+    /// The one that decodes, when there is a prefill pool.
     pub pool: Pool,
     pub prefill: Option<Pool>,
     /// The model has a checkpoint of this type.
     pub weights: Weights,
     pub kv: KvType,
     pub state_dtype: StateType,
-    /// Settings left out are the engine's own, under the launch policy. Each is as typed at launch.
-    /// With a prefill pool, the token budget is its setting and the rest are the decode side's.
-    pub attention_kernel: Option<String>,
-    pub moe_kernel: Option<String>,
-    pub max_batch_tokens: Option<u32>,
-    pub max_running: Option<u32>,
     pub max_context: Option<u32>,
-    pub memory_fraction: Option<f64>,
     pub draft_tokens: u32,
     pub stream_interval: u32,
-    pub recv_interval: u32,
     pub trust_remote_code: bool,
 }
 
@@ -112,8 +67,17 @@ pub enum Role {
 #[derive(Clone, Copy, Debug)]
 pub struct Worker<'a> {
     pub deployment: &'a Deployment,
-    pub layout: Layout,
+    pub pool: &'a Pool,
     pub role: Role,
+}
+
+/// A worker has the GPU, layout and settings of its pool.
+impl std::ops::Deref for Worker<'_> {
+    type Target = Pool;
+
+    fn deref(&self) -> &Pool {
+        self.pool
+    }
 }
 
 /// A rule that a deployment breaks.
@@ -131,31 +95,23 @@ impl Deployment {
             weights: model.checkpoints[0].weights,
             state_dtype: model.state_dtype,
             model,
-            gpu,
             engine,
             engine_version: None,
-            pool: Pool {
-                layout: Layout::ONE_GPU,
-                workers: 1,
-            },
+            pool: Pool::new(gpu),
             prefill: None,
             kv: KvType::Bf16,
-            attention_kernel: None,
-            moe_kernel: None,
-            max_batch_tokens: None,
-            max_running: None,
             max_context: None,
-            memory_fraction: None,
             draft_tokens: 0,
             stream_interval: 1,
-            recv_interval: 1,
             trust_remote_code: false,
         }
     }
 
     pub fn gpus(&self) -> u32 {
-        let gpus = |pool: Pool| pool.layout.gpus().saturating_mul(pool.workers);
-        gpus(self.pool).saturating_add(self.prefill.map_or(0, gpus))
+        let pools = self
+            .workers()
+            .map(|worker| worker.layout.gpus().saturating_mul(worker.workers));
+        pools.fold(0, u32::saturating_add)
     }
 
     pub fn serving(&self) -> Serving {
@@ -181,13 +137,13 @@ impl Deployment {
         };
         Worker {
             deployment: self,
-            layout: self.pool.layout,
+            pool: &self.pool,
             role,
         }
     }
 
     /// One of each pool, the one that decodes first.
-    pub fn workers(&self) -> impl Iterator<Item = Worker<'_>> {
+    pub fn workers(&self) -> impl Iterator<Item = Worker<'_>> + Clone {
         std::iter::once(self.worker()).chain(self.prefill_worker())
     }
 
@@ -215,9 +171,9 @@ impl Deployment {
     }
 
     pub fn prefill_worker(&self) -> Option<Worker<'_>> {
-        self.prefill.map(|pool| Worker {
+        self.prefill.as_ref().map(|pool| Worker {
             deployment: self,
-            layout: pool.layout,
+            pool,
             role: Role::Prefill,
         })
     }

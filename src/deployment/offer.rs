@@ -2,18 +2,9 @@
 
 use super::facts::Supposing;
 use super::settings::USUAL_NODE;
-use super::{Deployment, Layout, Role, Violation, Worker};
+use super::{Deployment, Layout, Pins, Role, Violation, Worker};
 use crate::engine::{Condition, WorkerFact};
 use crate::precision::{KvType, Weights};
-
-/// The values that each key of a layout is narrowed to. An empty list is searched.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Pins<'a> {
-    pub tp: &'a [u32],
-    pub dp: &'a [u32],
-    pub pp: &'a [u32],
-    pub ep: &'a [u32],
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Layouts {
@@ -42,8 +33,8 @@ impl Deployment {
             let has_kernels = Condition::any_holds(&self.engine.types.native, &facts);
             let is_native = match checkpoint.weights {
                 // Even a generic kernel gains from FP8 cores.
-                Weights::Fp8 => self.gpu.fp8_flops.is_some(),
-                Weights::Nvfp4 => has_kernels && self.gpu.fp4_flops.is_some(),
+                Weights::Fp8 => self.pool.gpu.fp8_flops.is_some(),
+                Weights::Nvfp4 => has_kernels && self.pool.gpu.fp4_flops.is_some(),
                 Weights::Bf16 | Weights::Mxfp4 | Weights::Int4 => has_kernels,
             };
             match worker.check_types() {
@@ -62,27 +53,69 @@ impl Deployment {
         };
         KvType::ALL.iter().copied().filter(runs).collect()
     }
+}
 
-    /// The workers of at most `budget` GPUs that are worth trying, with these types and settings.
-    pub fn layouts(&self, role: Role, budget: u32, pins: &Pins) -> Layouts {
-        let one_gpu = Worker {
-            deployment: self,
-            layout: Layout::ONE_GPU,
-            role,
-        };
-        let weights_in_gpus = one_gpu.shard().total() / self.gpu.memory;
-        let mut all = shapes(budget, pins, self.moe().is_some());
-        all.retain(|&layout| Worker { layout, ..one_gpu }.is_worth_trying(pins, weights_in_gpus));
+impl Worker<'_> {
+    /// The layouts of at most `budget` GPUs that are worth trying for a worker like this one.
+    pub fn layouts(self, budget: u32, pins: &Pins) -> Layouts {
+        let mut pool = self.with_layout(Layout::ONE_GPU);
+        let weights_in_gpus = Worker {
+            pool: &pool,
+            ..self
+        }
+        .shard()
+        .total()
+            / self.gpu.memory;
+        let mut all = shapes(budget, pins, self.deployment.moe().is_some());
+        all.retain(|&layout| self.is_worth_trying(layout, pins, weights_in_gpus));
         all.sort_unstable_by_key(|&layout| (layout.gpus(), layout));
         all.dedup();
         let mut layouts = Layouts::default();
         for layout in all {
-            match (Worker { layout, ..one_gpu }).check_legal() {
+            pool.layout = layout;
+            match (Worker {
+                pool: &pool,
+                ..self
+            })
+            .check_legal()
+            {
                 Ok(()) => layouts.legal.push(layout),
                 Err(violation) => layouts.refused.push(violation),
             }
         }
         layouts
+    }
+
+    /// Every layout of up to eight GPUs is tried. A larger one must gain from its size, by spreading
+    /// whole experts over more GPUs or by making its weights fit. A pinned key is always tried.
+    fn is_worth_trying(&self, layout: Layout, pins: &Pins, weights_in_gpus: f64) -> bool {
+        let Layout { tp, dp, pp, ep } = layout;
+        let (stage, gpus) = (layout.stage_gpus(), layout.gpus());
+        let deployment = self.deployment;
+        let node = USUAL_NODE.min(self.gpu.domain);
+        let small = gpus <= USUAL_NODE;
+        // The weights would fill more than half of a worker of half this size.
+        let needs_memory = weights_in_gpus > f64::from(gpus) / 4.0;
+
+        let wide_ep = dp > 1 && stage > USUAL_NODE;
+        let tp_pays = tp <= USUAL_NODE || (dp == 1 && (needs_memory || tp <= self.gpu.domain));
+        let odd_size_pays = self.role == Role::Decode && tp == 1 && stage <= self.gpu.domain;
+        let dp_pays = (dp.is_power_of_two() || odd_size_pays) && stage <= WIDEST_STAGE;
+        let may_pipeline = match self.role {
+            Role::Aggregated => true,
+            Role::Prefill => deployment.engine.parallelism.pipelines_prefill_workers,
+            Role::Decode => false,
+        };
+        let fills_nodes = (node..=USUAL_NODE).contains(&stage) && (tp == 1 || dp == 1);
+        let pp_pays = pp == 1 || (may_pipeline && (small || (needs_memory && fills_nodes)));
+        let ep_pays = small || ep == stage || (ep == 1 && !wide_ep);
+
+        let pinned = |values: &[u32]| !values.is_empty();
+        let pinned_stage = pinned(pins.dp) || (pinned(pins.ep) && ep == stage);
+        (tp_pays || pinned(pins.tp))
+            && (dp == 1 || dp_pays || pinned_stage)
+            && (pp_pays || pinned(pins.pp))
+            && (ep_pays || pinned(pins.ep))
     }
 }
 
@@ -114,39 +147,4 @@ fn shapes(budget: u32, pins: &Pins, has_experts: bool) -> Vec<Layout> {
         }
     }
     all
-}
-
-impl Worker<'_> {
-    /// Every layout of up to eight GPUs is tried. A larger one must gain from its size, by spreading
-    /// whole experts over more GPUs or by making its weights fit. A pinned key is always tried.
-    fn is_worth_trying(&self, pins: &Pins, weights_in_gpus: f64) -> bool {
-        let Layout { tp, dp, pp, ep } = self.layout;
-        let (stage, gpus) = (self.layout.stage_gpus(), self.layout.gpus());
-        let deployment = self.deployment;
-        let node = USUAL_NODE.min(deployment.gpu.domain);
-        let small = gpus <= USUAL_NODE;
-        // The weights would fill more than half of a worker of half this size.
-        let needs_memory = weights_in_gpus > f64::from(gpus) / 4.0;
-
-        let wide_ep = dp > 1 && stage > USUAL_NODE;
-        let tp_pays =
-            tp <= USUAL_NODE || (dp == 1 && (needs_memory || tp <= deployment.gpu.domain));
-        let odd_size_pays = self.role == Role::Decode && tp == 1 && stage <= deployment.gpu.domain;
-        let dp_pays = (dp.is_power_of_two() || odd_size_pays) && stage <= WIDEST_STAGE;
-        let may_pipeline = match self.role {
-            Role::Aggregated => true,
-            Role::Prefill => deployment.engine.parallelism.pipelines_prefill_workers,
-            Role::Decode => false,
-        };
-        let fills_nodes = (node..=USUAL_NODE).contains(&stage) && (tp == 1 || dp == 1);
-        let pp_pays = pp == 1 || (may_pipeline && (small || (needs_memory && fills_nodes)));
-        let ep_pays = small || ep == stage || (ep == 1 && !wide_ep);
-
-        let pinned = |values: &[u32]| !values.is_empty();
-        let pinned_stage = pinned(pins.dp) || (pinned(pins.ep) && ep == stage);
-        (tp_pays || pinned(pins.tp))
-            && (dp == 1 || dp_pays || pinned_stage)
-            && (pp_pays || pinned(pins.pp))
-            && (ep_pays || pinned(pins.ep))
-    }
 }

@@ -49,9 +49,7 @@ impl Worker<'_> {
     }
 
     fn check_layout(&self) -> Verdict {
-        let Deployment {
-            model, gpu, engine, ..
-        } = self.deployment;
+        let Deployment { model, engine, .. } = self.deployment;
         let (layout, title) = (self.layout, &engine.title);
         let (tp, dp, pp, ep) = (layout.tp, layout.dp, layout.pp, layout.ep);
         require!(
@@ -99,7 +97,7 @@ impl Worker<'_> {
             "a worker must spread evenly over its nodes",
             "a worker of {gpus} GPUs does not spread evenly over {} nodes of {}",
             self.nodes(),
-            gpu.gpus_per_node
+            self.gpu.gpus_per_node
         );
         Ok(())
     }
@@ -107,7 +105,7 @@ impl Worker<'_> {
     pub(super) fn check_types(&self) -> Verdict {
         let deployment = self.deployment;
         let (types, title) = (&deployment.engine.types, &deployment.engine.title);
-        let (checkpoint, gpu) = (deployment.checkpoint(), &deployment.gpu.name);
+        let (checkpoint, gpu) = (deployment.checkpoint(), &self.pool.gpu.name);
         let weights = deployment.weights;
         require!(
             self,
@@ -234,9 +232,9 @@ impl Worker<'_> {
     fn check_kernels(&self) -> Verdict {
         let deployment = self.deployment;
         let engine = &deployment.engine;
-        let attention = deployment.attention_kernel.as_deref();
+        let attention = self.settings.attention_kernel.as_deref();
         self.check_kernel("attention_kernel", &engine.attention, attention)?;
-        let moe = deployment.moe_kernel.as_deref();
+        let moe = self.settings.moe_kernel.as_deref();
         if deployment.moe().is_some() {
             return self.check_kernel("moe_kernel", &engine.moe, moe);
         }
@@ -250,8 +248,8 @@ impl Worker<'_> {
     }
 
     fn check_kernel(&self, key: &str, kernels: &Kernels, pinned: Option<&str>) -> Verdict {
-        let (title, gpu) = (&self.deployment.engine.title, &self.deployment.gpu.name);
-        let kernel = kernels.choose(self.unless_prefill(pinned), self);
+        let (title, gpu) = (&self.deployment.engine.title, &self.pool.gpu.name);
+        let kernel = kernels.choose(pinned, self);
         if kernels.runs(kernel, self) {
             return Ok(());
         }
@@ -307,7 +305,7 @@ impl Worker<'_> {
             "{title} refuses recv_interval {interval} with attention DP"
         );
         let (budget, ranks) = (self.max_batch_tokens(), self.ranks_in_a_limit());
-        let running = self.unless_prefill(deployment.max_running);
+        let running = self.pool.settings.max_running;
         for (key, limit) in [("max_batch_tokens", Some(budget)), ("max_running", running)] {
             require!(
                 self,

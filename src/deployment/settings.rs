@@ -70,7 +70,7 @@ impl<'a> Worker<'a> {
 
     /// The pinned kernel, or the engine's default.
     pub fn attention_kernel(&self) -> &'a str {
-        let pinned = self.unless_prefill(self.deployment.attention_kernel.as_deref());
+        let pinned = self.pool.settings.attention_kernel.as_deref();
         let kernels = &self.deployment.engine.attention;
         kernels.choose(pinned, self)
     }
@@ -78,24 +78,21 @@ impl<'a> Worker<'a> {
     /// None for a dense model.
     pub fn moe_kernel(&self) -> Option<&'a str> {
         self.deployment.moe()?;
-        let pinned = self.unless_prefill(self.deployment.moe_kernel.as_deref());
+        let pinned = self.pool.settings.moe_kernel.as_deref();
         let kernels = &self.deployment.engine.moe;
         Some(kernels.choose(pinned, self))
     }
 
     /// As typed at launch.
     pub fn max_batch_tokens(&self) -> u32 {
-        match self.deployment.max_batch_tokens {
-            Some(pinned) if self.role != Role::Decode => pinned,
-            _ => {
-                let scheduler = &self.deployment.engine.scheduler;
-                let whole_pages = scheduler
-                    .page_tokens
-                    .saturating_mul(self.ranks_in_a_limit());
-                let default = scheduler.defaults(self).token_budget;
-                default.next_multiple_of(whole_pages)
-            }
-        }
+        self.settings.max_batch_tokens.unwrap_or_else(|| {
+            let scheduler = &self.deployment.engine.scheduler;
+            let whole_pages = scheduler
+                .page_tokens
+                .saturating_mul(self.ranks_in_a_limit());
+            let default = scheduler.defaults(self).token_budget;
+            default.next_multiple_of(whole_pages)
+        })
     }
 
     pub fn rank_token_budget(&self) -> u32 {
@@ -134,8 +131,7 @@ impl<'a> Worker<'a> {
     }
 
     pub fn recv_interval(&self) -> u32 {
-        let pinned = Some(self.deployment.recv_interval);
-        self.unless_prefill(pinned).unwrap_or(1)
+        self.settings.recv_interval.unwrap_or(1)
     }
 
     /// Whether tokens reach their experts by dispatch and combine.
@@ -177,13 +173,13 @@ impl<'a> Worker<'a> {
     }
 
     pub fn nodes(&self) -> u32 {
-        let per_node = self.deployment.gpu.gpus_per_node;
+        let per_node = self.pool.gpu.gpus_per_node;
         self.layout.gpus().div_ceil(per_node)
     }
 
     /// For one rank.
     pub fn pinned_running(&self) -> Option<u32> {
-        let typed = self.unless_prefill(self.deployment.max_running)?;
+        let typed = self.pool.settings.max_running?;
         Some((typed / self.ranks_in_a_limit()).max(1))
     }
 
@@ -202,10 +198,5 @@ impl<'a> Worker<'a> {
     /// The tokens that one decoding request puts into a step.
     pub fn tokens_per_decode(&self) -> u32 {
         self.deployment.draft_tokens.saturating_add(1)
-    }
-
-    /// A setting of the worker that decodes.
-    pub(super) fn unless_prefill<T>(&self, setting: Option<T>) -> Option<T> {
-        setting.filter(|_| self.role != Role::Prefill)
     }
 }

@@ -49,7 +49,7 @@ impl<'a> Plan<'a> {
             memory: estimate.prefill_memory.as_ref()?,
             deployed: Deployed { worker, traffic },
             worker,
-            workers: estimate.deployment.prefill?.workers,
+            workers: worker.workers,
         })
     }
 
@@ -111,7 +111,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn typed_running(&self) -> u32 {
-        match self.worker.deployment.max_running {
+        match self.worker.settings.max_running {
             Some(pinned) if self.worker.role != Role::Prefill => pinned,
             _ => self
                 .running()
@@ -179,7 +179,7 @@ impl Facts for Launch<'_> {
                     .to_string()
                     .into(),
             ),
-            F::AllInOneDomain => (deployment.gpus() <= deployment.gpu.domain).into(),
+            F::AllInOneDomain => (deployment.gpus() <= deployment.pool.gpu.domain).into(),
             F::RanksWithinNodes => plan
                 .node_gpus()
                 .is_multiple_of(layout.tp.saturating_mul(layout.pp))

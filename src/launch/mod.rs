@@ -63,7 +63,7 @@ fn heading(estimate: &Estimate) -> String {
         clean(&deployment.model.name),
         deployment.weights,
         deployment.gpus(),
-        clean(&deployment.gpu.name),
+        clean(&deployment.pool.gpu.name),
         engine.title,
         engine.version,
     )

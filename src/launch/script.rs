@@ -32,7 +32,7 @@ pub fn serve(estimate: &Estimate, plans: &[Plan]) -> String {
         let body = facts.statements(&recipe.worker, EXTRA_FLAGS, "  ");
         functions.push(function(plan.name(), body));
     }
-    let gpus_per_node = estimate.deployment.gpu.gpus_per_node;
+    let gpus_per_node = estimate.deployment.pool.gpu.gpus_per_node;
     let (mut starts, nodes) = place(plans, gpus_per_node.into());
     if routed {
         functions.push(function(

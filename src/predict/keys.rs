@@ -30,7 +30,7 @@ pub fn planned_keys(estimate: &Estimate) -> Row {
 #[rustfmt::skip]
 pub const DEPLOYMENT: Columns<Deployment> = &[
     ("model", |d| d.model.name.as_str().into()),
-    ("gpu", |d| d.gpu.source.as_str().into()),
+    ("gpu", |d| d.pool.gpu.source.as_str().into()),
     ("engine", |d| d.engine.name.as_str().into()),
     ("engine_version", |d| d.version().into()),
     ("serving", |d| d.serving().name().into()),
@@ -39,22 +39,22 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("pp", |d| d.pool.layout.pp.into()),
     ("ep", |d| d.pool.layout.ep.into()),
     ("workers", |d| d.pool.workers.into()),
-    ("prefill_workers", |d| d.prefill.map(|pool| pool.workers).into()),
-    ("prefill_tp", |d| d.prefill.map(|pool| pool.layout.tp).into()),
-    ("prefill_dp", |d| d.prefill.map(|pool| pool.layout.dp).into()),
-    ("prefill_pp", |d| d.prefill.map(|pool| pool.layout.pp).into()),
-    ("prefill_ep", |d| d.prefill.map(|pool| pool.layout.ep).into()),
+    ("prefill_workers", |d| d.prefill.as_ref().map(|pool| pool.workers).into()),
+    ("prefill_tp", |d| d.prefill.as_ref().map(|pool| pool.layout.tp).into()),
+    ("prefill_dp", |d| d.prefill.as_ref().map(|pool| pool.layout.dp).into()),
+    ("prefill_pp", |d| d.prefill.as_ref().map(|pool| pool.layout.pp).into()),
+    ("prefill_ep", |d| d.prefill.as_ref().map(|pool| pool.layout.ep).into()),
     ("weights", |d| d.weights.name().into()),
     ("kv", |d| d.kv.name().into()),
     ("state_dtype", |d| has_state(d).then(|| d.state_dtype.name()).into()),
     ("attention_kernel", |d| d.worker().attention_kernel().into()),
     ("moe_kernel", |d| d.worker().moe_kernel().into()),
     ("max_batch_tokens", |d| token_budget(d).into()),
-    ("max_running", |d| d.max_running.into()),
-    ("memory_fraction", |d| d.memory_fraction.into()),
+    ("max_running", |d| d.pool.settings.max_running.into()),
+    ("memory_fraction", |d| d.pool.settings.memory_fraction.into()),
     ("draft_tokens", |d| d.draft_tokens.into()),
     ("stream_interval", |d| d.stream_interval.into()),
-    ("recv_interval", |d| d.recv_interval.into()),
+    ("recv_interval", |d| d.worker().recv_interval().into()),
     ("trust_remote_code", |d| d.trust_remote_code.then_some(true).into()),
 ];
 
@@ -72,7 +72,7 @@ pub const TRAFFIC: Columns<Estimate> = &[
     ("trace", |e| e.traffic.trace.as_ref().map(|trace| trace.path.to_string_lossy()).into()),
     ("requests", |e| e.traffic.requests.into()),
     ("seed", |e| (e.outcome.method == Method::Simulate).then_some(e.seed).into()),
-    ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.gpu.name, price.0)).into()),
+    ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.pool.gpu.name, price.0)).into()),
 ];
 
 pub const TARGETS: Columns<Targets> = &[

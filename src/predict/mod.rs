@@ -175,11 +175,11 @@ impl Predictor {
             .transpose()?;
         let handover = prefill_worker.map(|worker| self.handover(worker, deployment.worker()));
         let transfer =
-            handover.map(|handover| handover.among(deployment.gpus().into(), &deployment.gpu));
+            handover.map(|handover| handover.among(deployment.gpus().into(), &deployment.pool.gpu));
         let prefill_station = prefill
             .as_ref()
-            .zip(deployment.prefill)
-            .map(|(prepared, pool)| prepared.station(pool.workers));
+            .zip(prefill_worker)
+            .map(|(prepared, worker)| prepared.station(worker.workers));
         let system = System {
             decode: decode.station(deployment.pool.workers),
             prefill: prefill_station.zip(transfer),

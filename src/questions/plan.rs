@@ -115,7 +115,7 @@ fn fleet(evaluator: &Evaluator, found: &Solution, demand: Load) -> Result<Fleet>
         nodes: nodes(
             found,
             needed + spares,
-            estimate.deployment.gpu.gpus_per_node,
+            estimate.deployment.pool.gpu.gpus_per_node,
         ),
         replicas: needed + spares,
         utilisation: amount(demand) / amount(capacity),

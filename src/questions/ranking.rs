@@ -153,7 +153,7 @@ impl<'a> Ranking<'a> {
         }
         let won = winner.candidate.deployment(winner.counts);
         let mut free = asked.clone();
-        free.gpus.retain(|gpu| *gpu == won.gpu);
+        free.gpus.retain(|gpu| *gpu == won.pool.gpu);
         free.traffic.accept_rate = Some(ASSUMED_ACCEPT_RATE);
         free.scenario.draft_tokens = DRAFT_TOKENS.into();
         free.scenario.weights = vec![won.weights];

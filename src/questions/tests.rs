@@ -51,17 +51,13 @@ fn identities<'a>(rows: impl IntoIterator<Item = &'a Estimate>) -> Vec<String> {
                         outcome,
                         ..
                     }: &Estimate| {
-        let settings = (
-            d.weights,
-            d.kv,
-            &d.attention_kernel,
-            &d.moe_kernel,
-            d.max_batch_tokens,
-            d.draft_tokens,
-        );
+        let settings = (d.weights, d.kv, d.draft_tokens);
         format!(
             "{} {:?} {:?} {settings:?} {load:?} {:?}",
-            d.engine.name, d.pool, d.prefill, outcome.output_tokens_per_s
+            d.engine.name,
+            shape(&d.pool),
+            d.prefill.as_ref().map(shape),
+            outcome.output_tokens_per_s
         )
     };
     rows.into_iter().map(identity).collect()
@@ -288,4 +284,8 @@ fn headroom_adds_to_the_demand() {
         (Load::Concurrency(100), Load::Concurrency(110))
     );
     assert_eq!(fleet.utilisation, 100.0 / amount(fleet.capacity));
+}
+
+fn shape(pool: &crate::deployment::Pool) -> impl std::fmt::Debug {
+    (pool.layout, pool.workers, &pool.settings)
 }

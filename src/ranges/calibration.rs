@@ -63,7 +63,7 @@ impl Correction {
 
     fn speaks_for(&self, deployment: &Deployment) -> bool {
         self.weights == deployment.weights
-            && self.gpu == deployment.gpu.name
+            && self.gpu == deployment.pool.gpu.name
             && self.engine == deployment.engine.name
             && match self.model_parameters {
                 Some(size) => size == deployment.model.parameters() as u64,

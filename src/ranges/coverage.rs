@@ -50,10 +50,9 @@ impl Feature {
             traits.has(BlockTrait::Latent),
             traits.has(BlockTrait::Sparse),
         );
-        let layouts = [Some(deployment.pool), deployment.prefill];
-        let layouts = layouts.into_iter().flatten().map(|pool| pool.layout);
+        let layouts = deployment.workers().map(|worker| worker.layout);
         let dp = layouts.clone().map(|layout| layout.dp).max().unwrap_or(1);
-        let node = deployment.gpu.gpus_per_node;
+        let node = deployment.pool.gpu.gpus_per_node;
         #[rustfmt::skip]
         let all = [
             (Self::Attention, !latent && !traits.has(BlockTrait::Recurrent)),
@@ -111,7 +110,7 @@ pub enum Gap<'a> {
 
 impl<'a> Gap<'a> {
     fn of_deployment(deployment: &'a Deployment) -> impl Iterator<Item = Self> {
-        let (gpu, engine) = (&*deployment.gpu, deployment.engine.name.as_str());
+        let (gpu, engine) = (&*deployment.pool.gpu, deployment.engine.name.as_str());
         let is_as_measured = Gpu::measured().is_ok_and(|all| all.contains(gpu.as_built()))
             && gpu.is_as_fast_as(gpu.as_built());
         let gpu = if is_as_measured {

@@ -19,7 +19,7 @@ impl Group {
     pub fn of(deployment: &Deployment) -> Self {
         Self {
             model: deployment.model.name.clone(),
-            gpu: deployment.gpu.name.clone(),
+            gpu: deployment.pool.gpu.name.clone(),
             engine: deployment.engine.name.clone(),
             weights: deployment.weights,
         }

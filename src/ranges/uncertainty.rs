@@ -7,7 +7,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 use super::calibration::Calibration;
 use super::coverage::{Gap, WIDE_DP};
 use super::width::{Causes, Each, HELD, Ranges, Widening, Width};
-use crate::deployment::{Deployment, Layout, Pool, Role, Worker};
+use crate::deployment::{Deployment, Layout, Role, Worker};
 use crate::evidence::Latency;
 use crate::serving::{Conditions, Outcome, Spread, Targets};
 use crate::units::Seconds;
@@ -88,7 +88,7 @@ impl Spreads {
         } else {
             worker.layout.dp
         };
-        let pool = |layout| Pool { layout, workers: 1 };
+        let pool = |layout| worker.with_layout(layout).with_workers(1);
         let deployment = Deployment {
             pool: pool(Layout {
                 dp,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Library, engines};
-use crate::deployment::{Deployment, Layout, Pool, Serving, Unverified, Violation};
+use crate::deployment::{Deployment, Layout, Pool, Role, Serving, Settings, Unverified, Violation};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
@@ -76,31 +76,38 @@ impl Question {
         let given = &self.scenario;
         let gpu = one("gpu", &self.gpus)?.ok_or_else(|| missing("gpu"))?;
         one("engine", &given.engine)?.ok_or_else(|| missing("engine"))?;
-        let count = |key, values: &[u32]| Ok(one(key, values)?.unwrap_or(1));
-        let pool =
-            |keys: [&'static str; 5], [tp, dp, pp, ep, workers]: [&[u32]; 5]| -> Result<Pool> {
-                let layout = Layout {
-                    tp: count(keys[0], tp)?,
-                    dp: count(keys[1], dp)?,
-                    pp: count(keys[2], pp)?,
-                    ep: count(keys[3], ep)?,
-                };
-                Ok(Pool {
-                    layout,
-                    workers: count(keys[4], workers)?,
-                })
+        let pool = |role, base: &Pool| -> Result<Pool> {
+            let (pins, prefix) = (
+                given.pins(role),
+                if role == Role::Prefill {
+                    "prefill_"
+                } else {
+                    ""
+                },
+            );
+            let count = |key, values| Ok(one(&format!("{prefix}{key}"), values)?.unwrap_or(1));
+            let layout = Layout {
+                tp: count("tp", pins.tp)?,
+                dp: count("dp", pins.dp)?,
+                pp: count("pp", pins.pp)?,
+                ep: count("ep", pins.ep)?,
             };
-        let plain = Deployment::new(self.model.clone(), gpu, self.engines[0].clone());
-        let mut deployment = self.with_settings(plain);
-        deployment.pool = pool(Scenario::POOL_KEYS, given.pool_values())?;
+            Ok(base
+                .with_layout(layout)
+                .with_workers(count("workers", pins.workers)?))
+        };
+        let mut deployment = self.plain_deployment(gpu.clone(), self.engines[0].clone());
+        deployment.pool = pool(Role::Decode, &deployment.pool)?;
         if one("serving", &given.serving)? == Some(Serving::Disaggregated) {
-            deployment.prefill = Some(pool(Scenario::PREFILL_KEYS, given.prefill_values())?);
+            deployment.prefill = Some(pool(Role::Prefill, &Pool::new(gpu))?);
         }
         deployment.weights = one("weights", &given.weights)?.unwrap_or(deployment.weights);
         deployment.kv = one("kv", &given.kv)?.unwrap_or(deployment.kv);
-        deployment.attention_kernel = one("attention_kernel", &given.attention_kernel)?;
-        deployment.moe_kernel = one("moe_kernel", &given.moe_kernel)?;
-        deployment.max_batch_tokens = one("max_batch_tokens", &given.max_batch_tokens)?;
+        deployment.pool.settings.attention_kernel =
+            one("attention_kernel", &given.attention_kernel)?;
+        deployment.pool.settings.moe_kernel = one("moe_kernel", &given.moe_kernel)?;
+        let prefilling = deployment.prefill.as_mut().unwrap_or(&mut deployment.pool);
+        prefilling.settings.max_batch_tokens = one("max_batch_tokens", &given.max_batch_tokens)?;
         deployment.draft_tokens = one("draft_tokens", &given.draft_tokens)?.unwrap_or(0);
         Ok((deployment, self.pinned_load()?))
     }
@@ -123,19 +130,23 @@ impl Question {
         })
     }
 
-    /// The deployment with those of the scenario's settings that are never searched.
-    pub fn with_settings(&self, deployment: Deployment) -> Deployment {
+    /// One worker on one GPU, with those of the scenario's settings that are never searched.
+    pub fn plain_deployment(&self, gpu: Arc<Gpu>, engine: Arc<Engine>) -> Deployment {
         let given = &self.scenario;
+        let mut deployment = Deployment::new(self.model.clone(), gpu, engine);
+        deployment.pool.settings = Settings {
+            max_running: given.max_running,
+            memory_fraction: given.memory_fraction,
+            recv_interval: given.recv_interval,
+            ..Settings::default()
+        };
         let is_versioned = self.versioned_engines.contains(&&*deployment.engine.name);
         Deployment {
             engine_version: given.engine_version.clone().filter(|_| is_versioned),
             state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
-            max_running: given.max_running,
             max_context: given.max_context,
             trust_remote_code: given.trust_remote_code,
-            memory_fraction: given.memory_fraction,
             stream_interval: given.stream_interval.unwrap_or(deployment.stream_interval),
-            recv_interval: given.recv_interval.unwrap_or(deployment.recv_interval),
             ..deployment
         }
     }
@@ -175,7 +186,7 @@ impl Question {
         conditions: Conditions,
     ) -> Result<Estimate> {
         let mut estimate = self.predictor.estimate(deployment, conditions)?;
-        estimate.price = self.price(&deployment.gpu);
+        estimate.price = self.price(&deployment.pool.gpu);
         Ok(estimate)
     }
 }

@@ -1,7 +1,7 @@
 //! Keys checked against each other and against the command, so that none is silently ignored.
 
 use super::{Scenario, Task, keys};
-use crate::deployment::Serving;
+use crate::deployment::{Pins, Role, Serving};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::serving::Method;
@@ -31,35 +31,31 @@ pub(crate) fn refuse_if(fault: bool, cause: &str) -> Result<()> {
 }
 
 impl Scenario {
-    pub(crate) const POOL_KEYS: [&str; 5] = ["tp", "dp", "pp", "ep", "workers"];
-    pub(crate) const PREFILL_KEYS: [&str; 5] = [
-        "prefill_tp",
-        "prefill_dp",
-        "prefill_pp",
-        "prefill_ep",
-        "prefill_workers",
-    ];
-
-    pub(crate) fn pool_values(&self) -> [&[u32]; 5] {
-        [&self.tp, &self.dp, &self.pp, &self.ep, &self.workers]
+    /// What the keys of a worker's pool are narrowed to.
+    pub(crate) fn pins(&self, role: Role) -> Pins<'_> {
+        match role {
+            Role::Aggregated | Role::Decode => Pins {
+                tp: &self.tp,
+                dp: &self.dp,
+                pp: &self.pp,
+                ep: &self.ep,
+                workers: &self.workers,
+            },
+            Role::Prefill => Pins {
+                tp: &self.prefill_tp,
+                dp: &self.prefill_dp,
+                pp: &self.prefill_pp,
+                ep: &self.prefill_ep,
+                workers: &self.prefill_workers,
+            },
+        }
     }
 
-    pub(crate) fn prefill_values(&self) -> [&[u32]; 5] {
-        [
-            &self.prefill_tp,
-            &self.prefill_dp,
-            &self.prefill_pp,
-            &self.prefill_ep,
-            &self.prefill_workers,
-        ]
-    }
-
-    /// The first key of the prefill side that has a value.
-    pub(crate) fn prefill_key(&self) -> Option<&'static str> {
-        let mut sides = Self::PREFILL_KEYS.into_iter().zip(self.prefill_values());
-        sides
-            .find(|(_, values)| !values.is_empty())
-            .map(|(key, _)| key)
+    /// The first key of the prefill pool that has a value.
+    pub(crate) fn prefill_key(&self) -> Option<String> {
+        let mut keys = self.pins(Role::Prefill).by_name().into_iter();
+        let (key, _) = keys.find(|(_, values)| !values.is_empty())?;
+        Some(format!("prefill_{key}"))
     }
 
     /// Whether the key has a value, or takes its values from an axis.
@@ -106,25 +102,14 @@ impl Scenario {
     }
 
     fn check_size(&self) -> Result<()> {
-        let combinations = |[tp, dp, pp, ep, _]: [&[u32]; 5]| -> usize {
-            [tp, dp, pp, ep]
-                .map(|values| values.len().max(1))
-                .into_iter()
-                .fold(1, usize::saturating_mul)
-        };
-        if combinations(self.pool_values()).max(combinations(self.prefill_values()))
-            > limits::LISTED_LAYOUTS
-        {
+        let (decode, prefill) = (self.pins(Role::Decode), self.pins(Role::Prefill));
+        if decode.combinations().max(prefill.combinations()) > limits::LISTED_LAYOUTS {
             return Err(Error::input(format!(
                 "the lists for tp, dp, pp and ep make more layouts than the limit of {}; leave a key out to search it",
                 grouped(limits::LISTED_LAYOUTS as f64)
             )));
         }
-        let largest = |[tp, dp, pp, _, workers]: [&[u32]; 5]| -> f64 {
-            let most = |values: &[u32]| f64::from(values.iter().copied().max().unwrap_or(1));
-            [tp, dp, pp, workers].map(most).iter().product()
-        };
-        let gpus = largest(self.pool_values()).max(largest(self.prefill_values()));
+        let gpus = decode.gpus(u32::max).max(prefill.gpus(u32::max));
         if gpus > f64::from(limits::GPUS) {
             return Err(Error::input(format!(
                 "tp x dp x pp x workers is {} GPUs, above the limit of {}",

@@ -1,7 +1,7 @@
 //! A deployment but for its worker counts and load.
 
 use super::space::{Variant, WorkerConfig};
-use crate::deployment::{Deployment, Layout, Pool, Serving};
+use crate::deployment::{Deployment, Layout, Serving};
 use crate::precision::Weights;
 use crate::predict::Handover;
 use crate::serving::{Load, System};
@@ -115,7 +115,7 @@ impl<'a> Candidate<'a> {
         System {
             decode: self.decode.prepared.station(counts.workers),
             prefill: self.prefill.map(|(worker, handover)| {
-                let transfer = handover.among(self.gpus(counts), &self.variant.template.gpu);
+                let transfer = handover.among(self.gpus(counts), &self.decode.gpu);
                 (worker.prepared.station(counts.prefill_workers), transfer)
             }),
             front_end: self.variant.front_end,
@@ -135,19 +135,9 @@ impl Variant {
         prefill: Option<&WorkerConfig>,
         counts: Counts,
     ) -> Deployment {
-        let prefiller = prefill.unwrap_or(decode);
         Deployment {
-            pool: Pool {
-                layout: decode.layout,
-                workers: counts.workers,
-            },
-            prefill: prefill.map(|worker| Pool {
-                layout: worker.layout,
-                workers: counts.prefill_workers,
-            }),
-            attention_kernel: decode.attention_kernel.clone(),
-            moe_kernel: decode.moe_kernel.clone(),
-            max_batch_tokens: prefiller.max_batch_tokens,
+            pool: decode.with_workers(counts.workers),
+            prefill: prefill.map(|worker| worker.with_workers(counts.prefill_workers)),
             ..self.template.clone()
         }
     }

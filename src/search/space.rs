@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::candidate::{Counts, Family};
 use super::refusals::Refusals;
-use crate::deployment::{Deployment, Layout, Pins, Role, Serving, Violation, Worker};
+use crate::deployment::{Deployment, Pool, Role, Serving, Settings, Violation, Worker};
 use crate::error::{Error, Result};
 use crate::predict::{Handover, Predictor, Prepared};
 use crate::resolve::Question;
@@ -35,15 +35,20 @@ pub struct Variant {
 /// One worker, with the choices that are its own.
 pub struct WorkerConfig {
     pub role: Role,
-    pub layout: Layout,
+    pub pool: Pool,
     /// Whether measured runs back every kind that the layout is of.
     pub backed: bool,
-    pub attention_kernel: Option<String>,
-    pub moe_kernel: Option<String>,
-    pub max_batch_tokens: Option<u32>,
     pub prepared: Prepared,
     /// The requests that one rank's cache holds at their full length.
     pub max_requests: u32,
+}
+
+impl std::ops::Deref for WorkerConfig {
+    type Target = Pool;
+
+    fn deref(&self) -> &Pool {
+        &self.pool
+    }
 }
 
 impl Space {
@@ -81,7 +86,7 @@ impl Space {
         let built = templates.into_par_iter().map(|(site, template)| {
             let mut variant = Variant {
                 front_end: question.predictor.front_end(&template),
-                price: question.price(&template.gpu).map(|price| price.0),
+                price: question.price(&template.pool.gpu).map(|price| price.0),
                 configs: Vec::new(),
                 template,
                 site,
@@ -164,10 +169,10 @@ fn or<'a, T>(listed: &'a [T], searched: &'a [T]) -> &'a [T] {
     if listed.is_empty() { searched } else { listed }
 }
 
-fn worker(deployment: &Deployment, role: Role, layout: Layout) -> Worker<'_> {
+fn worker<'a>(deployment: &'a Deployment, role: Role, pool: &'a Pool) -> Worker<'a> {
     Worker {
         deployment,
-        layout,
+        pool,
         role,
     }
 }
@@ -180,14 +185,8 @@ fn roles(serving: Serving) -> &'static [Role] {
 }
 
 fn check_pins_fit(scenario: &Scenario, servings: &[Serving], budget: u32) -> Result<()> {
-    let least = |[tp, dp, pp, _, workers]: [&[u32]; 5]| -> f64 {
-        let each = [tp, dp, pp, workers].map(|values| values.iter().copied().min().unwrap_or(1));
-        each.into_iter().map(f64::from).product()
-    };
-    let (decode, prefill) = (
-        least(scenario.pool_values()),
-        least(scenario.prefill_values()),
-    );
+    let [decode, prefill] =
+        [Role::Decode, Role::Prefill].map(|role| scenario.pins(role).gpus(u32::min));
     let needed = if servings.contains(&Serving::Aggregated) {
         decode
     } else {
@@ -211,8 +210,7 @@ fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
     let mut all = Vec::new();
     for (gpu_place, gpu) in question.gpus.iter().enumerate() {
         for (engine_place, engine) in question.engines.iter().enumerate() {
-            let plain =
-                question.with_settings(Deployment::new(model.clone(), gpu.clone(), engine.clone()));
+            let plain = question.plain_deployment(gpu.clone(), engine.clone());
             // With no type on offer, the checkpoint's own is tried, to name the rule that it breaks.
             for &weights in or(
                 &scenario.weights,
@@ -257,9 +255,8 @@ impl Variant {
         }
     }
 
-    /// Without the worker's own kernels and token budget.
-    pub fn worker(&self, config: &WorkerConfig) -> Worker<'_> {
-        worker(&self.template, config.role, config.layout)
+    pub fn worker<'a>(&'a self, config: &'a WorkerConfig) -> Worker<'a> {
+        worker(&self.template, config.role, &config.pool)
     }
 
     pub fn handover(
@@ -282,24 +279,19 @@ impl Variant {
         refusals: &mut Refusals,
     ) -> Result<()> {
         let scenario = &question.scenario;
-        let [tp, dp, pp, ep, _] = if role == Role::Prefill {
-            scenario.prefill_values()
-        } else {
-            scenario.pool_values()
+        // A scenario's settings are those of the pool that decodes, but for the token budget.
+        let mut base = match role {
+            Role::Prefill => Pool::new(self.template.pool.gpu.clone()),
+            Role::Aggregated | Role::Decode => self.template.pool.clone(),
         };
-        let most_tokens = or(&scenario.max_batch_tokens, TOKEN_BUDGETS)
-            .iter()
-            .copied()
-            .max();
-        let widest = Deployment {
-            max_batch_tokens: most_tokens,
-            ..self.template.clone()
-        };
-        let own_budget = budget - u32::from(role != Role::Aggregated);
-        let pins = Pins { tp, dp, pp, ep };
-        let mut layouts = widest.layouts(role, own_budget, &pins);
+        base.settings.max_batch_tokens = token_budgets(scenario, role).max().flatten();
+        let (own_budget, pins) = (
+            budget - u32::from(role != Role::Aggregated),
+            scenario.pins(role),
+        );
+        let mut layouts = worker(&self.template, role, &base).layouts(own_budget, &pins);
         layouts.legal.retain(|layout| {
-            let mut unbacked = layout.unbacked_kinds(&widest.gpu);
+            let mut unbacked = layout.unbacked_kinds(&base.gpu);
             let is_wanted = explore || unbacked.all(|kind| kind.is_pinned(&pins));
             if !is_wanted {
                 refusals.legal(role);
@@ -311,10 +303,9 @@ impl Variant {
             .refused
             .into_iter()
             .for_each(|violation| refusals.illegal(role, violation));
-        let built = layouts
-            .legal
-            .par_iter()
-            .map(|&layout| worker_configs(question, &self.template, role, layout));
+        let built = layouts.legal.par_iter().map(|&layout| {
+            worker_configs(question, &self.template, role, base.with_layout(layout))
+        });
         for result in built.collect::<Vec<_>>() {
             let (configs, refused) = result?;
             self.configs.extend(configs);
@@ -324,13 +315,24 @@ impl Variant {
     }
 }
 
+/// A decode worker has none to choose.
+fn token_budgets(scenario: &Scenario, role: Role) -> impl Iterator<Item = Option<u32>> {
+    let budgets = or(&scenario.max_batch_tokens, TOKEN_BUDGETS)
+        .iter()
+        .copied();
+    let choices = if role == Role::Decode { 1 } else { usize::MAX };
+    budgets
+        .take(choices)
+        .map(move |budget| (role != Role::Decode).then_some(budget))
+}
+
 /// One layout under each token budget and kernel. Memory depends on the first alone, and the step
 /// cost on the second.
 fn worker_configs(
     question: &Question,
     template: &Deployment,
     role: Role,
-    layout: Layout,
+    mut pool: Pool,
 ) -> Result<(Vec<WorkerConfig>, Refusals)> {
     let Question {
         scenario,
@@ -339,19 +341,10 @@ fn worker_configs(
         ..
     } = question;
     let (mut configs, mut refusals) = (Vec::new(), Refusals::default());
-    let mut deployment = template.clone();
-    let budgets = match role {
-        Role::Decode => vec![None],
-        _ => or(&scenario.max_batch_tokens, TOKEN_BUDGETS)
-            .iter()
-            .copied()
-            .map(Some)
-            .collect(),
-    };
     let (mut sized, mut misfits, mut legal_budget) = (Vec::new(), Vec::new(), None);
-    for max_batch_tokens in budgets {
-        deployment.max_batch_tokens = max_batch_tokens;
-        let Some(worker) = refusals.admit(worker(&deployment, role, layout)) else {
+    for max_batch_tokens in token_budgets(scenario, role) {
+        pool.settings.max_batch_tokens = max_batch_tokens;
+        let Some(worker) = refusals.admit(worker(template, role, &pool)) else {
             continue;
         };
         let memory = worker.memory(traffic);
@@ -364,10 +357,10 @@ fn worker_configs(
     let Some(legal_budget) = legal_budget else {
         return Ok((configs, refusals));
     };
-    deployment.max_batch_tokens = legal_budget;
-    for (attention_kernel, moe_kernel) in kernels(question, worker(&deployment, role, layout))? {
-        (deployment.attention_kernel, deployment.moe_kernel) = (attention_kernel, moe_kernel);
-        let Some(worker) = refusals.admit(worker(&deployment, role, layout)) else {
+    pool.settings.max_batch_tokens = legal_budget;
+    for (attention_kernel, moe_kernel) in kernels(question, worker(template, role, &pool))? {
+        (pool.settings.attention_kernel, pool.settings.moe_kernel) = (attention_kernel, moe_kernel);
+        let Some(worker) = refusals.admit(worker(template, role, &pool)) else {
             continue;
         };
         refusals.legal(role);
@@ -384,11 +377,14 @@ fn worker_configs(
                 .iter()
                 .map(|(max_batch_tokens, policy, memory)| WorkerConfig {
                     role,
-                    layout,
-                    backed: layout.unbacked_kinds(&template.gpu).next().is_none(),
-                    attention_kernel: deployment.attention_kernel.clone(),
-                    moe_kernel: deployment.moe_kernel.clone(),
-                    max_batch_tokens: *max_batch_tokens,
+                    pool: Pool {
+                        settings: Settings {
+                            max_batch_tokens: *max_batch_tokens,
+                            ..pool.settings.clone()
+                        },
+                        ..pool.clone()
+                    },
+                    backed: pool.layout.unbacked_kinds(&pool.gpu).next().is_none(),
                     max_requests: max_requests(question, role, policy),
                     prepared: Prepared {
                         cost: cost.clone(),

@@ -129,7 +129,7 @@ fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
         let present = Parameters::built_in().unwrap();
         let refit = Refit::new(&cases, &present, FittedOn::DisaggregatedRuns, false).unwrap();
         let cross = refit.cross_validate(false).unwrap().unwrap();
-        let on_h100 = |run: &&Compared| run.estimate.deployment.gpu.name == "h100";
+        let on_h100 = |run: &&Compared| run.estimate.deployment.pool.gpu.name == "h100";
         let left_out = cross.left_out.iter().find(on_h100).unwrap();
         left_out.predicted[Metric::Ttft].unwrap()
     };

@@ -58,7 +58,7 @@ fn defaults_fill_blanks_and_no_more() {
     let traffic = &case.question.traffic;
     assert_eq!((traffic.input_tokens, traffic.output_tokens), (1000, 9));
     assert!(matches!(case.load, Load::Rate(rate) if rate.0 == 2.5));
-    assert_eq!(case.deployment.memory_fraction, Some(0.9));
+    assert_eq!(case.deployment.pool.settings.memory_fraction, Some(0.9));
 }
 
 #[test]

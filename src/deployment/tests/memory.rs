@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::{assert_near, memory_of, planned};
-use crate::deployment::{Pins, Role};
+use crate::deployment::Pins;
 use crate::serving::Policy;
 use crate::units::Bytes;
 
@@ -216,7 +216,7 @@ proptest! {
     ) {
         let (mut deployment, traffic) =
             planned(&format!("model={model} gpu={gpu} engine={engine} input_tokens={input}"));
-        for layout in deployment.layouts(Role::Aggregated, 32, &Pins::default()).legal {
+        for layout in deployment.worker().layouts(32, &Pins::default()).legal {
             deployment.pool.layout = layout;
             let worker = deployment.worker();
             if worker.check(&traffic).is_err() {
@@ -224,7 +224,7 @@ proptest! {
             }
             let (memory, policy) = (worker.memory(&traffic), worker.policy(&traffic));
             let total: Bytes = memory.parts.iter().map(|(_, bytes)| *bytes).sum();
-            assert_near(total.0, deployment.gpu.memory.0, 1e-9);
+            assert_near(total.0, deployment.pool.gpu.memory.0, 1e-9);
             let request = f64::from(traffic.longest_context()) + policy.request_overhead_tokens;
             let held = (policy.cache_tokens / request) as u32;
             prop_assert!(held >= 1);
@@ -234,7 +234,7 @@ proptest! {
             prop_assert_eq!(again.worker().check(&traffic), Ok(()));
             // SGLang's reserve jumps at 300 graphs, so one more request can shrink the cache below that.
             if policy.max_running < held.min(worker.most_running()) {
-                again.max_running = Some((policy.max_running + 1) * worker.ranks_in_a_limit());
+                again.pool.settings.max_running = Some((policy.max_running + 1) * worker.ranks_in_a_limit());
                 let tokens = again.worker().policy(&traffic).cache_tokens;
                 prop_assert!((tokens / request) as u32 <= policy.max_running, "{layout:?}");
             }

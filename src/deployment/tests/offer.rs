@@ -10,7 +10,13 @@ use crate::model::catalogue;
 use crate::precision::{KvType, Weights};
 
 fn layouts(keys: &str, role: Role, budget: u32, pins: &Pins) -> Vec<[u32; 4]> {
-    let legal = planned(keys).0.layouts(role, budget, pins).legal;
+    let (deployment, _) = planned(keys);
+    let legal = crate::deployment::Worker {
+        role,
+        ..deployment.worker()
+    }
+    .layouts(budget, pins)
+    .legal;
     let figures = |Layout { tp, dp, pp, ep }| [tp, dp, pp, ep];
     legal.into_iter().map(figures).collect()
 }
@@ -89,7 +95,8 @@ fn a_pin_reaches_past_the_usual_values() {
     };
     let found = planned("model=qwen3-8b gpu=h100")
         .0
-        .layouts(Role::Aggregated, 8, &pins);
+        .worker()
+        .layouts(8, &pins);
     assert_eq!(found.legal, []);
     assert_eq!(
         found.refused[0].detail,

@@ -52,7 +52,7 @@ fn pods_ask_for_the_planned_gpus_and_each_service_finds_some() {
         assert_eq!(asked, u64::from(deployment.gpus()), "{keys}");
         assert!(
             pods.iter()
-                .all(|(pod, _)| gpus(pod) <= deployment.gpu.gpus_per_node.into())
+                .all(|(pod, _)| gpus(pod) <= deployment.pool.gpu.gpus_per_node.into())
         );
         let spans_nodes = deployment.worker().nodes() > 1;
         assert_eq!(

@@ -217,7 +217,7 @@ fn assert_planned(started: &Started, worker: Worker, estimate: &Estimate) {
     }
     assert!(started.graphed_requests.unwrap() >= started.running);
     assert!(started.running >= estimate.outcome.running);
-    match (deployment.max_running, estimate.load) {
+    match (deployment.pool.settings.max_running, estimate.load) {
         (Some(_), _) => assert_eq!(started.running, policy.max_running),
         (None, Load::Concurrency(users)) => {
             assert!(started.running * policy.ranks * deployment.pool.workers >= users);
@@ -249,7 +249,9 @@ fn each_command_reads_back_as_the_planned_worker() {
 fn every_flag_and_value_that_a_script_passes_is_known() {
     for (keys, estimate) in every_kind() {
         let deployment = &estimate.deployment;
-        let nodes = deployment.gpus().div_ceil(deployment.gpu.gpus_per_node);
+        let nodes = deployment
+            .gpus()
+            .div_ceil(deployment.pool.gpu.gpus_per_node);
         let mut calls = Folder::of(estimate).serve(nodes).concat();
         calls.retain(|call| !call.is_router());
         assert!(!calls.is_empty());

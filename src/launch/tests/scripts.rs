@@ -23,11 +23,14 @@ pub fn with_hostile_name(mut estimate: Estimate) -> Estimate {
 fn workers_take_each_planned_gpu_once_and_the_router_lists_them() {
     for (keys, estimate) in every_kind() {
         let (deployment, folder) = (&estimate.deployment, Folder::of(estimate));
-        let workers = deployment.pool.workers + deployment.prefill.map_or(0, |pool| pool.workers);
+        let workers =
+            deployment.pool.workers + deployment.prefill.as_ref().map_or(0, |pool| pool.workers);
         if workers == 1 && deployment.worker().nodes() == 1 {
             continue;
         }
-        let nodes = deployment.gpus().div_ceil(deployment.gpu.gpus_per_node);
+        let nodes = deployment
+            .gpus()
+            .div_ceil(deployment.pool.gpu.gpus_per_node);
         let (mut gpus, mut addresses, mut routers) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (node, calls) in folder.serve(nodes).into_iter().enumerate() {
             for call in calls {

@@ -62,8 +62,8 @@ impl Objective {
             self.gap(winner, other),
             phrases::label(&estimate.deployment),
         );
-        let gpu = &estimate.deployment.gpu;
-        let site = (*gpu != winner.estimate().deployment.gpu)
+        let gpu = &estimate.deployment.pool.gpu;
+        let site = (*gpu != winner.estimate().deployment.pool.gpu)
             .then(|| format!(" on {}", phrases::gpu(gpu)));
         let served = (estimate.load != winner.estimate().load).then(|| {
             let (tokens, load) = (

@@ -96,7 +96,7 @@ pub fn notes(estimate: &Estimate) -> impl Iterator<Item = Fact> {
 
 pub fn figures(estimate: &Estimate) -> Vec<Figure> {
     let bill = Bill::of(estimate);
-    let gpu = phrases::gpu(&estimate.deployment.gpu);
+    let gpu = phrases::gpu(&estimate.deployment.pool.gpu);
     let per_gpu = format!("{} for each GPU", figure(bill.tokens_per_gpu()));
     let mut figures = vec![
         Figure::new(

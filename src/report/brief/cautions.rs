@@ -43,7 +43,7 @@ impl Check {
     }
 
     fn describe(self, gaps: &[Gap], deployment: &Deployment) -> String {
-        let (gpu, engine) = (phrases::gpu(&deployment.gpu), &deployment.engine.title);
+        let (gpu, engine) = (phrases::gpu(&deployment.pool.gpu), &deployment.engine.title);
         let names = Vec::from_iter(gaps.iter().map(|gap| match gap {
             Gap::OnEngine(Feature::AttentionDp | Feature::WideAttentionDp, _) => {
                 "attention DP".into()

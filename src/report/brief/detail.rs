@@ -141,7 +141,10 @@ pub fn section<'a, E: Entry + 'a>(
             .chain(breakdowns(estimate))
             .chain(launch_files(entry)?);
         let deployment = &estimate.deployment;
-        let (label, gpu) = (phrases::label(deployment), phrases::gpu(&deployment.gpu));
+        let (label, gpu) = (
+            phrases::label(deployment),
+            phrases::gpu(&deployment.pool.gpu),
+        );
         let spares = entry.bill().gpus - deployment.gpus();
         let spares = (spares > 0).then(|| format!(", and {}", count(spares, "spare GPU")));
         let name = format!("{name}: {label} on {gpu}{}", spares.unwrap_or_default());

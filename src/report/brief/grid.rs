@@ -51,7 +51,7 @@ impl<'a, E: Entry> Map<'a, E> {
             let deployment = &entry.estimate().deployment;
             let mut shape = phrases::shape(deployment);
             if names_gpu {
-                shape += &format!(", on {}", phrases::gpu(&deployment.gpu));
+                shape += &format!(", on {}", phrases::gpu(&deployment.pool.gpu));
             }
             let known = shapes.iter().position(|known| *known == shape);
             known.unwrap_or_else(|| {
@@ -217,7 +217,7 @@ impl<'a, E: Entry> Map<'a, E> {
         let point = |at: usize, x: f64| {
             let entry = self.sweep.cells[at].rows.first()?;
             let (y, deployment) = (metric.of(entry)?, &entry.estimate().deployment);
-            let gpu = phrases::gpu(&deployment.gpu);
+            let gpu = phrases::gpu(&deployment.pool.gpu);
             let tip = vec![
                 self.settings(at, |index| index == axis),
                 format!("{} {}", (metric.show)(y), metric.unit()),

@@ -126,10 +126,12 @@ impl<'a, E: Entry> Listing<'a, E> {
     /// What runs where. `shown` are the keys that already have a column.
     pub fn deployment(&mut self, shown: &[&str]) {
         // Beside a grid's axes, no headline has named the GPU.
-        let varies = self.varies(|e| e.deployment.gpu.name.clone());
+        let varies = self.varies(|e| e.deployment.pool.gpu.name.clone());
         if !shown.contains(&"gpu") && (varies || !shown.is_empty()) {
             let need = if varies { Need::Always } else { Need::IfRoom };
-            self.estimated("GPU", need, |e| Cell::text(phrases::gpu(&e.deployment.gpu)));
+            self.estimated("GPU", need, |e| {
+                Cell::text(phrases::gpu(&e.deployment.pool.gpu))
+            });
         }
         let engine = |e: &Estimate| phrases::engine_keys(&e.deployment);
         let need = if self.varies(engine) {

@@ -182,7 +182,11 @@ pub fn engine_keys(deployment: &Deployment) -> String {
 
 /// "8 B200"
 pub fn hardware(deployment: &Deployment) -> String {
-    format!("{} {}", grouped(deployment.gpus()), gpu(&deployment.gpu))
+    format!(
+        "{} {}",
+        grouped(deployment.gpus()),
+        gpu(&deployment.pool.gpu)
+    )
 }
 
 /// "tp2 dp4 ep8", without the degrees that are 1.
@@ -197,8 +201,8 @@ pub fn layout(Layout { tp, dp, pp, ep }: Layout) -> String {
     }
 }
 
-fn each_pool(deployment: &Deployment, describe: impl Fn(Pool) -> String) -> String {
-    let pools = deployment.prefill.into_iter().chain([deployment.pool]);
+fn each_pool(deployment: &Deployment, describe: impl Fn(&Pool) -> String) -> String {
+    let pools = deployment.prefill.iter().chain([&deployment.pool]);
     Vec::from_iter(pools.map(describe)).join(" → ")
 }
 
@@ -231,17 +235,17 @@ pub fn label(deployment: &Deployment) -> String {
 
 /// "2 SGLang 1.0.1 workers (tp4) with fp8 weights and fp8 cache", for one of so many replicas.
 pub fn workers(deployment: &Deployment, replicas: u32) -> String {
-    let describe = |pool: Pool, role: &str| {
+    let describe = |pool: &Pool, role: &str| {
         let workers = count(pool.workers / replicas, &format!("{role} worker"));
         format!("{workers} ({})", layout(pool.layout))
     };
     let engine = &engine(deployment);
-    let pools = match deployment.prefill {
-        None => describe(deployment.pool, engine),
+    let pools = match &deployment.prefill {
+        None => describe(&deployment.pool, engine),
         Some(prefill) => format!(
             "{} and {}",
             describe(prefill, &format!("{engine} prefill")),
-            describe(deployment.pool, "decode")
+            describe(&deployment.pool, "decode")
         ),
     };
     let Deployment { weights, kv, .. } = deployment;

@@ -66,7 +66,7 @@ fn headline(fleet: &Fleet) -> String {
         deployment.model.name,
         phrases::load(fleet.demand),
         grouped(fleet.gpus),
-        phrases::gpu(&deployment.gpu),
+        phrases::gpu(&deployment.pool.gpu),
         count(fleet.nodes, "node"),
         count(fleet.replicas, "replica"),
         spares.unwrap_or_default(),
@@ -76,7 +76,7 @@ fn headline(fleet: &Fleet) -> String {
 }
 
 fn figures(fleet: &Fleet) -> Vec<Figure> {
-    let gpus = format!("{} GPUs", phrases::gpu(&fleet.estimate.deployment.gpu));
+    let gpus = format!("{} GPUs", phrases::gpu(&fleet.estimate.deployment.pool.gpu));
     let size = Figure::new(grouped(fleet.gpus), gpus, count(fleet.nodes, "node"));
     let cost = fleet.bill().per_hour().map(|hourly| {
         let monthly = format!("{} a month", dollars(hourly.0 * HOURS_A_MONTH));
@@ -218,7 +218,10 @@ fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
     }
     points.sort_by(|a, b| a.y.total_cmp(&b.y).then(a.x.total_cmp(&b.x)));
     let deployment = &fleet.estimate.deployment;
-    let (gpu, shape) = (phrases::gpu(&deployment.gpu), phrases::shape(deployment));
+    let (gpu, shape) = (
+        phrases::gpu(&deployment.pool.gpu),
+        phrases::shape(deployment),
+    );
     Series {
         name: format!("{rank}. {gpu} {shape}"),
         points,

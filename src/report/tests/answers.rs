@@ -42,7 +42,12 @@ pub fn estimate(keys: &str, users: u32, tpot_ms: f64) -> Estimate {
         ttft: (ttft * 0.75, ttft * 1.5),
         tpot: (tpot * 0.9, tpot * 1.15),
         meet_probability: Some((0.5 + (30.0 - tpot_ms) / 10.0).clamp(0.0, 1.0)),
-        uncovered: Vec::from_iter(deployment.prefill.map(|_| "disaggregated serving".into())),
+        uncovered: Vec::from_iter(
+            deployment
+                .prefill
+                .as_ref()
+                .map(|_| "disaggregated serving".into()),
+        ),
     };
     let time = |ms, evidence| Latency::new(Seconds::from_ms(ms), evidence);
     estimate.time_by_operator = vec![
