@@ -18,7 +18,7 @@ const KINDS: &[&str] = &[
     "model=qwen3-8b gpu=h100 workers=5 prefill_workers=3 prefill_tp=2 max_batch_tokens=16384",
     "model=gpt-oss-120b gpu=b200 tp=2 ep=2",
     "model=qwen3.5-397b-a17b gpu=b200 weights=nvfp4 tp=4 state_dtype=bf16 shared_prefix_tokens=512",
-    "model=qwen3.5-397b-a17b gpu=b200 weights=fp8 tp=8 prefill_tp=4 draft_tokens=3 accept_rate=0.8",
+    "model=qwen3.5-397b-a17b gpu=b200 weights=fp8 tp=8 prefill_tp=8 draft_tokens=3 accept_rate=0.8",
     "model=deepseek-r1 gpu=b200 dp=8 ep=8 concurrency=500",
     "model=deepseek-r1 gpu=b200 dp=8",
     "model=deepseek-r1 gpu=b200 tp=16",
