@@ -71,7 +71,7 @@ const LAUNCHED: &[(&str, &[&str], &[&str])] = &[
     ("qwen3.5-35b-a3b --gpu h200 --prefill-tp 1 --tp 2 --shared-prefix-tokens 500", NEWER, &["!--no-async-scheduling", "!--mamba-cache-mode"]),
     ("llama-2-7b --gpu h100 --weights fp8 --kv bf16", OLDER, &["--dtype bfloat16", "--max-cudagraph-capture-size", "!-parser", "!--trust-remote-code"]),
     ("llama-2-7b --gpu h100 --weights fp8 --kv bf16", NEWER, &["--quantization fp8_per_tensor", "!--max-cudagraph-capture-size"]),
-    ("kimi-k2.5 --gpu h200 --tp 8 --trust-remote-code", BOTH, &["--trust-remote-code", "--reasoning-parser kimi_k2", "--enable-auto-tool-choice --tool-call-parser kimi_k2"]),
+    ("kimi-k2.5 --gpu h200 --tp 8 --trust-remote-code", BOTH, &["--trust-remote-code", "--structured-outputs-config.reasoning_parser kimi_k2", "--enable-auto-tool-choice --tool-call-parser kimi_k2"]),
 ];
 
 #[test]
