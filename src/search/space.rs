@@ -354,6 +354,10 @@ fn worker_configs(
         }
         legal_budget.get_or_insert(max_batch_tokens);
     }
+    // A larger budget takes memory from the cache. Its small gain is not worth most of the context.
+    let longest = sized.iter().map(|(.., memory)| memory.context).max();
+    let is_free = scenario.max_batch_tokens.is_empty();
+    sized.retain(|(.., memory)| !is_free || Some(memory.context.saturating_mul(2)) >= longest);
     let Some(legal_budget) = legal_budget else {
         return Ok((configs, refusals));
     };
