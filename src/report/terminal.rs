@@ -94,7 +94,9 @@ impl Terminal {
             (column, widest.unwrap_or(0) + GAP)
         }));
         while columns.iter().map(|(_, width)| width).sum::<usize>() > WIDTH + GAP
-            && let Some(spare) = columns.iter().position(|(c, _)| c.need == Need::IfRoom)
+            && let Some(spare) = [Need::Derived, Need::IfRoom]
+                .iter()
+                .find_map(|need| columns.iter().position(|(c, _)| c.need == *need))
         {
             columns.remove(spare);
         }

@@ -289,7 +289,7 @@ fn a_ranking_says_which_rows_are_calibrated() {
     for row in rows(&question) {
         assert_eq!(row["calibrated"], row["weights"] == "bf16");
     }
-    assert!(answer(&question).contains("Only rank 2"));
+    assert!(answer(&question).contains("Not the rows marked *"));
 }
 
 #[test]

@@ -27,6 +27,8 @@ pub struct Column {
 pub enum Need {
     Always,
     IfRoom,
+    /// Follows from other columns, so it is the first to go.
+    Derived,
     PageOnly,
 }
 
@@ -169,7 +171,7 @@ impl<'a, E: Entry> Listing<'a, E> {
         self.estimated("output\ntok/s", Need::Always, |e| {
             Cell::number(e.outcome.output_tokens_per_s.0, figure)
         });
-        self.column("tok/s\n/GPU", Need::IfRoom, |entry| {
+        self.column("tok/s\n/GPU", Need::Derived, |entry| {
             Cell::number(entry.bill().tokens_per_gpu(), figure)
         });
     }
