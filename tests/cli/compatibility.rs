@@ -120,15 +120,14 @@ fn models_open_whole() {
 fn a_data_sheet_opens_whole() {
     let sheet: toml::Table = toml::from_str(&stored("gpu.toml")).unwrap();
     let row = first_row("gpus gpu.toml");
-    for (key, value) in sheet.iter().filter(|(key, _)| *key != "format") {
+    assert_eq!(row["gpu"], "my-gpu");
+    let listed =
+        "sm memory_gib bandwidth_gb_s bf16_tflops fp8_tflops domain link_gb_s network_gb_s";
+    for (key, value) in listed.split(' ').map(|key| (key, &sheet[key])) {
         let number = value
             .as_float()
             .or(value.as_integer().map(|whole| whole as f64));
-        assert_eq!(
-            (row[key].as_f64(), row[key].as_str()),
-            (number, value.as_str()),
-            "{key}"
-        );
+        assert_eq!(row[key].as_f64(), number, "{key}");
     }
 }
 

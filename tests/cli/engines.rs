@@ -1,6 +1,6 @@
 //! Engine rules and launch files, through the binary.
 
-use crate::support::{answer, refusal, rows};
+use crate::support::{answer, refusal, rows, run};
 
 const TRAFFIC: &str = "--input-tokens 2000 --output-tokens 500 --concurrency 16";
 
@@ -60,4 +60,72 @@ fn a_launch_folder_carries_its_trace_and_the_page_does_not() {
     );
     let page = std::fs::read_to_string(saved.join("report.html")).unwrap();
     assert!(!page.contains("input_length"));
+}
+
+#[test]
+fn engine_version_picks_a_release_and_every_row_names_one() {
+    let question = "--model qwen3-8b --gpu h100 --isl 1000 --osl 100 --concurrency 4";
+    for (flags, named, entry_point, warning) in [
+        ("", "1.0.1", "sglang serve", ""),
+        ("--engine-version 0.5.14", "0.5.14", "python -m", ""),
+        (
+            "--engine-version v0.5.9",
+            "v0.5.9",
+            "python -m",
+            "not a described release",
+        ),
+        (
+            "--engine-version 1.2",
+            "1.2",
+            "sglang serve",
+            "not a described release",
+        ),
+        (
+            "--engine-version nightly",
+            "nightly",
+            "python -m",
+            "not a described release",
+        ),
+    ] {
+        let question = format!("estimate {question} --engine sglang {flags}");
+        let row = &rows(&question)[0];
+        assert_eq!(row["engine_version"], named);
+        assert!(
+            row["launch"].as_str().unwrap().starts_with(entry_point),
+            "{flags}"
+        );
+        let stderr = run(&question).stderr;
+        assert!(
+            stderr.contains(warning) && stderr.is_empty() == warning.is_empty(),
+            "{stderr}"
+        );
+    }
+    // SGLang has such a version, which is no reason for silence on vLLM.
+    let other = run(&format!(
+        "estimate {question} --engine vllm --engine-version 0.5.9"
+    ));
+    assert!(
+        other
+            .stderr
+            .contains("vLLM 0.5.9 is not a described release")
+    );
+
+    let ranked = rows(&format!(
+        "recommend {question} --gpus 1 --engine-version 0.24.0"
+    ));
+    for (engine, version) in [("vllm", "0.24.0"), ("sglang", "1.0.1")] {
+        let row = ranked.iter().find(|row| row["engine"] == engine).unwrap();
+        assert_eq!(row["engine_version"], version);
+    }
+}
+
+#[test]
+fn a_search_does_not_give_up_the_context_for_a_token_budget() {
+    let ranked = rows(
+        "recommend --model qwen3.5-397b-a17b --gpu b200 --gpus 8 --engine sglang --isl 4000 \
+         --osl 1000 --ttft 2s --tpot 30ms --top 3",
+    );
+    for row in ranked {
+        assert!(row["max_context"].as_u64() >= Some(131_072), "{row}");
+    }
 }

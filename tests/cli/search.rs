@@ -195,7 +195,8 @@ fn a_lower_demand_that_is_offered_works_with_headroom_and_spares() {
 #[test]
 fn an_illegal_kernel_is_not_blamed_on_memory() {
     let message = refusal(
-        "recommend --model qwen3-32b --gpu h100 --gpus 8 --isl 4000 --osl 1000 --attention-kernel trtllm_mha",
+        "recommend --model qwen3-32b --gpu h100 --gpus 8 --isl 4000 --osl 1000 --attention-kernel trtllm_mha \
+         --engine-version 0.5.14",
     );
     assert!(message.contains("trtllm_mha does not run"), "{message}");
 }

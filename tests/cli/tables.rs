@@ -159,7 +159,7 @@ fn tables_and_versions_that_serve_nothing_get_a_warning() {
     );
     let unknown = run(&format!("{DEEPSEEK} --engine-version 9.9")).stderr;
     assert!(
-        unknown.contains("no kernel table is of version 9.9"),
+        unknown.contains("and another version's kernel tables"),
         "{unknown}"
     );
 }

@@ -18,7 +18,7 @@ pub struct Attention {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub window: Option<u32>,
     /// The query projection also yields an output gate.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub gated: bool,
     #[serde(default)]
     pub qk_norm: QkNorm,
