@@ -71,6 +71,7 @@ impl<'a> Ranking<'a> {
         let listed = list.iter().find(|found| family(found.candidate.family()));
         let filter = Filter {
             family,
+            checked_from: list.first().map_or(f64::NEG_INFINITY, Solution::score),
             ..Filter::ALTERNATIVE
         };
         listed.copied().or_else(|| self.best(1, filter).pop())

@@ -173,6 +173,7 @@ fn best_covered<'a>(
     let known = known.filter(|_| ranking.evaluator().needs_simulation());
     let filter = Filter {
         deployment: Some(&ranges::is_covered),
+        checked_from: list[0].score(),
         ..Filter::ALTERNATIVE
     };
     known.copied().or_else(|| ranking.best(1, filter).pop())

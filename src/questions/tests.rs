@@ -70,6 +70,16 @@ fn meets_targets(row: &Estimate) -> bool {
             .any(|target| target.is_missed(&row.targets, &row.outcome))
 }
 
+/// The worst of a row's latencies over its target, when the row is simulated.
+fn simulated_share_of_targets(keys: &str, row: &Estimate) -> f64 {
+    let simulating = question(&format!("{keys} method=simulate"));
+    let run = simulating.estimate(&row.deployment, row.load).unwrap();
+    let share = |target: &Target| {
+        Some(target.achieved(&run.targets, &run.outcome) / target.of(&run.targets)?)
+    };
+    Target::ALL.iter().filter_map(share).fold(0.0, f64::max)
+}
+
 /// Spaces small enough to search without bounds in an unoptimised build.
 fn small_spaces() -> impl Strategy<Value = String> {
     let space = select(vec![
@@ -144,6 +154,14 @@ proptest! {
 
 proptest! {
     #![proptest_config(seeded(16))]
+
+    #[test]
+    fn the_winner_is_within_5_percent_of_its_targets_when_simulated(space in small_spaces(), ranking in rankings()) {
+        let keys = format!("{space} {ranking} max_running=");
+        if let Some(winner) = rows(&keys).first() {
+            prop_assert!(simulated_share_of_targets(&keys, winner) <= 1.05);
+        }
+    }
 
     #[test]
     fn a_looser_target_or_larger_budget_never_gives_less(space in small_spaces(), tpot in 6..30, gpus in 4..40) {
@@ -227,6 +245,25 @@ fn another_seed_hardly_moves_the_winner() {
         ))
     });
     assert!((one / other - 1.0).abs() < 0.03, "{one} and {other}");
+}
+
+#[test]
+fn a_percentile_winner_at_its_capacity_is_stable_for_longer_and_under_other_seeds() {
+    let keys = format!(
+        "{SMALL} gpus=1 kv=fp8 output_tokens=4 max_batch_tokens=8192 ttft=30s percentile=99"
+    );
+    let winner = &rows(&keys)[0];
+    let under = |change: &str| {
+        let changed = question(&format!("{keys} {change}"));
+        changed.estimate(&winner.deployment, winner.load).unwrap()
+    };
+    assert!(
+        ["seed=2", "seed=3"]
+            .iter()
+            .all(|seed| meets_targets(&under(seed)))
+    );
+    // A queue that grew without end would wait ten times as long.
+    assert!(under("requests=204800").outcome.ttft.mean < winner.outcome.ttft.mean * 2.0);
 }
 
 fn fleets(keys: &str) -> Vec<Fleet> {

@@ -19,6 +19,13 @@ static ERROR: LazyLock<StudentsT> = LazyLock::new(|| {
     with_scale(1.0 / with_scale(1.0).inverse_cdf((1.0 + HELD) / 2.0))
 });
 
+/// `ERROR.cdf` in the closed form that four degrees of freedom have. Searches call it millions of times.
+fn error_cdf(widths: f64) -> f64 {
+    let t = widths / ERROR.scale();
+    let x = (1.0 + 4.0 / (t * t)).sqrt().recip().copysign(t);
+    0.5 + x * (3.0 - x * x) / 4.0
+}
+
 /// How far a prediction may be from real hardware.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Uncertainty {
@@ -136,7 +143,7 @@ impl Spreads {
         // However short the queue is, it has no end if real steps are slow enough.
         let keeps_up = outcome
             .utilisation
-            .map_or(1.0, |used| ERROR.cdf(-used.ln() / self.0.tpot.above));
+            .map_or(1.0, |used| error_cdf(-used.ln() / self.0.tpot.above));
         Some(self.chance(targets, latencies, waiting).min(keeps_up))
     }
 
@@ -151,7 +158,7 @@ impl Spreads {
                 if widths.is_nan() {
                     0.0
                 } else {
-                    ERROR.cdf(widths)
+                    error_cdf(widths)
                 }
             })
         };

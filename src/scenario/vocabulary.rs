@@ -164,7 +164,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(spare, One, Whole(0, limits::GPUS), PLANS, "Replicas that may be lost while the targets hold"),
         key!(headroom, One, Share(0.0, 100.0), PLANS, "Added to the demand, such as 20%"),
         key!(explore, One, Switch, SEARCHES, "Also search kinds of deployment that no measurement backs, such as pipelines"),
-        key!(exhaustive, One, Switch, SEARCHES, "Try every candidate, without the bounds; slow, and gives the same rows"),
+        key!(exhaustive, One, Switch, SEARCHES, "Try every candidate, without the bounds; slow. On mean targets the rows are the same; where the search simulates, they may be a little better"),
     ]),
     ("Prediction", &[
         key!(method, One, word!(Method), EVERY,

@@ -1,5 +1,7 @@
 //! Whether one deployment meets the targets at one load.
 
+use std::collections::BTreeSet;
+
 use super::candidate::{Candidate, Counts};
 use super::goal::Goal;
 use super::solution::Solution;
@@ -34,6 +36,12 @@ impl<'a> Evaluator<'a> {
         self.method() == Method::Simulate || self.question.traffic.requests.is_some()
     }
 
+    /// The concurrencies that the question lists, the highest first.
+    pub fn listed_users(&self) -> impl Iterator<Item = u32> {
+        let listed = self.question.scenario.concurrency.iter().copied();
+        BTreeSet::from_iter(listed).into_iter().rev()
+    }
+
     /// More users on a rank would overflow the cache, or only queue.
     pub fn max_users_per_rank(&self, candidate: &Candidate, counts: Counts) -> u32 {
         let worker = candidate.decode;
@@ -59,10 +67,15 @@ impl<'a> Evaluator<'a> {
             tpot: targets.tpot,
             e2e: targets.e2e,
         });
-        let effort = Effort { share, give_up };
         let outcome = match self.method() {
             Method::Steady => serving::solve(&system, traffic, load),
             Method::Simulate => {
+                let saturation = candidate.variant.saturation(candidate, counts, share);
+                let effort = Effort {
+                    share,
+                    give_up,
+                    saturation: Some(&saturation),
+                };
                 serving::simulate_with(&system, traffic, load, candidate.seed, effort)?
             }
         };

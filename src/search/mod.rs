@@ -1,13 +1,14 @@
 //! Finds the best deployments of a space.
 //!
 //! A [`Space`] holds every legal worker, compiled once, and a [`Goal`] says what is wanted of them.
-//! The exact search ranks candidates by the solver, and skips those that its bounds rule out. Where
-//! the question needs the simulation, that ranking is only a screen for the simulated search. Both
-//! ask an [`Evaluator`] whether one deployment meets the targets at one load.
+//! The exact search ranks candidates by the solver, and skips those that its bounds rule out. Its
+//! leader is then checked by simulation. Where the question needs the simulation throughout, that
+//! ranking is only a screen for the simulated search. All ask an [`Evaluator`] whether one deployment meets the targets at one load.
 
 mod bisect;
 mod bounds;
 mod candidate;
+mod check;
 mod evaluator;
 mod exact;
 mod goal;
@@ -40,6 +41,8 @@ pub struct Filter<'f> {
     pub deployment: Option<&'f (dyn Fn(&Deployment) -> bool + Sync)>,
     /// No lower score is wanted.
     pub floor: f64,
+    /// A leader of the solver is checked by simulation only if it scores at least this.
+    pub checked_from: f64,
     /// The search is for an alternative to show beside the list, and may simulate less.
     pub is_alternative: bool,
 }
@@ -49,6 +52,7 @@ impl Filter<'_> {
         family: &|_| true,
         deployment: None,
         floor: f64::NEG_INFINITY,
+        checked_from: f64::NEG_INFINITY,
         is_alternative: false,
     };
     pub const ALTERNATIVE: Self = Self {
@@ -75,7 +79,7 @@ impl<'a> Search<'a> {
         if self.evaluator.needs_simulation() {
             return SimulatedSearch::new(self.evaluator, &self.exact, filter).best(top);
         }
-        self.exact.shortlists(top, 1, filter).concat()
+        check::with_checked_leader(&self.evaluator, &self.exact, top, filter)
     }
 
     /// The candidates that no bound rules out at every load.

@@ -14,6 +14,8 @@ use crate::serving::Load;
 /// How much a screened fleet is grown, in turn, until it works.
 const GROWTH: &[f64] = &[1.0, 1.03, 1.1, 1.3, 2.0, 4.0];
 
+const MANY_WORKERS: u32 = 100;
+
 /// How long the simulations of a search are, and how closely it finds its edge.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fidelity {
@@ -21,6 +23,8 @@ pub enum Fidelity {
     /// Full runs, as `estimate` makes.
     Coarse,
     Fine,
+    /// As `Fine`, from a guess that is within a step or two.
+    Close,
 }
 
 impl Fidelity {
@@ -35,6 +39,7 @@ impl Fidelity {
             Self::Short => (12, 3),
             Self::Coarse => (4, 4),
             Self::Fine => (3, 1),
+            Self::Close => (1, 1),
         }
     }
 }
@@ -45,19 +50,12 @@ pub fn refine_by_simulation<'a>(
     guess: &Solution<'a>,
     fidelity: Fidelity,
 ) -> Option<Solution<'a>> {
-    let guess =
-        &guess.with_counts(Sizing::new(evaluator, &guess.candidate).simulable(guess.counts));
     let at = |load| evaluator.evaluate(&guess.candidate, guess.counts, load, fidelity.share());
     match evaluator.goal.demand {
         Demand::Fixed(load) => min_counts_near(evaluator, guess, load, fidelity),
-        Demand::ListedUsers => {
-            let listed =
-                std::collections::BTreeSet::from_iter(&evaluator.question.scenario.concurrency);
-            listed
-                .into_iter()
-                .rev()
-                .find_map(|&users| at(Load::Concurrency(users)))
-        }
+        Demand::ListedUsers => evaluator
+            .listed_users()
+            .find_map(|users| at(Load::Concurrency(users))),
         Demand::MaxRate if evaluator.goal.first_feasible => at(guess.load),
         _ => max_load_near(evaluator, guess, fidelity),
     }
@@ -70,6 +68,10 @@ pub fn max_load<'a>(
     fidelity: Fidelity,
 ) -> Option<Solution<'a>> {
     let simulates = evaluator.needs_simulation();
+    // The fewest workers that carry a load have little to spare, if they are many.
+    if simulates && guess.counts.workers + guess.counts.prefill_workers >= MANY_WORKERS {
+        return max_load_near(evaluator, guess, Fidelity::Close);
+    }
     let near = simulates.then(|| max_load_near(evaluator, guess, Fidelity::Short));
     max_load_near(evaluator, &near.flatten().unwrap_or(*guess), fidelity)
 }
@@ -110,7 +112,6 @@ fn min_counts_near<'a>(
     let sizing = Sizing::new(evaluator, candidate);
     let known = RefCell::new(BTreeMap::new());
     let test = |counts| {
-        let counts = sizing.simulable(counts);
         let evaluate = || evaluator.evaluate(candidate, counts, load, fidelity.share());
         *known.borrow_mut().entry(counts).or_insert_with(evaluate)
     };
@@ -126,7 +127,7 @@ fn min_counts_near<'a>(
     if evaluator.goal.first_feasible && sizing.is_in_budget(enough.counts) {
         return Some(enough);
     }
-    // Two pools are rounded to whole replicas, so single workers are not worth a run.
+    // Two pools have many counts, and a percent of either is not worth a run.
     let is_short = fidelity == Fidelity::Short;
     let mut best = sizing.fewest(
         start,

@@ -3,12 +3,8 @@
 use super::bisect::Bisection;
 use super::candidate::{Candidate, Counts};
 use super::evaluator::Evaluator;
-use super::goal::{Demand, Goal};
+use super::goal::Goal;
 use super::solution::Solution;
-
-/// The simulation runs one replica of a deployment, which may be this large by either measure.
-const REPLICA_GPUS: u32 = 128;
-const REPLICA_WORKERS: u32 = 5;
 
 /// Says whether these workers carry the load.
 pub type Test<'t, 'a> = &'t dyn Fn(Counts) -> Option<Solution<'a>>;
@@ -89,42 +85,6 @@ impl<'c, 'a> Sizing<'c, 'a> {
         self.goal.billed_gpus(self.candidate, counts) <= f64::from(self.goal.budget)
     }
 
-    /// The nearest counts that divide into replicas small enough to simulate: no fewer workers
-    /// for a given load, and otherwise as many as the budget allows. Pinned counts stay.
-    pub fn simulable(&self, counts: Counts) -> Counts {
-        let (goal, candidate) = (self.goal, self.candidate);
-        let is_small = |unit: Counts| {
-            candidate.gpus(unit) <= f64::from(REPLICA_GPUS)
-                || unit.workers + unit.prefill_workers <= REPLICA_WORKERS
-        };
-        let is_pinned = !self.workers.listed.is_empty() || !self.prefills.listed.is_empty();
-        if is_pinned || is_small(counts.of_one_replica()) {
-            return counts;
-        }
-        let units = (1..REPLICA_GPUS).flat_map(|workers| {
-            (1..)
-                .map(move |prefills| Counts::new(workers, prefills))
-                .take_while(|&unit| is_small(unit))
-        });
-        let scored = units.filter_map(|unit| {
-            let replicas = match goal.demand {
-                Demand::Fixed(_) => (counts.workers.div_ceil(unit.workers))
-                    .max(counts.prefill_workers.div_ceil(unit.prefill_workers)),
-                _ => (f64::from(goal.budget) / candidate.gpus(unit)) as u32,
-            };
-            let rounded = unit.times(replicas);
-            let share = |rounded: u32, wanted: u32| f64::from(rounded) / f64::from(wanted);
-            let served = share(rounded.workers, counts.workers)
-                .min(share(rounded.prefill_workers, counts.prefill_workers));
-            (replicas > 0).then(|| (goal.score(served, goal.cost(candidate, rounded)), rounded))
-        });
-        let best = scored.max_by(|a, b| {
-            a.0.total_cmp(&b.0)
-                .then(a.1.replicas().cmp(&b.1.replicas()))
-        });
-        best.map_or(counts, |(_, rounded)| rounded)
-    }
-
     /// Counts up to `most` that pass while fewer workers do not, looked for near `start`. A coarse
     /// search stops within 1%. The counts may be over the budget.
     pub fn fewest(
@@ -136,7 +96,8 @@ impl<'c, 'a> Sizing<'c, 'a> {
     ) -> Option<Solution<'a>> {
         let lowest = |start: u32, most: u32, counts: &dyn Fn(u32) -> Counts| {
             let tolerance = if is_coarse { 1 + start / 100 } else { 1 };
-            let bisection = Bisection::new(start, 1 + start / 32).within(tolerance);
+            let bisection = Bisection::new(start, 1 + start / if is_coarse { 100 } else { 32 })
+                .within(tolerance);
             let found = bisection.lowest(1..=most, |count| test(self.at_least(counts(count))?));
             found.map(|(_, solution)| solution)
         };

@@ -16,6 +16,8 @@ pub struct Solution<'a> {
     pub candidate: Candidate<'a>,
     pub counts: Counts,
     pub load: Load,
+    /// The solver allows a higher load or fewer workers, but the simulation does not.
+    pub is_backed_off: bool,
     /// Compared in order; more is better.
     merit: [f64; 3],
 }
@@ -38,6 +40,7 @@ impl<'a> Solution<'a> {
             candidate: *candidate,
             counts,
             load,
+            is_backed_off: false,
             merit: [score, tie_break, -e2e.0],
         }
     }

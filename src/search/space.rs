@@ -1,15 +1,18 @@
 //! Every worker that a question leaves open, checked and compiled once.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
 use rayon::prelude::*;
 
-use super::candidate::{Counts, Family};
+use super::candidate::{Candidate, Counts, Family};
 use super::refusals::Refusals;
 use crate::deployment::{Deployment, Pool, Role, Serving, Settings, Violation, Worker};
 use crate::error::{Error, Result};
 use crate::predict::{Handover, Predictor, Prepared};
 use crate::resolve::Question;
 use crate::scenario::Scenario;
-use crate::serving::{FrontEnd, Policy};
+use crate::serving::{FrontEnd, Policy, Saturation};
 
 const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];
 const UNBACKED: &str = "too few measured runs back the layout";
@@ -30,7 +33,11 @@ pub struct Variant {
     pub price: Option<f64>,
     pub configs: Vec<WorkerConfig>,
     site: (usize, usize),
+    /// By a candidate's place, its counts and the length of its runs.
+    saturations: Mutex<BTreeMap<SaturationKey, Arc<Saturation>>>,
 }
+
+type SaturationKey = ([usize; 3], Counts, u64);
 
 /// One worker, with the choices that are its own.
 pub struct WorkerConfig {
@@ -90,6 +97,7 @@ impl Space {
                 configs: Vec::new(),
                 template,
                 site,
+                saturations: Mutex::default(),
             };
             let mut refusals = Refusals::default();
             for &role in servings.iter().flat_map(|&serving| roles(serving)) {
@@ -267,6 +275,17 @@ impl Variant {
     ) -> Handover {
         let [prefill, decode] = [prefill, decode].map(|config| self.worker(config));
         predictor.handover(prefill, decode)
+    }
+
+    /// Where the simulations of one deployment keep its capacity, which no load or seed changes.
+    pub fn saturation(&self, candidate: &Candidate, counts: Counts, share: f64) -> Arc<Saturation> {
+        let mut all = self
+            .saturations
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        all.entry((candidate.place, counts, share.to_bits()))
+            .or_default()
+            .clone()
     }
 
     /// Fewest GPUs first.

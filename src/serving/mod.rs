@@ -13,7 +13,7 @@ mod traffic;
 
 pub use conditions::{Conditions, Targets};
 pub use outcome::{Outcome, Spread, TypicalStep};
-pub use simulation::{Effort, Tail, simulate, simulate_with};
+pub use simulation::{Effort, Saturation, Tail, simulate, simulate_with};
 pub use steady::{Decoder, Means, Prefiller, Solver, solve};
 pub use step::{Batch, Ranks, StepCost};
 pub use system::{FrontEnd, Order, Policy, Routing, Station, System, Transfer, WhenFull};

@@ -148,13 +148,22 @@ impl<'a> ExactSearch<'a> {
         filter: Filter,
     ) -> Vec<Solution<'a>> {
         let (bounds, question) = (&self.bounds, self.bounds.evaluator.question);
-        let visit = |candidate: Candidate<'a>, list: &mut Shortlist<'a>| {
-            let deployment = candidate.deployment(Counts::new(1, 1));
-            if question.check_support(&deployment).is_ok()
-                && filter.deployment.is_none_or(|wanted| wanted(&deployment))
+        // Most candidates lose, which is quicker to find than whether the engine supports them. But
+        // one that is refused sets no cutoff, so after the first of those, support is asked first.
+        let mut has_refused = false;
+        let mut visit = |candidate: Candidate<'a>, list: &mut Shortlist<'a>| {
+            let is_allowed = || {
+                let deployment = candidate.deployment(Counts::new(1, 1));
+                filter.deployment.is_none_or(|wanted| wanted(&deployment))
+                    && question.check_support(&deployment).is_ok()
+            };
+            if (!has_refused || is_allowed())
                 && let Some(best) = CandidateSearch::run(bounds, &candidate, cutoff(bounds, list))
             {
-                list.offer(best);
+                match has_refused || is_allowed() {
+                    true => list.offer(best),
+                    false => has_refused = true,
+                }
             }
         };
         for branch @ &Branch {
@@ -177,13 +186,16 @@ impl<'a> ExactSearch<'a> {
                 visit(candidate, &mut list);
                 continue;
             }
+            let mut handovers = BTreeMap::new();
             for prefill in &self.prefills[branch.prefill_group] {
                 let feed = Some(prefill.rate_per_gpu());
                 let bound = bounds.score_bound(variant, worker.config, worker.max_rate, feed);
                 if bound.is_none_or(|bound| bound < cutoff(bounds, &list)) {
                     break;
                 }
-                let handover = variant.handover(&question.predictor, prefill.config, worker.config);
+                let handover = *handovers.entry(prefill.config.layout).or_insert_with(|| {
+                    variant.handover(&question.predictor, prefill.config, worker.config)
+                });
                 candidate.prefill = Some((prefill.config, handover));
                 candidate.prefill_max_rate_bound = prefill.max_rate;
                 candidate.place[2] = prefill.place;

@@ -5,7 +5,7 @@
 
 use super::candidate::{CandidateSearch, SizedCandidate};
 use crate::search::bounds::SLACK;
-use crate::serving::{Decoder, Load, Means};
+use crate::serving::{Load, Means};
 use crate::units::{PerSecond, Seconds};
 
 impl<'a> CandidateSearch<'_, 'a> {
@@ -15,17 +15,7 @@ impl<'a> CandidateSearch<'_, 'a> {
         if candidate.prefill.is_none() || !self.bounds.prunes {
             return self.try_users(sized, 1, most);
         }
-        let (station, traffic) = (
-            candidate.decode.prepared.station(1),
-            &evaluator.question.traffic,
-        );
         let mut pools = TwoPools {
-            decoder: Decoder::new(
-                station.cost,
-                station.policy,
-                &candidate.variant.front_end,
-                traffic,
-            ),
             workers: f64::from(sized.counts.workers),
             ranks: f64::from(sized.ranks),
             search: self,
@@ -66,7 +56,6 @@ struct Solved {
 struct TwoPools<'s, 'c, 'a> {
     search: &'s mut CandidateSearch<'c, 'a>,
     sized: &'s SizedCandidate<'a>,
-    decoder: Decoder<'a>,
     workers: f64,
     ranks: f64,
 }
@@ -85,35 +74,31 @@ impl TwoPools<'_, '_, '_> {
         }
     }
 
-    /// `decode` leaves out the time to the first token.
-    fn may_meet(&self, ttft: Seconds, least_e2e: Seconds, decode: Means) -> bool {
-        let e2e = least_e2e.max(ttft + decode.e2e);
-        self.search.may_meet(
-            self.sized,
-            &Means {
-                ttft,
-                e2e,
-                ..decode
-            },
-        )
+    /// `decode` leaves the time to the first token out of its `e2e`.
+    fn may_meet(&self, decode: Means, least_e2e: Seconds) -> bool {
+        let e2e = least_e2e.max(decode.ttft + decode.e2e);
+        self.search.may_meet(self.sized, &Means { e2e, ..decode })
     }
 
     /// By Little's law, a rate needs users in prefill and in decode, and more of them slow the steps.
     fn fewest_to_lead(&self) -> Option<u32> {
-        const CONVERGED: f64 = 1.005;
-        let rate = self.search.rate_to_lead(self.sized.counts);
-        let ttft = self.sized.solver.least_ttft(PerSecond(rate));
+        const CONVERGED: f64 = 1.001;
+        let solver = &self.sized.solver;
+        let rate = PerSecond(self.search.rate_to_lead(self.sized.counts));
+        let ttft = solver.least_ttft(rate);
         let max_requests = f64::from(self.search.candidate.decode.max_requests);
         let mut decoding = 0.0;
         loop {
-            let least = self.decoder.bound(decoding, decoding);
-            let users = (rate * (ttft + least.e2e).0 / self.ranks / SLACK).ceil();
-            if users > max_requests || !self.may_meet(ttft, Seconds::ZERO, least) {
+            let least = solver.decode_bound(rate, ttft, decoding, decoding);
+            let users = (rate.0 * (least.ttft + least.e2e).0 / self.ranks / SLACK).ceil();
+            if users > max_requests || !self.search.bounds.may_meet(None, &least) {
                 return None;
             }
-            let needed = rate * least.e2e.0 / self.workers / SLACK;
+            let needed = rate.0 * least.e2e.0 / self.workers / SLACK;
             if needed <= decoding * CONVERGED {
-                return Some((users as u32).max(1));
+                return self
+                    .may_meet(least, Seconds::ZERO)
+                    .then(|| (users as u32).max(1));
             }
             decoding = needed;
         }
@@ -143,15 +128,21 @@ impl TwoPools<'_, '_, '_> {
         let most = f64::from(most_on_rank) * self.ranks;
         let least_decoding = low.decoding / SLACK;
         let most_decoding = (most_decoding * SLACK).min(most / self.workers);
-        let decode = self.decoder.bound(least_decoding, most_decoding);
+        let (solver, rate) = (
+            &self.sized.solver,
+            PerSecond(self.search.rate_to_lead(counts)),
+        );
+        let decode =
+            solver.decode_bound(rate, solver.least_ttft(rate), least_decoding, most_decoding);
         let most_rate = (decode.requests_per_s.0 * self.workers)
             .min(self.search.candidate.total_rate_bound(counts));
-        let rate = self.search.rate_to_lead(counts);
-        let ttft_at_rate = self.sized.solver.least_ttft(PerSecond(rate));
         let waiting = fewest - most_decoding * self.workers;
-        let ttft = ttft_at_rate.max(Seconds(waiting / most_rate / SLACK));
-        rate <= most_rate
-            && rate * ttft_at_rate.0 + least_decoding * self.workers <= most * SLACK
-            && self.may_meet(ttft, Seconds(fewest / most_rate / SLACK), decode)
+        let ttft = decode.ttft.max(Seconds(waiting / most_rate / SLACK));
+        rate.0 <= most_rate
+            && rate.0 * decode.ttft.0 + least_decoding * self.workers <= most * SLACK
+            && self.may_meet(
+                Means { ttft, ..decode },
+                Seconds(fewest / most_rate / SLACK),
+            )
     }
 }

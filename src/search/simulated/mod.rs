@@ -18,8 +18,9 @@ use seed::{refine_under_seed, typical_seed};
 
 /// Candidates of a family that the screen hands over.
 const CONTENDERS: usize = 12;
-/// Those of them that a family far behind the leader gets to try.
-const CONTENDERS_WHEN_BEHIND: usize = 3;
+/// Those of them that a family gets to try if it is behind the leader, and if it is far behind.
+const CONTENDERS_WHEN_BEHIND: usize = 5;
+const CONTENDERS_WHEN_FAR_BEHIND: usize = 3;
 const FAR_BEHIND: f64 = 0.1;
 /// Short runs cannot tell scores this close apart.
 const SHORT_RUN_NOISE: f64 = 0.04;
@@ -59,7 +60,7 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
         } else if self.evaluator.question.scenario.exhaustive {
             self.simulate_all(&shortlists(usize::MAX, usize::MAX), top)
         } else if self.filter.is_alternative {
-            let lists = shortlists(top + RESERVE_FAMILIES / 2, CONTENDERS_WHEN_BEHIND);
+            let lists = shortlists(top + RESERVE_FAMILIES / 2, CONTENDERS_WHEN_FAR_BEHIND);
             let chosen = self.choose(&lists, top);
             chosen.into_iter().filter_map(coarsely).take(top).collect()
         } else {
@@ -174,11 +175,12 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
 
         let leader = firsts.iter().map(score).fold(f64::MIN, f64::max);
         let best_of = |(list, first): (&Vec<Solution<'a>>, Option<Solution<'a>>)| {
-            let is_close = first.is_none_or(|first| is_within(first.score(), FAR_BEHIND, leader));
-            let contenders = if is_close {
-                CONTENDERS
-            } else {
-                CONTENDERS_WHEN_BEHIND
+            let is_near = |share| first.is_none_or(|first| is_within(first.score(), share, leader));
+            let is_close = is_near(FAR_BEHIND);
+            let contenders = match is_close {
+                true if is_near(SHORT_RUN_NOISE) => CONTENDERS,
+                true => CONTENDERS_WHEN_BEHIND,
+                false => CONTENDERS_WHEN_FAR_BEHIND,
             };
             let rivals = list.iter().take(contenders).skip(1);
             let best = rivals.fold(first, |holder, rival| match holder {
@@ -227,7 +229,7 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
     ) -> Option<Solution<'a>> {
         const CLEAR_LEAD_STEPS: u32 = 2;
         let (goal, candidate) = (&self.evaluator.goal, &rival.candidate);
-        let counts = Sizing::new(&self.evaluator, candidate).simulable(rival.counts);
+        let counts = rival.counts;
         let dearer = goal.cost(candidate, counts) / goal.cost(&holder.candidate, holder.counts);
         let load = match goal.demand {
             Demand::Fixed(_) if dearer >= 1.0 => return None,

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::request::{Id, Request, Requests};
+use super::request::{Id, Origin, Request, Requests};
 use super::worker::{Log, Role, Rules, Worker};
 use crate::serving::{System, Traffic, Transfer};
 use crate::units::Seconds;
@@ -22,7 +22,9 @@ struct PrefillSide<'a> {
     transfer: Transfer,
     /// When each link is next free: one for each rank of each worker.
     links: Vec<Seconds>,
-    handed_over: usize,
+    /// The decode worker's turn, and the lap of the trace that it counts from.
+    turn: usize,
+    lap: u32,
 }
 
 pub struct Fleet<'a> {
@@ -62,7 +64,8 @@ impl<'a> Fleet<'a> {
                 rules,
                 transfer,
                 links,
-                handed_over: 0,
+                turn: 0,
+                lap: 0,
             }
         });
         Self {
@@ -188,8 +191,12 @@ impl<'a> Fleet<'a> {
         *link = link.max(now) + side.transfer.sending(request.input.into());
         let ready = *link + side.transfer.latency;
         (request.is_prefilled, request.first_token) = (true, None);
-        side.handed_over += 1;
-        let to = side.handed_over % self.decode_workers;
+        // Each lap starts one worker further on, or a worker could be dealt the same rows in every lap.
+        if let Some(Origin { lap, .. }) = request.origin.filter(|origin| origin.lap > side.lap) {
+            (side.lap, side.turn) = (lap, lap as usize);
+        }
+        side.turn += 1;
+        let to = side.turn % self.decode_workers;
         self.deliver(to, id, ready);
         true
     }

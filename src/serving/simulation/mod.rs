@@ -17,12 +17,13 @@ mod steps;
 mod worker;
 
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
 use measure::Measurements;
 pub use measure::Tail;
 use run::Run;
 
-use super::{Load, Means, Outcome, Solver, System, Traffic};
+use super::{Load, Means, Outcome, Solver, Station, System, Traffic};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::units::{PerSecond, Seconds};
@@ -30,35 +31,46 @@ use crate::units::{PerSecond, Seconds};
 /// The requests that a full run measures at least, under open arrivals and in a closed loop.
 const OPEN_REQUESTS: f64 = 20_480.0;
 const CLOSED_REQUESTS: f64 = 6_000.0;
-/// It also measures this many times the requests in flight, up to the limit.
-const TURNOVERS: f64 = 6.0;
+/// Dealt to this many slices, arrivals are so even that half as many requests do.
+const MANY_SLICES: u32 = 16;
+/// A run also measures this many times the requests in flight, up to the limit.
+const TURNOVERS: f64 = 3.0;
 const MOST_REQUESTS: f64 = 1_000_000.0;
 const FEWEST_REQUESTS: f64 = 200.0;
 /// Shortens the runs of prompts that take hundreds of chunks.
 const MOST_CHUNKS: f64 = 4_000_000.0;
 /// A smaller benchmark is repeated, to average over its lengths.
 const BENCHMARK_REQUESTS: usize = 400;
-/// Above this share of its capacity, a queue takes longer to settle than any run.
-const SATURATED: f64 = 0.99;
+/// Above this share of its capacity, a queue takes longer to settle than any run. The margin also
+/// covers the noise of the run that measures the capacity.
+const SATURATED: f64 = 0.98;
 /// Above this share of the solver's capacity, the simulation finds its own.
-const NEAR_CAPACITY: f64 = 0.9;
+const NEAR_CAPACITY: f64 = 0.75;
+/// The capacity is measured under one seed, so that all seeds agree on what is an overload.
+const SATURATION_SEED: u64 = 0;
 
 /// In requests a second, and in requests in flight.
 const SPARSEST: f64 = 1e-5;
 
+/// What a deployment serves with a queue that never empties, once a run has measured it.
+pub type Saturation = OnceLock<Option<Outcome>>;
+
 /// How much work a simulation may take.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Effort {
+#[derive(Clone, Copy, Debug)]
+pub struct Effort<'a> {
     /// Of a full run's length. A finite benchmark is never shortened.
     pub share: f64,
     /// Stops the run once it is certain to miss one of these.
     pub give_up: Option<Tail>,
+    /// Shared by runs of one deployment, traffic and `share`, which then measure it only once.
+    pub saturation: Option<&'a Saturation>,
 }
 
-impl Effort {
+impl Effort<'_> {
     pub const FULL: Self = Self {
         share: 1.0,
         give_up: None,
+        saturation: None,
     };
 }
 
@@ -82,25 +94,32 @@ pub fn simulate_with(
     seed: u64,
     effort: Effort,
 ) -> Option<Outcome> {
-    let front_end_capacity = system.front_end_capacity(traffic);
-    let (system, traffic, load) = slicing::rounded(system, traffic, load);
-    let (system, traffic) = (&system, &traffic);
-    let experiment = Experiment {
+    let outcome = slicing::with_small_slices(
         system,
         traffic,
-        solver: Solver::new(system, traffic),
-        seed,
-        effort,
-    };
-    let outcome = match (load, traffic.requests) {
-        (Load::Concurrency(users), Some(requests)) => {
-            experiment.benchmark(users.min(requests), requests)
-        }
-        (Load::Concurrency(users), None) => experiment.closed_loop(users, effort.give_up),
-        (Load::Rate(rate), _) => experiment.open_arrivals(rate),
-    }?;
+        load,
+        effort.share < 1.0,
+        |system, traffic, load| {
+            let experiment = Experiment {
+                system,
+                traffic,
+                solver: Solver::new(system, traffic),
+                seed,
+                effort,
+            };
+            match (load, traffic.requests) {
+                (Load::Concurrency(users), Some(requests)) => {
+                    experiment.benchmark(users.min(requests), requests)
+                }
+                (Load::Concurrency(users), None) => {
+                    experiment.closed_loop(users, seed, effort.give_up)
+                }
+                (Load::Rate(rate), _) => experiment.open_arrivals(rate),
+            }
+        },
+    )?;
     Some(Outcome {
-        front_end_capacity,
+        front_end_capacity: system.front_end_capacity(traffic),
         ..outcome
     })
 }
@@ -111,7 +130,7 @@ struct Experiment<'a> {
     /// Sizes the run and its first population. No result is taken from it.
     solver: Solver<'a>,
     seed: u64,
-    effort: Effort,
+    effort: Effort<'a>,
 }
 
 impl Experiment<'_> {
@@ -144,15 +163,17 @@ impl Experiment<'_> {
         let wanted = (least * doublings.exp2()).min(MOST_REQUESTS);
         // Each request of a trace counts equally, in whole passes.
         let full = trace.map_or(wanted, |rows| rows * (wanted / rows).round().max(1.0));
+        let turnover = in_flight * (self.effort.share * TURNOVERS).min(1.0);
         let measured = (full * self.effort.share)
             .max(FEWEST_REQUESTS)
-            .max(in_flight.min(MOST_REQUESTS));
+            .max(turnover.min(MOST_REQUESTS));
         let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
         Run {
             load,
             slices,
             under_way: in_slice(means.e2e - means.ttft).min(in_flight) as usize,
-            warm_up: (in_flight + measured / 50.0) as usize,
+            // The users who start together in the queue are never measured.
+            warm_up: (turnover.max(in_slice(means.ttft)) + measured / 50.0) as usize,
             measured: (measured as usize).next_multiple_of(grain),
             ramps_down: false,
         }
@@ -204,7 +225,7 @@ impl Experiment<'_> {
         Some(over_duration(measurements, slices, duration))
     }
 
-    fn closed_loop(&self, users: u32, give_up: Option<Tail>) -> Option<Outcome> {
+    fn closed_loop(&self, users: u32, seed: u64, give_up: Option<Tail>) -> Option<Outcome> {
         let run = self.steady_run(
             Load::Concurrency(users),
             self.slices(&[users]),
@@ -213,7 +234,7 @@ impl Experiment<'_> {
         );
         self.require_room(run.slices, users)?;
         let mut measurements = Measurements::new(run.measured, give_up);
-        self.play(run, self.seed, &mut measurements)?;
+        self.play(run, seed, &mut measurements)?;
         // Little's law, which has no edges of a window to add noise.
         Some(
             measurements.into_outcome(self.traffic.mean_output(), |e2e| {
@@ -222,34 +243,70 @@ impl Experiment<'_> {
         )
     }
 
+    /// A closed loop with enough users to fill every place to decode and every prefill batch twice.
+    fn saturated(&self) -> Option<Outcome> {
+        let new_tokens =
+            (self.traffic.mean_input() - f64::from(self.traffic.shared_prefix_tokens)).max(1.0);
+        let in_prefill = self.system.prefill.map_or(
+            0.0,
+            |(
+                Station {
+                    policy, workers, ..
+                },
+                _,
+            )| {
+                let budget = f64::from(policy.token_budget) * f64::from(policy.stages);
+                let batch = (budget / new_tokens).clamp(1.0, policy.max_running.max(1).into());
+                batch * f64::from(policy.ranks) * f64::from(workers)
+            },
+        );
+        let (slices, users) = (
+            self.slices(&[]),
+            self.solver.saturating_users() + 2.0 * in_prefill,
+        );
+        let in_slice = (users / f64::from(slices)).ceil() as u32;
+        self.closed_loop(
+            in_slice.min(u32::MAX / slices) * slices,
+            SATURATION_SEED,
+            None,
+        )
+        .map(Outcome::into_overloaded)
+    }
+
     /// Stops with the outcome if the deployment serves less than `rate` even with a queue that never
     /// empties, and with none if that run is too large.
     fn check_capacity(&self, rate: PerSecond) -> ControlFlow<Option<Outcome>> {
-        let slices = self.slices(&[]);
-        let in_slice = (self.solver.saturating_users() / f64::from(slices)).ceil() as u32;
-        match self.closed_loop(in_slice.min(u32::MAX / slices) * slices, None) {
+        let own = Saturation::new();
+        match self
+            .effort
+            .saturation
+            .unwrap_or(&own)
+            .get_or_init(|| self.saturated())
+        {
             Some(saturated) if rate < saturated.requests_per_s * SATURATED => {
                 ControlFlow::Continue(())
             }
-            saturated => ControlFlow::Break(saturated.map(Outcome::into_overloaded)),
+            saturated => ControlFlow::Break(saturated.clone()),
         }
     }
 
     fn open_arrivals(&self, rate: PerSecond) -> Option<Outcome> {
         let capacity = self.solver.capacity();
-        let near_capacity = capacity * NEAR_CAPACITY;
         let played_out = self
             .traffic
             .requests
             .filter(|_| self.traffic.is_measured_run);
-        let mut is_checked = rate >= near_capacity || played_out.is_some();
+        let mut is_checked = rate >= capacity * NEAR_CAPACITY || played_out.is_some();
         if is_checked
             && played_out.is_none()
             && let ControlFlow::Break(outcome) = self.check_capacity(rate)
         {
             return outcome;
         }
-        let expected = self.solver.at_rate(PerSecond(rate.0.min(near_capacity.0)));
+        // Near the capacity a population takes many lifetimes to build up, so it starts in full.
+        let expected = self
+            .solver
+            .at_rate(PerSecond(rate.0.min(capacity.0 * SATURATED)));
         let expected = expected.unwrap_or_else(|| self.solver.means(1));
         // Where requests all but never meet, longer gaps would only cost the clock its precision.
         let sparsest = f64::from(self.slices(&[])) * SPARSEST / expected.e2e.0.max(1.0);
@@ -297,7 +354,17 @@ impl Experiment<'_> {
                 self.cold_run(load, self.slices(&[requests]), requests as usize)
             }
             (Some(requests), Some(_)) => self.cold_run(load, 1, requests as usize),
-            (None, _) => self.steady_run(load, self.slices(&[]), expected, OPEN_REQUESTS),
+            (None, _) => {
+                let slices = self.slices(&[]);
+                let is_even = rows.is_none()
+                    && self.traffic.burstiness * f64::from(slices) >= f64::from(MANY_SLICES);
+                self.steady_run(
+                    load,
+                    slices,
+                    expected,
+                    OPEN_REQUESTS / if is_even { 2.0 } else { 1.0 },
+                )
+            }
         }
     }
 }

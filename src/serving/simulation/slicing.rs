@@ -1,12 +1,18 @@
 //! Cutting a deployment into equal slices, of which one is simulated.
 
 use crate::limits;
-use crate::serving::{Load, System, Traffic};
+use crate::serving::{Load, Outcome, Ranks, StepCost, System, Traffic};
+use crate::units::Seconds;
 
-/// A slice of a large fleet keeps at least this many of everything, so rounding is within 0.4%.
-const FEWEST_IN_A_SLICE: u32 = 128;
-/// Up to twice this many workers are never rounded.
-const WORKERS_IN_A_SLICE: u32 = 256;
+/// A slice with more workers than this is replaced by a smaller one of nearly its proportions.
+const EXACT_WORKERS: u32 = 8;
+/// The same for a finite benchmark, whose length bounds its cost.
+const EXACT_BENCHMARK_WORKERS: u32 = 512;
+/// How far such a slice's share of the prefill workers may be off. Their speed makes up for it.
+const PREFILL_ROUNDING: f64 = 0.03;
+const SHORT_RUN_PREFILL_ROUNDING: f64 = 0.06;
+/// The same for users and requests. A closed loop turns each user too many into queueing.
+const LOAD_ROUNDING: f64 = 0.001;
 
 pub fn greatest_common_divisor(a: u32, b: u32) -> u32 {
     if b == 0 {
@@ -39,43 +45,83 @@ pub fn fits(system: &System, slices: u32, in_flight: f64) -> bool {
     (ranks + in_flight) / f64::from(slices) <= f64::from(limits::SIMULATED_AT_ONCE)
 }
 
-/// Gives the counts of a large fleet a common factor, if they have no better one.
-pub fn rounded<'a>(
-    system: &System<'a>,
+/// A step cost that takes a multiple of another's time.
+struct Scaled<'a>(&'a dyn StepCost, f64);
+
+impl StepCost for Scaled<'_> {
+    fn time(&self, step: &[Ranks]) -> Seconds {
+        self.0.time(step) * self.1
+    }
+
+    fn least_time(&self, step: &[Ranks]) -> Seconds {
+        self.0.least_time(step) * self.1
+    }
+}
+
+/// Runs `simulate` on the system or, if its counts have no large common factor, on one of about its
+/// size that divides into small slices. Every worker there is as busy as in the real one.
+pub fn with_small_slices(
+    real: &System,
     traffic: &Traffic,
-    mut load: Load,
-) -> (System<'a>, Traffic, Load) {
-    let (mut system, mut traffic) = (*system, traffic.clone());
-    let prefill = system
+    load: Load,
+    is_short: bool,
+    simulate: impl FnOnce(&System, &Traffic, Load) -> Option<Outcome>,
+) -> Option<Outcome> {
+    let workers = real.decode.workers;
+    let prefills = real.prefill.map_or(0, |(station, _)| station.workers);
+    let users = match load {
+        Load::Concurrency(users) => users,
+        Load::Rate(_) => 0,
+    };
+    let requests = traffic.requests.unwrap_or(0);
+    let exact_slices = slices(real, &[users, requests]);
+    let most = traffic
+        .requests
+        .map_or(EXACT_WORKERS, |_| EXACT_BENCHMARK_WORKERS);
+    let share =
+        |count: u32, decoders: u32| f64::from(count) * f64::from(decoders) / f64::from(workers);
+    let is_near_whole =
+        |share: f64, rounding: f64| (share.round() - share).abs() <= share * rounding;
+    let rounding = if is_short {
+        SHORT_RUN_PREFILL_ROUNDING
+    } else {
+        PREFILL_ROUNDING
+    };
+    let decoders = (1..=workers / exact_slices / 2).find(|&decoders| {
+        is_near_whole(share(prefills, decoders), rounding)
+            && is_near_whole(share(users, decoders), LOAD_ROUNDING)
+            && is_near_whole(share(requests, decoders), LOAD_ROUNDING)
+    });
+    let Some(decoders) = decoders.filter(|_| (workers + prefills) / exact_slices > most) else {
+        return simulate(real, traffic, load);
+    };
+    let slices = (workers + decoders / 2) / decoders;
+    let rounded = |count: u32| share(count, decoders).round() as u32 * slices;
+    let size = f64::from(rounded(workers)) / f64::from(workers);
+    let slowdown = f64::from(rounded(prefills)) / (f64::from(prefills) * size);
+    let cost = real
         .prefill
-        .as_mut()
-        .map(|(station, _)| &mut station.workers);
-    let mut counts: Vec<&mut u32> = prefill
-        .into_iter()
-        .chain([&mut system.decode.workers])
-        .collect();
-    let wanted = counts
-        .iter()
-        .map(|workers| **workers / WORKERS_IN_A_SLICE)
-        .max()
-        .unwrap_or(0);
-    counts.extend(&mut traffic.requests);
-    if let Load::Concurrency(users) = &mut load {
-        counts.push(users);
+        .map(|(station, _)| Scaled(station.cost, slowdown));
+    let mut system: System = *real;
+    system.decode.workers = rounded(workers);
+    if let Some(((station, transfer), cost)) = system.prefill.as_mut().zip(cost.as_ref()) {
+        (station.workers, station.cost) = (rounded(prefills), cost);
+        transfer.bandwidth = transfer.bandwidth / slowdown;
+        system.front_end.per_request = system.front_end.per_request * slowdown;
+        system.front_end.per_prompt_token = system.front_end.per_prompt_token * slowdown;
     }
-    let factor = counts
-        .iter()
-        .map(|count| **count / FEWEST_IN_A_SLICE)
-        .fold(wanted, u32::min);
-    if factor
-        > counts
-            .iter()
-            .map(|count| **count)
-            .fold(0, greatest_common_divisor)
-    {
-        for count in counts {
-            *count = count.saturating_add(factor / 2) / factor * factor;
-        }
-    }
-    (system, traffic, load)
+    let traffic = Traffic {
+        requests: traffic.requests.map(rounded),
+        ..traffic.clone()
+    };
+    let load = match load {
+        Load::Concurrency(users) => Load::Concurrency(rounded(users)),
+        Load::Rate(rate) => Load::Rate(rate * size),
+    };
+    let outcome = simulate(&system, &traffic, load)?;
+    Some(Outcome {
+        requests_per_s: outcome.requests_per_s / size,
+        output_tokens_per_s: outcome.output_tokens_per_s / size,
+        ..outcome
+    })
 }

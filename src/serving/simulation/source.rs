@@ -28,6 +28,7 @@ pub struct Source<'a> {
     laps: Vec<u32>,
     drawn: u64,
     last_arrival: Option<f64>,
+    last_under_way: Request,
 }
 
 fn stream(seed: u64, number: u64) -> ChaCha8Rng {
@@ -82,6 +83,7 @@ impl<'a> Source<'a> {
             laps,
             drawn: 0,
             last_arrival: None,
+            last_under_way: Request::default(),
         }
     }
 
@@ -100,17 +102,28 @@ impl<'a> Source<'a> {
     }
 
     /// A request part of the way through its answer, as one finds them in the steady state.
+    ///
+    /// A long answer is under way for longer, so it is found more often. Metropolis steps from the
+    /// last such request give that bias without knowing the lengths' distribution.
     pub fn under_way(&mut self) -> Request {
-        let mut request = match self.traffic.trace.as_deref() {
-            Some(trace) => {
-                let row = self.lengths.random_range(0..trace.rows.len());
-                Request {
-                    origin: None,
-                    ..self.recorded(trace, row, 0)
+        const STEPS: usize = 3;
+        let mut request = self.last_under_way;
+        for _ in 0..STEPS {
+            let proposed = match self.traffic.trace.as_deref() {
+                Some(trace) => {
+                    let row = self.lengths.random_range(0..trace.rows.len());
+                    Request {
+                        origin: None,
+                        ..self.recorded(trace, row, 0)
+                    }
                 }
+                None => self.random(),
+            };
+            if self.lengths.random_range(0..=request.output) <= proposed.output {
+                request = proposed;
             }
-            None => self.random(),
-        };
+        }
+        self.last_under_way = request;
         request.output = request.output.max(2);
         request.generated = f64::from(self.lengths.random_range(1..request.output));
         Request {

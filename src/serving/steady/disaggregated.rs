@@ -82,13 +82,30 @@ impl<'a> Disaggregated<'a> {
     }
 
     /// Prompts leave prefill in batches, so a request decodes beside more others than the mean.
-    fn in_bursts(&self, users: f64, decoding: f64) -> Means {
-        let upstream = (users / self.decode_workers - decoding).max(0.0);
+    /// `upstream` is a worker's share of the users who do not decode. The peak rises with both.
+    fn peak(&self, decoding: f64, upstream: f64) -> f64 {
         let in_prefill = self.prefiller.full_batch() * self.prefill_workers;
         let burst = upstream.min(in_prefill / self.decode_workers);
         let swing = (upstream * SWING).min(decoding * LARGEST_SWING);
-        let peak = decoding + swing + BURST_SHARE * burst * burst / (decoding + burst);
-        self.decoder.at_peak(decoding, peak)
+        decoding + swing + BURST_SHARE * burst * burst / (decoding + burst).max(f64::MIN_POSITIVE)
+    }
+
+    fn in_bursts(&self, users: f64, decoding: f64) -> Means {
+        let upstream = (users / self.decode_workers - decoding).max(0.0);
+        self.decoder
+            .at_peak(decoding, self.peak(decoding, upstream))
+    }
+
+    /// See [`super::Solver::decode_bound`].
+    pub fn decode_bound(&self, rate: PerSecond, ttft: Seconds, low: f64, high: f64) -> Means {
+        let low = low.min(self.decoder.most_running);
+        let peak = self.peak(low, rate.0 * ttft.0 / self.decode_workers);
+        let decode = self.decoder.bound(peak, high);
+        let polling = decode.e2e * (self.polling * (low - 1.0).clamp(0.0, 1.0));
+        Means {
+            ttft: ttft + polling,
+            ..decode
+        }
     }
 
     /// Users who are not decoding wait for their first token, for prefill or for a slot to decode in.

@@ -124,6 +124,19 @@ impl<'a> Solver<'a> {
         }
     }
 
+    /// No closed loop does better that serves `rate` or more, and so has a [`Self::least_ttft`] of
+    /// `ttft`, with from `low` to `high` requests decoding on each worker. The rate that it returns
+    /// is one worker's, and its `e2e` leaves out the TTFT.
+    pub fn decode_bound(&self, rate: PerSecond, ttft: Seconds, low: f64, high: f64) -> Means {
+        match &self.serving {
+            Serving::Aggregated(worker) => Means {
+                ttft,
+                ..worker.decoder.bound(low, high)
+            },
+            Serving::Disaggregated(pair) => pair.decode_bound(rate, ttft, low, high),
+        }
+    }
+
     /// The rate of open arrivals from which the deployment is overloaded.
     pub fn capacity(&self) -> PerSecond {
         match &self.serving {

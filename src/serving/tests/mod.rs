@@ -2,6 +2,7 @@
 
 mod agreement;
 mod bounds;
+mod capacity;
 mod closed;
 mod open;
 mod reference;
@@ -200,6 +201,7 @@ impl Setup {
             Effort {
                 share,
                 give_up: None,
+                saturation: None,
             },
         )
         .unwrap()

@@ -122,6 +122,7 @@ fn a_seed_decides_the_run() {
             Effort {
                 share: 0.05,
                 give_up: None,
+                saturation: None,
             },
         )
     };
@@ -157,6 +158,7 @@ fn a_run_is_given_up_only_if_it_would_miss() {
             Effort {
                 share: 0.1,
                 give_up,
+                saturation: None,
             },
         )
     };
@@ -185,6 +187,7 @@ fn another_seed_moves_a_tail_limited_rate_little() {
                 Effort {
                     share: 1.0,
                     give_up,
+                    saturation: None,
                 },
             ) {
                 Some(_) => low = rate,
