@@ -2,14 +2,15 @@
 """Times whole processes of inferplan beside AIConfigurator's, and checks how inferplan scales.
 
     cargo build --release
-    python3 -m venv /tmp/peer && /tmp/peer/bin/pip install aiconfigurator==0.12.0
-    python3 benches/compare.py --peer /tmp/peer/bin/aiconfigurator
+    python3 -m venv peer && peer/bin/pip install aiconfigurator==0.12.0
+    python3 benches/compare.py --peer peer/bin/aiconfigurator --peer-timings peer.json
 
 Without --peer, only inferplan is timed and nothing is compared with it. Prints Markdown tables, and
-exits 1 if a check fails. Needs Linux and GNU time, which measures the peak memory.
+exits 1 if a check fails. Needs Linux and GNU time, which measures the CPU time and peak memory.
 """
 
 import argparse
+import json
 import os
 import statistics
 import subprocess
@@ -17,12 +18,22 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
+
+from questions import HARD_QUESTIONS, ordinary_questions
 
 INPUT_TOKENS = 4000
 OUTPUT_TOKENS = 1000
 TPOT_MS = 30
+INFEASIBLE = 3
+PLAN = (
+    "plan --model qwen3-8b --gpu h100 --engine vllm --input-tokens 1000 --output-tokens 200 "
+    "--ttft 1s --tpot 30 --request-rate"
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +85,7 @@ SCENARIOS = [
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
     def __str__(self) -> str:
@@ -81,14 +93,14 @@ class Cost:
         return f"{took}, {self.megabytes:.0f} MB"
 
 
-def run_once(command: Sequence[str], threads: int | None) -> Cost:
+def run_once(command: Sequence[str], threads: int | None, may_be_infeasible: bool) -> Cost:
     """A child's own count of its peak memory would include this interpreter's, from before exec."""
     environment = os.environ | ({"RAYON_NUM_THREADS": str(threads)} if threads else {})
     with tempfile.TemporaryDirectory() as folder:
-        peak = Path(folder, "peak")
+        usage = Path(folder, "usage")
         start = time.perf_counter()
         done = subprocess.run(
-            ["time", "--format=%M", f"--output={peak}", *command],
+            ["time", "--quiet", "--format=%U %S %M", f"--output={usage}", *command],
             cwd=folder,
             env=environment,
             stdout=subprocess.DEVNULL,
@@ -97,9 +109,10 @@ def run_once(command: Sequence[str], threads: int | None) -> Cost:
             check=False,
         )
         seconds = time.perf_counter() - start
-        if done.returncode != 0:
+        if done.returncode != 0 and not (may_be_infeasible and done.returncode == INFEASIBLE):
             sys.exit(f"{' '.join(command)} exited {done.returncode}:\n{done.stderr[-2000:]}")
-        return Cost(seconds, int(peak.read_text()) * 1024 / 1e6)
+        user, system, kibibytes = map(float, usage.read_text().split())
+        return Cost(seconds, user + system, kibibytes * 1024 / 1e6)
 
 
 @dataclass(frozen=True)
@@ -107,12 +120,21 @@ class Program:
     path: Path
     runs: int
 
-    def cost(self, arguments: Sequence[str], threads: int | None = None, runs: int = 0) -> Cost:
-        """The median time and the highest peak memory."""
+    def cost(
+        self,
+        arguments: Sequence[str],
+        threads: int | None = None,
+        runs: int = 0,
+        may_be_infeasible: bool = False,
+    ) -> Cost:
+        """The median times and the highest peak memory."""
         command = [str(self.path.absolute()), *arguments]
-        costs = [run_once(command, threads) for _ in range(runs or self.runs)]
-        seconds = statistics.median(cost.seconds for cost in costs)
-        return Cost(seconds, max(cost.megabytes for cost in costs))
+        costs = [run_once(command, threads, may_be_infeasible) for _ in range(runs or self.runs)]
+        return Cost(
+            statistics.median(cost.seconds for cost in costs),
+            statistics.median(cost.cpu_seconds for cost in costs),
+            max(cost.megabytes for cost in costs),
+        )
 
 
 @dataclass
@@ -121,7 +143,14 @@ class Checks:
     failed: bool = False
 
     def add(self, what: str, value: float, unit: str, goal: str, holds: bool) -> None:
-        self.rows.append((what, f"{value:,.1f}{unit}", goal + unit, "yes" if holds else "NO"))
+        self.rows.append(
+            (
+                what,
+                f"{value:,.{0 if value >= 100 else 2}f}{unit}",
+                goal + unit,
+                "yes" if holds else "NO",
+            )
+        )
         self.failed |= not holds
 
     def at_least(self, what: str, value: float, least: float, unit: str = "x") -> None:
@@ -137,25 +166,63 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     print(flush=True)
 
 
-def compare(ours: Program, peer: Program | None, checks: Checks) -> list[Cost]:
-    """Returns the peer's costs, if there is one."""
+def time_peer(peer: Program, saved: Path | None) -> list[Cost]:
+    """The first scenario is the unit, and always runs. Saved ones are scaled by its change."""
+    unit = peer.cost(SCENARIOS[0].peers())
+    if saved and saved.exists():
+        then = [Cost(**cost) for cost in json.loads(saved.read_text())]
+        print(f"The peer's other scenarios are CPU times from {saved}, scaled by the unit.\n")
+        scales = [(cost.cpu_seconds / then[0].cpu_seconds, cost.megabytes) for cost in then[1:]]
+        return [unit] + [Cost(unit.seconds * by, unit.cpu_seconds * by, mb) for by, mb in scales]
+    costs = [unit] + [peer.cost(scenario.peers()) for scenario in SCENARIOS[1:]]
+    if saved:
+        saved.write_text(json.dumps([asdict(cost) for cost in costs]))
+    return costs
+
+
+def compare(ours: Program, theirs: Sequence[Cost], checks: Checks) -> None:
     rows: list[list[object]] = []
-    theirs: list[Cost] = []
     leads: list[float] = []
-    for scenario in SCENARIOS:
+    for scenario, peer in zip_longest(SCENARIOS, theirs):
         means = ours.cost(scenario.ours())
         tails = ours.cost([*scenario.ours(), "--percentile", "99"], runs=3)
         checks.at_most(f"Peak memory: {scenario}", means.megabytes, 100, " MB")
         if peer:
-            theirs.append(peer.cost(scenario.peers()))
-            leads.append(theirs[-1].seconds / means.seconds)
-            checks.at_least(f"Lead: {scenario}", leads[-1], 100)
-            checks.at_least(f"Lead at p99: {scenario}", theirs[-1].seconds / tails.seconds, 10)
-        rows.append([scenario, means, tails, theirs[-1] if peer else "not run"])
+            leads.append(peer.seconds / means.seconds)
+            checks.at_least(f"Lead: {scenario}", leads[-1], 300)
+            checks.at_least(f"Lead at p99: {scenario}", peer.seconds / tails.seconds, 10)
+        rows.append([scenario, means, tails, peer or "not run"])
     if leads:
-        checks.at_least("Lead: geometric mean", statistics.geometric_mean(leads), 300)
+        checks.at_least("Lead: geometric mean", statistics.geometric_mean(leads), 1000)
     print_table(["Scenario", "inferplan", "inferplan at p99", "AIConfigurator"], rows)
-    return theirs
+
+
+def ordinary(ours: Program, unit: Cost | None, checks: Checks) -> None:
+    """Each question runs once on one thread, with as many at a time as there are cores."""
+    questions = ordinary_questions() + HARD_QUESTIONS
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        time_one = partial(ours.cost, threads=1, runs=1, may_be_infeasible=True)
+        timed = list(zip(questions, pool.map(time_one, questions), strict=True))
+    timed.sort(key=lambda pair: pair[1].cpu_seconds)
+    rows: list[list[object]] = []
+    for name, at_p99, most in [("Mean", False, 0.1), ("p99", True, 0.4)]:
+        kind = [pair for pair in timed if ("--percentile=99" in pair[0]) == at_p99]
+        quantiles = [kind[int(share * (len(kind) - 1))][1].cpu_seconds for share in (0.5, 0.9, 1)]
+        if unit:
+            slowest = quantiles[-1] / unit.cpu_seconds
+            checks.at_most(f"Slowest question: {name} targets", slowest, most, " unit")
+        seconds = [f"{seconds:.2f} s" for seconds in quantiles]
+        rows.append([name, len(kind), *seconds, " ".join(kind[-1][0])])
+    peak = max(cost.megabytes for _, cost in timed)
+    checks.at_most("Peak memory: ordinary questions", peak, 100, " MB")
+    print_table(["Targets", "Questions", "Median CPU", "90%", "Slowest", "Which"], rows)
+
+
+def scale_demand(ours: Program, checks: Checks) -> None:
+    small, large = (ours.cost([*PLAN.split(), rate], runs=3) for rate in ("100", "10000"))
+    checks.at_most("plan at 10,000 requests/s over 100", large.cpu_seconds / small.cpu_seconds, 2)
+    seconds = [f"{cost.cpu_seconds:.2f} s" for cost in (small, large)]
+    print_table(["CPU time", "100 requests/s", "10,000 requests/s"], [["plan", *seconds]])
 
 
 def scale_budget(ours: Program, checks: Checks) -> None:
@@ -200,16 +267,25 @@ def main() -> int:
     parser.add_argument("--peer", type=Path, help="AIConfigurator 0.12.0's executable")
     parser.add_argument("--runs", type=int, default=11, help="runs of each short search")
     parser.add_argument("--peer-runs", type=int, default=1, help="runs of each of the peer's")
+    parser.add_argument(
+        "--peer-timings",
+        type=Path,
+        help="a JSON file that saves the peer's times; if it exists, the two slow ones are reused",
+    )
     arguments = parser.parse_args()
     ours = Program(arguments.binary, arguments.runs)
     peer = Program(arguments.peer, arguments.peer_runs) if arguments.peer else None
 
     print(f"{len(os.sched_getaffinity(0))} cores; median wall time and peak memory.\n")
     checks = Checks()
-    theirs = compare(ours, peer, checks)
+    theirs = time_peer(peer, arguments.peer_timings) if peer else []
+    unit = theirs[0] if theirs else None
+    compare(ours, theirs, checks)
+    ordinary(ours, unit, checks)
+    scale_demand(ours, checks)
     scale_budget(ours, checks)
     scale_threads(ours, checks)
-    scale_sweep(ours, theirs[0] if theirs else None, checks)
+    scale_sweep(ours, unit, checks)
     print_table(["Check", "Measured", "Goal", "Met"], checks.rows)
     return int(checks.failed)
 
