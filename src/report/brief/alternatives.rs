@@ -106,13 +106,13 @@ pub fn section<E: Entry>(
     let speculative =
         leaves_out_speculation(scenario, &estimate.deployment.model, &estimate.traffic).then(
             || {
-                let gain = others
-                    .speculative
-                    .as_deref()
-                    .map_or("No gain found".into(), |other| {
+                let gain = others.speculative.as_deref().map_or(
+                    "No gain on this layout".into(),
+                    |other| {
                         let drafts = count(other.estimate().deployment.draft_tokens, "draft token");
-                        format!("{} with {drafts}", objective.gap(winner, other))
-                    });
+                        format!("{} or better, with {drafts}", objective.gap(winner, other))
+                    },
+                );
                 format!(
                     "{gain}, assuming {} acceptance (--accept-rate).",
                     percent(ASSUMED_ACCEPT_RATE)

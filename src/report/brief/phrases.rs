@@ -97,7 +97,8 @@ pub fn change(from: f64, to: f64) -> String {
     let share = to / from - 1.0;
     let direction = if share < 0.0 { "less" } else { "more" };
     match share.abs() {
-        ..0.0005 => "as much".into(),
+        0.0 => "as much".into(),
+        ..0.0005 => format!("under 0.1% {direction}"),
         size => format!("{} {direction}", fine_percent(size)),
     }
 }
