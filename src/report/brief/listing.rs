@@ -257,10 +257,10 @@ impl Listing<'_, Fleet> {
         self.column("GPUs\nused", Need::PageOnly, |fleet| {
             Cell::number(fleet.gpus.into(), grouped)
         });
-        self.column("nodes", Need::Always, |fleet| {
+        self.column("nodes", Need::IfRoom, |fleet| {
             Cell::number(fleet.nodes.into(), grouped)
         });
-        self.column("util.", Need::Always, |fleet| {
+        self.column("util.", Need::Derived, |fleet| {
             Cell::number(fleet.utilisation, percent)
         });
         for unit in ["users", "req/s"] {
