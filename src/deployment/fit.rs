@@ -19,41 +19,47 @@ impl Deployment {
     }
 
     pub fn check_context(&self, traffic: &Traffic) -> Verdict {
-        let (longest, most) = (traffic.longest_context(), self.model.max_context);
+        let longest = traffic.longest_context();
+        let (rule, limit, most) = match self.max_context {
+            Some(pinned) => (
+                "the context is longer than max_context",
+                "the max_context",
+                pinned,
+            ),
+            None => (
+                "the context is longer than the model's",
+                "the model's context",
+                self.model.max_context,
+            ),
+        };
         if longest <= most {
             return Ok(());
         }
-        Err(Violation {
-            rule: "the context is longer than the model's",
-            detail: format!(
-                "a request of {longest} tokens, prompt and answer together, is longer than the \
-                 model's context of {most}"
-            ),
-        })
+        let detail = format!(
+            "a request of {longest} tokens, prompt and answer together, is longer than {limit} of \
+             {most}"
+        );
+        Err(Violation { rule, detail })
+    }
+
+    pub(super) fn check_max_context(&self) -> Verdict {
+        let most = self.model.max_context;
+        match self.max_context {
+            Some(pinned) if pinned > most => Err(Violation {
+                rule: "max_context is longer than the model's",
+                detail: format!("max_context {pinned} is more than the model's context of {most}"),
+            }),
+            _ => Ok(()),
+        }
     }
 }
 
 impl Worker<'_> {
     pub fn check_fit(&self, memory: &Memory, traffic: &Traffic) -> Verdict {
-        self.check_max_context(traffic)?;
         self.check_fraction(memory, traffic)?;
         self.check_weights(memory)?;
         self.check_one_request(memory, traffic)?;
         self.check_blocks(memory, traffic)
-    }
-
-    fn check_max_context(&self, traffic: &Traffic) -> Verdict {
-        let (least, most) = (traffic.longest_context(), self.deployment.model.max_context);
-        match self.deployment.max_context {
-            Some(pinned) if !(least..=most).contains(&pinned) => Err(Violation {
-                rule: "max_context suits neither the model nor the traffic",
-                detail: format!(
-                    "max_context {pinned} must be from {least}, the longest prompt and answer \
-                     together, to {most}, the model's context"
-                ),
-            }),
-            _ => Ok(()),
-        }
     }
 
     /// A run that happened did start, whatever these sizes say.

@@ -31,6 +31,7 @@ impl Worker<'_> {
     }
 
     pub fn check_legal(&self) -> Verdict {
+        self.deployment.check_max_context()?;
         self.check_layout()?;
         self.check_types()?;
         self.check_shapes()?;

@@ -67,8 +67,8 @@ fn both_pools_admit_what_the_smaller_cache_holds() {
 fn a_pinned_context_must_suit_the_model_the_traffic_and_the_cache() {
     let keys = "model=llama-3.1-70b gpu=h100 tp=2 engine=vllm memory_fraction=0.98";
     for (context, cause) in [
-        (1999, "must be from 2000"),
-        (131_073, "to 131072, the model's"),
+        (1999, "longer than the max_context of 1999"),
+        (131_073, "more than the model's context"),
         (131_072, "holds a max_context of at most"),
     ] {
         let detail = refusal(&format!("{keys} max_context={context}"));
