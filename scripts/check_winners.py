@@ -96,7 +96,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("binary", type=Path)
+    parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--questions", type=int, default=300, help="how many to ask")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--save", type=Path, help="a folder to keep each answer in")
