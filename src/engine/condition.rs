@@ -102,7 +102,7 @@ impl Term {
         };
         let fact: Fact = name.parse()?;
         let words = Vec::from_iter(operand.split('|').map(str::to_owned));
-        let test = match (fact.kind(), operand.parse::<Fact>()) {
+        let test = match (fact.kind(), Fact::find(operand)) {
             (Kind::Word(_) | Kind::Text, _) if order != Ordering::Equal => {
                 return Err(Error::input("words are compared by `=` or `!=`"));
             }
@@ -112,15 +112,15 @@ impl Term {
                     None => Test::Among(words),
                 }
             }
-            (Kind::Number, Ok(other)) if matches!(other.kind(), Kind::Number) => {
+            (Kind::Number, Some(other)) if matches!(other.kind(), Kind::Number) => {
                 Test::Fact(order, other)
             }
             (Kind::Number, _) => {
                 let neither = |_| Error::input("needs a number, or a fact that is one");
                 Test::Number(order, operand.parse().map_err(neither)?)
             }
-            (Kind::Text, Ok(other)) => Test::Fact(order, other),
-            (Kind::Text, Err(_)) => Test::Among(words),
+            (Kind::Text, Some(other)) => Test::Fact(order, other),
+            (Kind::Text, None) => Test::Among(words),
         };
         Ok(Self {
             fact,

@@ -237,15 +237,19 @@ impl Fact {
             .chain(each(DeploymentFact::NAMED, Self::Deployment))
             .chain(each(LaunchFact::NAMED, Self::Launch))
     }
+
+    /// Unlike `parse`, it spends no time on a suggestion for an unknown name.
+    pub fn find(name: &str) -> Option<Self> {
+        Self::named().find_map(|(known, fact)| (known == name).then_some(fact))
+    }
 }
 
 impl std::str::FromStr for Fact {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let found = Self::named().find(|(known, _)| *known == name);
         let unknown = || Error::unknown("fact", name, Self::named().map(|(known, _)| known));
-        found.map(|(_, fact)| fact).ok_or_else(unknown)
+        Self::find(name).ok_or_else(unknown)
     }
 }
 
