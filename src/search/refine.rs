@@ -12,7 +12,7 @@ use super::solution::Solution;
 use crate::serving::Load;
 
 /// How much a screened fleet is grown, in turn, until it works.
-const GROWTH: &[f64] = &[1.0, 1.03, 1.1, 1.3, 2.0, 4.0];
+const GROWTH: &[f64] = &[1.0, 1.015, 1.03, 1.1, 1.3, 2.0, 4.0];
 
 const MANY_WORKERS: u32 = 100;
 
@@ -124,7 +124,13 @@ fn min_counts_near<'a>(
         let prefills = grown(start.prefill_workers, most.prefill_workers);
         test(sizing.at_least(Counts::new(grown(start.workers, most.workers), prefills))?)
     })?;
-    if evaluator.goal.first_feasible && sizing.is_in_budget(enough.counts) {
+    // Short runs have found these counts to a percent or two, which does for a row behind the lead.
+    let is_near_enough = fidelity == Fidelity::Coarse
+        && evaluator.goal.spares == 0
+        && start.prefill_workers > 0
+        && start.workers + start.prefill_workers >= MANY_WORKERS
+        && candidate.gpus(enough.counts) <= candidate.gpus(start) * 1.05;
+    if (evaluator.goal.first_feasible || is_near_enough) && sizing.is_in_budget(enough.counts) {
         return Some(enough);
     }
     // Two pools have many counts, and a percent of either is not worth a run.

@@ -71,6 +71,13 @@ impl<'c, 'a> CandidateSearch<'c, 'a> {
         cutoff(self.bounds, &self.best)
     }
 
+    /// Bounds on the confidence of two pools leave most counts and loads open. On a large budget the
+    /// search therefore takes the confidence to fall with the load, and to rise with prefill workers.
+    pub fn assumes_monotonicity(&self) -> bool {
+        const EXACT_GPUS: u32 = 16;
+        self.goal.targets.confidence.is_some() && self.goal.budget > EXACT_GPUS
+    }
+
     /// Whether these workers could reach the cutoff by serving so many requests a second.
     pub fn may_lead(&self, counts: Counts, rate: f64) -> bool {
         self.bounds

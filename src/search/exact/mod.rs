@@ -16,7 +16,7 @@ use super::candidate::{Candidate, Counts, Family};
 use super::evaluator::Evaluator;
 use super::solution::{Shortlist, Solution};
 use super::space::{Space, Variant, WorkerConfig};
-use crate::deployment::Role;
+use crate::deployment::{Role, Serving};
 use candidate::{CandidateSearch, cutoff};
 
 /// Families searched together against one cutoff. Each wave is twice the last.
@@ -116,27 +116,32 @@ impl<'a> ExactSearch<'a> {
 
     /// The `each` best candidates of the `top` best families.
     pub fn shortlists(&self, top: usize, each: usize, filter: Filter) -> Vec<Vec<Solution<'a>>> {
-        let wanted = self
-            .families
-            .iter()
-            .filter(|(family, _)| (filter.family)(*family));
-        let families: Vec<_> = wanted.map(|(_, branches)| branches).collect();
+        let goal = &self.bounds.evaluator.goal;
         let mut lists: Vec<Vec<Solution>> = Vec::new();
-        let (mut rest, mut width) = (&families[..], FIRST_WAVE);
-        while let [next, ..] = rest {
-            let last = lists.get(top - 1).filter(|_| self.bounds.prunes);
-            let floor = last.map_or(filter.floor, |list| list[0].score());
-            let is_done = self.bounds.evaluator.goal.first_feasible && last.is_some();
-            if next[0].score_bound < floor || is_done {
-                break;
+        // Under a confidence the bounds on two pools are loose, so single pools set the cutoff first.
+        let is_late = |family: &Family| {
+            goal.targets.confidence.is_some() && family.serving == Serving::Disaggregated
+        };
+        for late in [false, true] {
+            let wanted = (self.families.iter())
+                .filter(|(family, _)| is_late(family) == late && (filter.family)(*family));
+            let families: Vec<_> = wanted.map(|(_, branches)| branches).collect();
+            let (mut rest, mut width) = (&families[..], FIRST_WAVE);
+            while let [next, ..] = rest {
+                let last = lists.get(top - 1).filter(|_| self.bounds.prunes);
+                let floor = last.map_or(filter.floor, |list| list[0].score());
+                if next[0].score_bound < floor || (goal.first_feasible && last.is_some()) {
+                    break;
+                }
+                let (wave, later) = rest.split_at(width.min(rest.len()));
+                let found = (wave.par_iter().with_max_len(1)).map(|branches| {
+                    self.search_family(branches, Shortlist::new(each, floor), filter)
+                });
+                lists.par_extend(found.filter(|list| !list.is_empty()));
+                lists.sort_by(|a, b| a[0].order(&b[0]));
+                lists.truncate(top);
+                (rest, width) = (later, width * 2);
             }
-            let (wave, later) = rest.split_at(width.min(rest.len()));
-            let found = (wave.par_iter().with_max_len(1))
-                .map(|branches| self.search_family(branches, Shortlist::new(each, floor), filter));
-            lists.par_extend(found.filter(|list| !list.is_empty()));
-            lists.sort_by(|a, b| a[0].order(&b[0]));
-            lists.truncate(top);
-            (rest, width) = (later, width * 2);
         }
         lists
     }

@@ -97,7 +97,7 @@ impl CandidateSearch<'_, '_> {
         let matched =
             f64::from(workers) * candidate.max_rate_bound / candidate.prefill_max_rate_bound;
         let matched = (matched.ceil() as u32).clamp(1, most);
-        let fewest = match self.goal.is_open() {
+        let fewest = match self.goal.is_open() || self.assumes_monotonicity() {
             true if !self.goal.by_cost => allowed.at_most(most).unwrap_or(most),
             true => matched.saturating_sub(OPEN_PREFILL_COUNTS),
             false => 1,

@@ -4,6 +4,7 @@
 //! that none of it can rank.
 
 use super::candidate::{CandidateSearch, SizedCandidate};
+use crate::search::bisect::Bisection;
 use crate::search::bounds::SLACK;
 use crate::serving::{Load, Means};
 use crate::units::{PerSecond, Seconds};
@@ -65,6 +66,16 @@ impl TwoPools<'_, '_, '_> {
         let Some(fewest) = self.fewest_to_lead().filter(|&fewest| fewest <= most) else {
             return;
         };
+        if self.search.assumes_monotonicity() {
+            let at = |users| {
+                self.search
+                    .solve(self.sized, Load::Concurrency(users * self.sized.ranks))
+            };
+            if let Some((_, best)) = Bisection::new(fewest, 2).highest(fewest..=most, at) {
+                self.search.best.offer(best);
+            }
+            return;
+        }
         // The answer is seldom far above what the cutoff needs, so the strides start short.
         let (mut low, mut stride) = (self.solve(fewest), 2);
         while low.on_rank < most && self.may_lead(low, most, f64::INFINITY) {
