@@ -87,7 +87,7 @@ fn a_ranked_row_estimates_to_itself_from_json_csv_flags_and_toml() {
         .skip(1)
         .take_while(|(name, _)| *name != "gpus_used");
     let flags = String::from_iter(keys.map(|(name, value)| match value {
-        Value::Null => format!(" --{name} ''"),
+        Value::Null => format!(" --{name}="),
         value => format!(" --{}={value}", name.replace('_', "-")),
     }));
     let filled = columns.iter().filter(|(_, value)| !value.is_null());
