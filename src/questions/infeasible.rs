@@ -30,7 +30,12 @@ pub fn explain(
     if let Some(violation) = &space.too_long {
         let remedy = format!(
             "Keep prompt and answer together within {} tokens.",
-            grouped(question.model.max_context)
+            grouped(
+                question
+                    .scenario
+                    .max_context
+                    .unwrap_or(question.model.max_context)
+            )
         );
         return Ok(Infeasible {
             limit: format!("The context is the limit: {}.", violation.detail),
