@@ -11,6 +11,7 @@ mod prefixes;
 mod rank;
 mod request;
 mod run;
+mod running;
 mod slicing;
 mod source;
 mod steps;
@@ -23,7 +24,7 @@ use measure::Measurements;
 pub use measure::Tail;
 use run::Run;
 
-use super::{Load, Means, Outcome, Solver, Station, System, Traffic};
+use super::{Load, Means, Outcome, Solver, System, Traffic};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::units::{PerSecond, Seconds};
@@ -243,27 +244,8 @@ impl Experiment<'_> {
         )
     }
 
-    /// A closed loop with enough users to fill every place to decode and every prefill batch twice.
     fn saturated(&self) -> Option<Outcome> {
-        let new_tokens =
-            (self.traffic.mean_input() - f64::from(self.traffic.shared_prefix_tokens)).max(1.0);
-        let in_prefill = self.system.prefill.map_or(
-            0.0,
-            |(
-                Station {
-                    policy, workers, ..
-                },
-                _,
-            )| {
-                let budget = f64::from(policy.token_budget) * f64::from(policy.stages);
-                let batch = (budget / new_tokens).clamp(1.0, policy.max_running.max(1).into());
-                batch * f64::from(policy.ranks) * f64::from(workers)
-            },
-        );
-        let (slices, users) = (
-            self.slices(&[]),
-            self.solver.saturating_users() + 2.0 * in_prefill,
-        );
+        let (slices, users) = (self.slices(&[]), self.solver.saturating_users());
         let in_slice = (users / f64::from(slices)).ceil() as u32;
         self.closed_loop(
             in_slice.min(u32::MAX / slices) * slices,

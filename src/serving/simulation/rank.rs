@@ -3,12 +3,12 @@
 //! All its running requests decode together, so it counts decode steps once, for all of them, and
 //! keeps sums over them. No step visits each request.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use super::policy::{Outlook, Tenant};
 use super::prefixes::Blocks;
 use super::request::{Id, Request, Requests};
+use super::running::{Entry, Running};
 use super::worker::Rules;
 use crate::serving::Batch;
 use crate::units::Seconds;
@@ -29,8 +29,7 @@ pub struct Rank {
     waiting: VecDeque<Id>,
     /// In order of admission. All but the last end in the step under way.
     prefills: Vec<Prefill>,
-    /// By the decode step that ends each.
-    running: BinaryHeap<Reverse<(u64, Id)>>,
+    running: Running,
     decode_steps: u64,
     calm_since: u64,
     admissions: u64,
@@ -100,7 +99,7 @@ impl Rank {
         /// A run of steps is timed at its middle, so it may lengthen the contexts by only so much.
         const DRIFT: f64 = 1.0 / 8.0;
         const SHORTEST_CUT: f64 = 64.0;
-        let &Reverse((end, _)) = self.running.peek()?;
+        let end = self.running.next_end()?;
         let mut tokens = (self.contexts * DRIFT).max(self.growth * SHORTEST_CUT);
         if self.admitted() > 1 {
             tokens = tokens.min(self.free(rules));
@@ -236,7 +235,7 @@ impl Rank {
         request.pace = tokens / steps as f64;
         self.contexts += f64::from(request.input) + request.generated;
         self.growth += request.pace;
-        self.running.push(Reverse((self.decode_steps + steps, id)));
+        self.running.push((self.decode_steps + steps, id));
     }
 
     /// Takes a request that has left `running` out of the sums.
@@ -251,25 +250,22 @@ impl Rank {
     }
 
     fn evict(&mut self, rules: &Rules, requests: &mut Requests) {
-        let tenants = self.running.iter().map(|&Reverse((end, id))| {
-            let request = &requests[id];
-            let generated =
-                f64::from(request.output) - request.pace * (end - self.decode_steps) as f64;
-            let claim = rules.admission.claim(
-                rules.policy,
-                &Tenant {
-                    admission: request.admission,
-                    generated,
-                },
-            );
-            (claim, Reverse(request.admission), id, generated)
-        });
-        let Some((.., victim, generated)) =
-            tenants.min_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)))
-        else {
+        let step = self.decode_steps;
+        let tenant = |&(end, id): &Entry| Tenant {
+            admission: requests[id].admission,
+            generated: f64::from(requests[id].output) - requests[id].pace * (end - step) as f64,
+        };
+        let claim = |entry: &Entry| rules.admission.claim(rules.policy, &tenant(entry));
+        let newer_first = |a: &Entry, b: &Entry| tenant(b).admission.cmp(&tenant(a).admission);
+        let order = |a: &Entry, b: &Entry| {
+            claim(a)
+                .total_cmp(&claim(b))
+                .then_with(|| newer_first(a, b))
+        };
+        let Some(entry @ (_, victim)) = self.running.evict(step, order) else {
             return;
         };
-        self.running.retain(|&Reverse((_, id))| id != victim);
+        let generated = tenant(&entry).generated;
         let request = &mut requests[victim];
         self.stop(rules, request, generated);
         (request.generated, request.is_prefilled) = ((generated + ROUNDING).floor(), false);
@@ -289,10 +285,7 @@ impl Rank {
         self.contexts += tokens;
         self.held += tokens;
         self.to_come -= tokens;
-        while let Some(&Reverse((end, id))) = self.running.peek()
-            && end <= self.decode_steps
-        {
-            self.running.pop();
+        while let Some(id) = self.running.pop_ended(self.decode_steps) {
             self.stop(rules, &requests[id], f64::from(requests[id].output));
             done.push(id);
         }

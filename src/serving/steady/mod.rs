@@ -200,9 +200,12 @@ impl<'a> Solver<'a> {
             Serving::Disaggregated(pair) => {
                 let rate = pair.capacity();
                 let decode = pair.at_rate(rate * 0.99, 1.0);
+                // Prefill workers that may be the limit need one full batch running and one waiting.
+                let may_bind = f64::from(pair.prefill_capacity() < rate * 1.25);
+                let backlog = may_bind * 2.0 * pair.prefiller.full_batch() * pair.prefill_workers;
                 (
                     self.on_each(rate.0 * (decode.e2e - decode.ttft).0),
-                    rate.0 * decode.ttft.0,
+                    rate.0 * decode.ttft.0 + backlog,
                 )
             }
         };
