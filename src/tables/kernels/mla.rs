@@ -198,7 +198,9 @@ fn projections(roofline: &Roofline, size: Size, block: &MlaShape<f64>) -> Second
     let per_head = block.query_rank * (block.nope_size + block.rope_size)
         + block.kv_rank * (block.nope_size + block.value_size)
         + block.value_size * block.hidden;
-    let weights = roofline.shape[0] * per_head;
+    // The indexer's queries count only between whole shapes, so the pack's bound stays as it is.
+    let index = block.query_rank * block.index_heads * block.index_size;
+    let weights = roofline.shape[0] * per_head + roofline.unrecorded.map_or(0.0, |_| index);
     roofline.product(roofline.new_tokens(size), weights, 2.0 * block.hidden)
 }
 
