@@ -1,12 +1,10 @@
 //! The public library: the command line's four questions, in the same vocabulary.
 
-use std::sync::{Mutex, PoisonError};
-
-use crate::ask::{self, Ask, Listener};
+use crate::ask::ask;
 use crate::error::Result;
 use crate::report::{self, Format};
 use crate::resolve::Library;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Task};
 
 /// Answers scenarios.
 ///
@@ -33,32 +31,32 @@ impl Planner {
 
     /// The best deployments within `gpus`.
     pub fn recommend(&self, scenario: &Scenario) -> Result<Answer> {
-        self.ask(ask::recommend, scenario)
+        self.ask(Task::Recommend, scenario)
     }
 
     /// The one deployment that the scenario pins.
     pub fn estimate(&self, scenario: &Scenario) -> Result<Answer> {
-        self.ask(ask::estimate, scenario)
+        self.ask(Task::Estimate, scenario)
     }
 
     /// The winner of each cell of the scenario's `vary` axes.
     pub fn sweep(&self, scenario: &Scenario) -> Result<Answer> {
-        self.ask(ask::sweep, scenario)
+        self.ask(Task::Sweep, scenario)
     }
 
     /// The cheapest fleets that carry the scenario's load.
     pub fn plan(&self, scenario: &Scenario) -> Result<Answer> {
-        self.ask(ask::plan, scenario)
+        self.ask(Task::Plan, scenario)
     }
 
-    fn ask(&self, ask: Ask, scenario: &Scenario) -> Result<Answer> {
-        let warnings = Mutex::default();
+    fn ask(&self, task: Task, scenario: &Scenario) -> Result<Answer> {
+        let mut warnings = Vec::new();
+        let mut warn = |warning| warnings.push(warning);
+        let found = ask(task, scenario, &self.library, &mut warn, &|| ())?;
         Ok(Answer {
-            found: ask(scenario, &self.library, &warnings)?,
+            found,
             scenario: scenario.clone(),
-            warnings: warnings
-                .into_inner()
-                .unwrap_or_else(PoisonError::into_inner),
+            warnings,
         })
     }
 }
@@ -66,14 +64,6 @@ impl Planner {
 impl std::fmt::Debug for Planner {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.debug_struct("Planner").finish_non_exhaustive()
-    }
-}
-
-impl Listener for Mutex<Vec<String>> {
-    fn warn(&self, message: String) {
-        self.lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(message);
     }
 }
 

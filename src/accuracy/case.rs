@@ -5,13 +5,13 @@ use std::sync::Arc;
 use rayon::iter::Either;
 use rayon::prelude::*;
 
-use super::metric::{Figures, Metric};
+use super::metric::{Metric, Metrics};
 use super::runs::{MAX_CONCURRENCY, Run};
 use crate::cost::Parameters;
 use crate::deployment::{Deployment, Layout};
 use crate::error::{Error, Result};
 use crate::predict::{Estimate, Predictor};
-use crate::ranges::{Gap, Group};
+use crate::ranges::{Aspect, Group};
 use crate::resolve::{Library, Question};
 use crate::scenario::Scenario;
 use crate::serving::{Conditions, Load, Method};
@@ -72,9 +72,9 @@ impl<'a> Case<'a> {
         (self.deployment.pool.layout, prefill, doublings)
     }
 
-    /// What the run would vouch for.
-    pub(super) fn gaps(&self) -> impl Iterator<Item = Gap<'_>> {
-        Gap::all(&self.deployment, &self.question.traffic, self.load)
+    /// What the run gives coverage of.
+    pub(super) fn aspects(&self) -> impl Iterator<Item = Aspect<'_>> {
+        Aspect::all(&self.deployment, &self.question.traffic, self.load)
     }
 
     pub fn conditions(&self) -> Conditions<'_> {
@@ -82,13 +82,13 @@ impl<'a> Case<'a> {
     }
 
     /// What these parameters alone predict, by the run's own method unless one is given.
-    pub fn figures(&self, parameters: &Arc<Parameters>, method: Option<Method>) -> Result<Figures> {
+    pub fn metrics(&self, parameters: &Arc<Parameters>, method: Option<Method>) -> Result<Metrics> {
         let mut conditions = self.conditions();
         conditions.method = method.or(conditions.method);
         let outcome = self
             .predictor(parameters)
             .outcome(&self.deployment, conditions)?;
-        Ok(Figures::of(&outcome, self.deployment.gpus()))
+        Ok(Metrics::of(&outcome, self.deployment.gpus()))
     }
 
     pub fn estimate(&self, parameters: &Arc<Parameters>) -> Result<Estimate> {
@@ -116,7 +116,7 @@ pub fn usable_cases<'a>(
             if fitted_metrics(&case).is_empty() {
                 return Err(Error::input("no mean or median latency was measured"));
             }
-            case.figures(&case.question.predictor.parameters, Some(Method::Steady))?;
+            case.metrics(&case.question.predictor.parameters, Some(Method::Steady))?;
             Ok(case)
         });
         checked.map_or_else(|reason| Either::Right((run, reason)), Either::Left)

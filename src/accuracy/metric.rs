@@ -43,9 +43,9 @@ impl Metric {
 
 /// A positive, finite value for some metrics.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Figures([Option<f64>; Metric::ALL.len()]);
+pub struct Metrics([Option<f64>; Metric::ALL.len()]);
 
-impl Figures {
+impl Metrics {
     pub fn of(outcome: &Outcome, gpus: u32) -> Self {
         let mut figures = Self::default();
         let mut add = |metrics: [Metric; 4], spread: &Spread| {
@@ -75,14 +75,14 @@ impl Figures {
     }
 }
 
-impl Index<Metric> for Figures {
+impl Index<Metric> for Metrics {
     type Output = Option<f64>;
     fn index(&self, metric: Metric) -> &Option<f64> {
         &self.0[metric as usize]
     }
 }
 
-impl IndexMut<Metric> for Figures {
+impl IndexMut<Metric> for Metrics {
     fn index_mut(&mut self, metric: Metric) -> &mut Option<f64> {
         &mut self.0[metric as usize]
     }

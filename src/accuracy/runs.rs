@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::bench::{self, SERVED_MODEL};
-use super::metric::{Figures, Metric};
+use super::metric::{Metric, Metrics};
 use crate::error::{Error, Result};
 use crate::files::{self, Column, Record, Sheet};
 use crate::limits;
@@ -27,8 +27,8 @@ pub struct Run {
     pub label: String,
     /// Every column, with numbers typed where the vocabulary has numbers.
     pub cells: Row,
-    pub measured: Figures,
-    /// Where the run's own file leaves room for warning.
+    pub measured: Metrics,
+    /// What the run's own file says that makes it less reliable.
     pub(super) warnings: Vec<String>,
     /// Input and output tokens, where a benchmark counted them.
     pub(super) mean_lengths: Option<[f64; 2]>,
@@ -83,7 +83,7 @@ impl Run {
             if runs.len() == limits::RUNS {
                 return Err(too_many(path));
             }
-            let (mut cells, mut measured) = (Row::new(), Figures::default());
+            let (mut cells, mut measured) = (Row::new(), Metrics::default());
             for (name, column, cell) in &columns {
                 let value = cell.read(record, *column)?;
                 if let Cell::Measurement(metric) = cell {
@@ -123,10 +123,7 @@ impl Run {
             scenario.make_way_for(key);
         }
         for (key, value) in given {
-            match value {
-                Value::String(text) => scenario.set(key.name, text)?,
-                number => scenario.set(key.name, &number.to_string())?,
-            }
+            scenario.set_cell(key.name, value)?;
         }
         // Not every tool records how it spread the lengths, so the user's word on that wins.
         if let Some((means, floor)) = self.mean_lengths.zip(defaults.length_floor) {
@@ -139,7 +136,7 @@ impl Run {
         Ok(scenario)
     }
 
-    /// Refuses runs that could not be told apart from bad input: none has a key that all need.
+    /// Refuses a file in which no run gives a key that every run needs.
     pub fn check_complete(runs: &[Self], defaults: &Scenario) -> Result<()> {
         let needs: [&[&str]; 6] = [
             &["model", SERVED_MODEL],
@@ -162,7 +159,7 @@ impl Run {
         }
     }
 
-    /// A benchmark tool's counts are expected to refine the traffic that was planned.
+    /// Whether the run makes a flag idle. A benchmark's own counts are expected to replace flags.
     pub fn overrides(&self, key: &str) -> bool {
         self.gives(key) && self.mean_lengths.is_none()
     }

@@ -2,9 +2,9 @@
 
 use statrs::statistics::{Data, Median, Statistics};
 
-use super::metric::{Figures, Metric};
+use super::metric::{Metric, Metrics};
 use super::validation::Compared;
-use crate::ranges::{Group, sort_into};
+use crate::ranges::{Group, group_by};
 use crate::serving::Load;
 
 /// Absolute errors, as shares of the measurement.
@@ -93,7 +93,7 @@ impl Choice {
         };
         let users_per_gpu = f64::from(users) / f64::from(estimate.deployment.gpus());
         let tokens = estimate.traffic.mean_output();
-        let operating = |figures: &Figures| {
+        let operating = |figures: &Metrics| {
             let tpot = figures[Metric::Tpot]?;
             let latency = figures[Metric::Ttft]? + tpot * (tokens - 1.0);
             let throughput = users_per_gpu * tokens / latency;
@@ -109,7 +109,7 @@ impl Choice {
 /// Among runs of one group and one pair of lengths, picks the best by prediction under several
 /// TPOT targets, and judges each pick by its measurements.
 pub fn good_picks(runs: &[&Compared]) -> SuccessRate {
-    let questions = sort_into(runs, |compared| {
+    let questions = group_by(runs, |compared| {
         let (deployment, traffic) = (&compared.estimate.deployment, &compared.estimate.traffic);
         let lengths = (traffic.input_tokens, traffic.output_tokens);
         (Group::of(deployment), lengths)

@@ -1,5 +1,7 @@
 //! Errors summed up, for the terminal and for JSON.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::metric::Metric;
@@ -7,8 +9,8 @@ use super::score::{errors, good_picks, in_range};
 use super::validation::Compared;
 use crate::deployment::{Layout, Pool};
 use crate::predict::Estimate;
-use crate::ranges::{Group, sort_into};
-use crate::scenario::Row;
+use crate::ranges::{Group, group_by};
+use crate::scenario::{Row, row};
 use crate::serving::Load;
 use crate::text::plot::Plot;
 use crate::text::{self, BLANK, figure, percent, significant};
@@ -102,9 +104,12 @@ pub fn overall(runs: &[&Compared]) -> String {
     shown
 }
 
-fn split<'a, 'b>(runs: &[&'a Compared<'b>], facet: Facet) -> Vec<(String, Vec<&'a Compared<'b>>)> {
+fn split<'a, 'b>(
+    runs: &[&'a Compared<'b>],
+    facet: Facet,
+) -> BTreeMap<String, Vec<&'a Compared<'b>>> {
     let name = |run: &&Compared| facet.1(Group::of(&run.estimate.deployment));
-    sort_into(runs.iter().copied(), name).into_iter().collect()
+    group_by(runs.iter().copied(), name)
 }
 
 pub fn by_facet(runs: &[&Compared], facet: Facet) -> String {
@@ -233,7 +238,7 @@ pub fn as_json(runs: &[&Compared]) -> Value {
 
 fn scores(runs: &[&Compared]) -> Row {
     let short = |share: f64| significant(share, 4);
-    let mut scores = Row::from_iter([("runs".to_owned(), runs.len().into())]);
+    let mut scores = row! {"runs": runs.len()};
     for metric in Metric::ALL {
         if let Some(found) = errors(runs, *metric) {
             let score = json!({

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde_json::Value;
 
 use super::case::Case;
-use super::metric::Figures;
+use super::metric::Metrics;
 use super::runs::{PREDICTED, REASON, Run, WARNING};
 use crate::cost::Parameters;
 use crate::error::{Error, Result};
@@ -20,25 +19,24 @@ use crate::scenario::{Row, Scenario};
 pub struct Compared<'a> {
     pub run: &'a Run,
     pub estimate: Estimate,
-    pub predicted: Figures,
+    pub predicted: Metrics,
 }
 
 impl<'a> Compared<'a> {
     pub fn new(run: &'a Run, estimate: Estimate) -> Self {
         Self {
             run,
-            predicted: Figures::of(&estimate.outcome, estimate.deployment.gpus()),
+            predicted: Metrics::of(&estimate.outcome, estimate.deployment.gpus()),
             estimate,
         }
     }
 
     pub fn row(&self) -> Row {
-        let warning = self.warning().into();
         row(
             self.run,
-            rows::results(&self.estimate),
-            Value::Null,
-            warning,
+            rows::results(Some(&self.estimate)),
+            None,
+            self.warning(),
         )
     }
 
@@ -101,26 +99,18 @@ impl<'a> Validation<'a> {
         let each = self.runs.par_iter().zip(&self.predictions);
         each.map(|(run, prediction)| match prediction {
             Ok(compared) => compared.row(),
-            Err(reason) => {
-                let blanks = rows::result_names().map(|name| (name.to_owned(), Value::Null));
-                row(
-                    run,
-                    blanks.collect(),
-                    reason.to_string().into(),
-                    Value::Null,
-                )
-            }
+            Err(reason) => row(run, rows::results(None), Some(reason.to_string()), None),
         })
         .collect()
     }
 }
 
-fn row(run: &Run, results: Row, reason: Value, warning: Value) -> Row {
+fn row(run: &Run, results: Row, reason: Option<String>, warning: Option<String>) -> Row {
     let mut row = run.cells.clone();
     for (name, value) in results {
         row.insert(format!("{PREDICTED}{name}"), value);
     }
-    row.insert(REASON.to_owned(), reason);
-    row.insert(WARNING.to_owned(), warning);
+    row.insert(REASON.to_owned(), reason.into());
+    row.insert(WARNING.to_owned(), warning.into());
     row
 }

@@ -9,7 +9,7 @@ use crate::accuracy::calibrate;
 use crate::error::Result;
 use crate::report::{Format, render_rows};
 use crate::resolve::Library;
-use crate::scenario::Row;
+use crate::scenario::row;
 use crate::text;
 
 const HELP: &str = "\
@@ -40,18 +40,14 @@ pub struct Arguments {
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let (defaults, library) = (arguments.flags.scenario()?, Library::default());
-    let inputs = Vec::from_iter(arguments.runs.iter().chain(arguments.flags.file()).cloned());
-    runs::check_not_an_input("--out", &arguments.out, &inputs)?;
+    let inputs = arguments.runs.iter().chain(&arguments.flags.file);
+    runs::check_not_an_input("--out", &arguments.out, inputs)?;
     let file = OutFile::new(&arguments.out, Contents::Calibration, arguments.force)?;
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
     let cases = runs::usable(&runs, &defaults, &library, context)?;
     let calibrated = runs::while_spinning("calibrating", || calibrate(&cases))?;
     let after = calibrated.groups.iter().flat_map(|group| &group.after);
-    runs::warn_by_cause(
-        "",
-        after.filter_map(|run| Some((run.run, run.warning()?))),
-        context,
-    );
+    runs::warn_of_mismatches(after, context);
     for group in &calibrated.groups {
         group.check_plausible()?;
         if let Some(warning) = group.unexplained() {
@@ -61,7 +57,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     file.write(calibrated.calibration.to_toml()?.as_bytes())?;
     let out = arguments.out.to_string_lossy();
     if context.format != Format::Table {
-        let extra = Row::from_iter([("calibration".to_owned(), out.into())]);
+        let extra = row! {"calibration": out};
         return render_rows(&calibrated.rows(), extra, context.format);
     }
     let written = text::prose(&format!(

@@ -2,18 +2,16 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::flags::CalibrateFlags;
 use super::out_file::{Contents, OutFile};
 use super::{Context, runs};
 use crate::accuracy::{Compared, CrossValidation, ParameterFile, Refit, summary};
 use crate::cost::{FittedOn, Parameters};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::files;
 use crate::report::{Format, render_rows};
 use crate::resolve::Library;
-use crate::scenario::Row;
+use crate::scenario::{Row, refuse_if, row};
 use crate::text;
 
 const HELP: &str = "\
@@ -63,33 +61,22 @@ enum Set {
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let (defaults, library) = (arguments.flags.scenario()?, Library::default());
+    let mut predictions_file = None;
     if let Some(path) = &arguments.left_out {
-        let inputs = arguments
-            .runs
-            .iter()
-            .chain(&arguments.parameters)
-            .chain(arguments.flags.file());
-        runs::check_not_an_input("--left-out", path, &Vec::from_iter(inputs.cloned()))?;
+        let inputs = arguments.runs.iter().chain(&arguments.parameters);
+        runs::check_not_an_input("--left-out", path, inputs.chain(&arguments.flags.file))?;
+        predictions_file = Some(OutFile::new(path, Contents::Predictions, arguments.force)?);
     }
-    let out = |path, contents| OutFile::new(path, contents, arguments.force);
-    let predictions_file = arguments.left_out.as_deref();
-    let predictions_file = predictions_file
-        .map(|path| out(path, Contents::Predictions))
-        .transpose()?;
-    let ranges_path = arguments.parameters.as_ref().filter(|_| arguments.write);
-    let ranges_path = ranges_path.map(|path| path.with_file_name("ranges.toml"));
-    let ranges_file = ranges_path
-        .as_deref()
-        .map(|path| out(path, Contents::Ranges))
-        .transpose()?;
-    let file = arguments
-        .parameters
-        .as_deref()
-        .map(ParameterFile::read)
-        .transpose()?;
-    let present = file
-        .as_ref()
-        .map_or_else(Parameters::built_in, |file| Ok(file.parameters.clone()))?;
+    let rewritten = arguments.parameters.as_ref().filter(|_| arguments.write);
+    let ranges_path = rewritten.map(|path| path.with_file_name("ranges.toml"));
+    let open_ranges = |path| OutFile::new(path, Contents::Ranges, arguments.force);
+    let ranges_file = ranges_path.as_deref().map(open_ranges).transpose()?;
+    let file = arguments.parameters.as_deref().map(ParameterFile::read);
+    let file = file.transpose()?;
+    let present = match &file {
+        Some(file) => file.parameters.clone(),
+        None => Parameters::built_in()?,
+    };
     let set = match arguments.set {
         Set::Shipped => FittedOn::ShippedRuns,
         Set::Disaggregated => FittedOn::DisaggregatedRuns,
@@ -104,38 +91,23 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let fitted = refit.parameters();
 
     if let Some(file) = &predictions_file {
-        write_left_out(file, cross.as_ref())?;
+        write_left_out(file, &cross)?;
     }
-    if let (true, Some(path), Some(file)) = (arguments.write, &arguments.parameters, &file) {
+    if let (Some(path), Some(file)) = (rewritten, &file) {
         files::write_atomically(path, file.with_values(&fitted).as_bytes())?;
     }
-    let ranges = cross.as_ref().and_then(|cross| cross.ranges.as_ref());
-    if let Some((file, ranges)) = ranges_file.zip(ranges) {
+    if let Some((file, ranges)) = ranges_file.zip(cross.ranges.as_ref()) {
         file.write(ranges.to_toml()?.as_bytes())?;
     }
     let rows = parameter_rows(&present, &fitted, set);
     let on_fitted = refit.on_fitted_runs()?;
-    let (left_out, calibrated) = cross.as_ref().map_or((&[][..], &[][..]), |cross| {
-        (&cross.left_out[..], &cross.calibrated[..])
-    });
-    let folds = cross.as_ref().map_or(0, |cross| cross.folds);
+    let leaving_out = format!("Leaving out each of {} groups in turn", cross.folds);
+    let calibrating =
+        "The rest of a left-out group, after calibrating on three of its runs drawn at random";
     let parts = [
-        (
-            "fitted",
-            "On the runs that were fitted".to_owned(),
-            &on_fitted[..],
-        ),
-        (
-            "left_out",
-            format!("Leaving out each of {folds} groups in turn"),
-            left_out,
-        ),
-        (
-            "calibrated",
-            "The rest of a left-out group, after calibrating on three of its runs drawn at random"
-                .to_owned(),
-            calibrated,
-        ),
+        ("fitted", "On the runs that were fitted", &on_fitted),
+        ("left_out", leaving_out.as_str(), &cross.left_out),
+        ("calibrated", calibrating, &cross.calibrated),
     ];
     let parts = parts.into_iter().filter(|(.., runs)| !runs.is_empty());
     let parts = parts.map(|(key, title, runs)| (key, title, Vec::from_iter(runs)));
@@ -147,17 +119,18 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
         let by_model = summary::by_facet(&runs, summary::BY_MODEL);
         format!(
             "\n{}\n{}\n{by_model}",
-            text::prose(&title),
+            text::prose(title),
             summary::overall(&runs)
         )
     });
     Ok(render_rows(&rows, Row::new(), Format::Table)? + &String::from_iter(sections))
 }
 
-fn write_left_out(file: &OutFile, cross: Option<&CrossValidation>) -> Result<()> {
-    let cross = cross.ok_or_else(|| {
-        Error::input("--left-out: the runs are all of one group, so none can be left out")
-    })?;
+fn write_left_out(file: &OutFile, cross: &CrossValidation) -> Result<()> {
+    refuse_if(
+        cross.folds == 0,
+        "--left-out: the runs are all of one group, so none can be left out",
+    )?;
     let rows = Vec::from_iter(cross.left_out.iter().map(Compared::row));
     file.write(render_rows(&rows, Row::new(), Format::Csv)?.as_bytes())
 }
@@ -167,17 +140,13 @@ fn parameter_rows(present: &Parameters, fitted: &Parameters, set: FittedOn) -> V
     let rows = pairs
         .filter(|(was, _)| was.fitted_on == set)
         .map(|(was, now)| {
-            let cells = [
-                ("parameter", json!(now.name)),
-                ("engine", json!(now.engine)),
-                ("prior", json!(now.prior)),
-                ("was", json!(was.value)),
-                ("fitted", json!(now.value)),
-            ];
-            cells
-                .into_iter()
-                .map(|(key, value)| (key.to_owned(), value))
-                .collect()
+            row! {
+                "parameter": now.name,
+                "engine": now.engine,
+                "prior": now.prior,
+                "was": was.value,
+                "fitted": now.value,
+            }
         });
     rows.collect()
 }

@@ -15,16 +15,12 @@ pub type ValidateFlags = Flags<{ Task::Validate as usize }>;
 pub type CalibrateFlags = Flags<{ Task::Calibrate as usize }>;
 
 /// The scenario file and flags of one command, given by its place among the [`Task`]s.
-pub struct Flags<const TASK: usize>(Given);
-
-impl<const TASK: usize> Flags<TASK> {
-    pub fn scenario(&self) -> Result<Scenario> {
-        self.0.scenario()
-    }
-
-    pub fn file(&self) -> Option<&PathBuf> {
-        self.0.file.as_ref()
-    }
+/// Values stay as typed until the scenario checks them, so that a flag and a file's key fail alike.
+pub struct Flags<const TASK: usize> {
+    pub file: Option<PathBuf>,
+    row: Option<NonZeroUsize>,
+    values: Vec<(&'static Key, Vec<String>)>,
+    axes: Vec<String>,
 }
 
 impl<const TASK: usize> clap::Args for Flags<TASK> {
@@ -38,46 +34,28 @@ impl<const TASK: usize> clap::Args for Flags<TASK> {
 }
 
 impl<const TASK: usize> clap::FromArgMatches for Flags<TASK> {
-    fn from_arg_matches(matches: &ArgMatches) -> std::result::Result<Self, clap::Error> {
-        Ok(Self(Given::of(matches, Task::ALL[TASK])))
+    fn from_arg_matches(matches: &ArgMatches) -> clap::error::Result<Self> {
+        let texts = |name| Some(matches.get_many::<String>(name)?.cloned().collect());
+        let values = keys().filter_map(|key| Some((key, texts(key.name)?)));
+        Ok(Self {
+            file: matches.get_one(FILE).cloned(),
+            row: matches.try_get_one(ROW).ok().flatten().copied(),
+            values: values.collect(),
+            axes: texts(VARY).unwrap_or_default(),
+        })
     }
 
-    fn update_from_arg_matches(
-        &mut self,
-        matches: &ArgMatches,
-    ) -> std::result::Result<(), clap::Error> {
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> clap::error::Result<()> {
         *self = Self::from_arg_matches(matches)?;
         Ok(())
     }
 }
 
-/// As typed. Values are checked by the scenario, so that a flag and a file's key fail alike.
-struct Given {
-    task: Task,
-    file: Option<PathBuf>,
-    row: Option<NonZeroUsize>,
-    values: Vec<(&'static Key, Vec<String>)>,
-    axes: Vec<String>,
-}
-
-impl Given {
-    fn of(matches: &ArgMatches, task: Task) -> Self {
-        let texts = |name| Some(matches.get_many::<String>(name)?.cloned().collect());
-        Self {
-            task,
-            file: matches.get_one(FILE).cloned(),
-            row: matches.try_get_one(ROW).ok().flatten().copied(),
-            values: keys()
-                .filter_map(|key| Some((key, texts(key.name)?)))
-                .collect(),
-            axes: texts(VARY).unwrap_or_default(),
-        }
-    }
-
+impl<const TASK: usize> Flags<TASK> {
     fn read_file(&self, path: &Path) -> Result<Scenario> {
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
         let holds_rows = ["json", "csv", "tsv"].iter().any(|known| ending == *known);
-        match (self.task, self.row) {
+        match (Task::ALL[TASK], self.row) {
             (_, Some(place)) => Scenario::read_row(path, place.get()),
             (Task::Estimate, None) if holds_rows => Scenario::read_row(path, 1),
             _ if holds_rows => Err(Error::in_file(
@@ -93,28 +71,24 @@ impl Given {
         }
     }
 
-    fn scenario(&self) -> Result<Scenario> {
+    pub fn scenario(&self) -> Result<Scenario> {
         // A flag without its value makes the next word look like a file, so flags are checked first.
         let mut scenario = self.lay_over(Scenario::default())?;
         if let Some(path) = &self.file {
             scenario = self.lay_over(self.read_file(path)?)?;
         }
-        scenario.check_keys(self.task)?;
+        scenario.check_keys(Task::ALL[TASK])?;
         Ok(scenario)
     }
 
     fn lay_over(&self, mut scenario: Scenario) -> Result<Scenario> {
-        let varied = self
-            .axes
-            .iter()
-            .filter_map(|axis| Key::find(axis.split_once('=')?.0));
-        let varied = Vec::from_iter(varied);
         for (key, texts) in &self.values {
             if texts.iter().any(|text| !text.trim().is_empty()) {
                 scenario.make_way_for(key);
             }
         }
-        for key in &varied {
+        let varied = |axis: &String| Key::find(axis.split_once('=')?.0);
+        for key in self.axes.iter().filter_map(varied) {
             scenario.make_way_for_axis(key);
         }
         for (key, texts) in &self.values {

@@ -1,12 +1,12 @@
 //! The `gpus` command.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Context;
 use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::report::{Format, render_rows};
-use crate::scenario::Row;
+use crate::scenario::{Row, row};
 use crate::text;
 use crate::units::{BytesPerSecond, FlopsPerSecond};
 
@@ -22,7 +22,7 @@ pub struct Arguments {
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let gpus = match arguments.gpus.as_slice() {
-        [] => Gpu::built_in()?,
+        [] => Gpu::measured()?.to_vec(),
         names => names
             .iter()
             .map(|name| Gpu::load(name))
@@ -66,22 +66,20 @@ fn table(rows: &[Row]) -> String {
 fn row(gpu: &Gpu, with_like: bool) -> Row {
     let gb_s = |rate: BytesPerSecond| rate.0 / 1e9;
     let tflops = |rate: FlopsPerSecond| rate.0 / 1e12;
-    let cells = [
-        ("gpu", json!(gpu.name)),
-        ("sm", json!(gpu.sm)),
-        ("memory_gib", json!(gpu.memory.gib())),
-        ("bandwidth_gb_s", json!(gb_s(gpu.bandwidth))),
-        ("bf16_tflops", json!(tflops(gpu.bf16_flops))),
-        ("fp8_tflops", json!(gpu.fp8_flops.map(tflops))),
-        ("fp4_tflops", json!(gpu.fp4_flops.map(tflops))),
-        ("domain", json!(gpu.domain)),
-        ("link_gb_s", json!(gb_s(gpu.link.bandwidth))),
-        ("network_gb_s", json!(gb_s(gpu.network.bandwidth))),
-    ];
-    let like = with_like.then(|| ("like", json!(gpu.like)));
+    let mut cells = row! {
+        "gpu": gpu.name,
+        "sm": gpu.sm,
+        "memory_gib": gpu.memory.gib(),
+        "bandwidth_gb_s": gb_s(gpu.bandwidth),
+        "bf16_tflops": tflops(gpu.bf16_flops),
+        "fp8_tflops": gpu.fp8_flops.map(tflops),
+        "fp4_tflops": gpu.fp4_flops.map(tflops),
+        "domain": gpu.domain,
+        "link_gb_s": gb_s(gpu.link.bandwidth),
+        "network_gb_s": gb_s(gpu.network.bandwidth),
+    };
+    if with_like {
+        cells.extend(row! {"like": gpu.like});
+    }
     cells
-        .into_iter()
-        .chain(like)
-        .map(|(key, value)| (key.to_owned(), value))
-        .collect()
 }

@@ -23,9 +23,9 @@ use clap::Parser;
 pub use context::Context;
 
 use crate::error::{Error, Result};
+use crate::files;
 use crate::report::Format;
 use crate::scenario::Task;
-use crate::{ask, files};
 
 const HELP: &str = "\
 Examples:
@@ -106,10 +106,10 @@ pub fn run_command_line() -> ExitCode {
 fn run(line: CommandLine, context: &Context) -> Result<Status> {
     finish_writes_on_interrupt();
     let text = match (line.command, line.format) {
-        (Command::Recommend(given), _) => return questions::run(ask::recommend, given, context),
-        (Command::Estimate(given), _) => return questions::estimate(given, context),
-        (Command::Sweep(given), _) => return questions::run(ask::sweep, given, context),
-        (Command::Plan(given), _) => return questions::run(ask::plan, given, context),
+        (Command::Recommend(given), _) => return questions::run(given, false, context),
+        (Command::Estimate(given), _) => return questions::run(given.rest, given.check, context),
+        (Command::Sweep(given), _) => return questions::run(given, false, context),
+        (Command::Plan(given), _) => return questions::run(given, false, context),
         (Command::Validate(given), _) => validate::run(given, context)?,
         #[cfg(feature = "fitting")]
         (Command::Calibrate(given), _) => calibrate::run(given, context)?,

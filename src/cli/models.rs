@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::model::{self, Block, Checkpoint, Model, Part, catalogue};
 use crate::report::{Format, render_rows};
-use crate::scenario::Row;
+use crate::scenario::{Row, row};
 use crate::text;
 
 const EXAMPLES: &str = "\
@@ -68,7 +68,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
         (None, Some(Action::Import(import))) => import.run(context.format),
         (None, Some(Action::Architectures)) => {
             let names = model::architectures()?.into_iter();
-            let rows = names.map(|name| row([("architecture", json!(name))]));
+            let rows = names.map(|name| row! {"architecture": name});
             render_rows(&Vec::from_iter(rows), Row::new(), context.format)
         }
         (Some(_), Some(_)) => Err(Error::input(
@@ -91,10 +91,7 @@ impl Import {
                 _ => Err(Error::input("a model file is TOML; --format needs --out")),
             };
         };
-        if path
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
-        {
+        if files::has_extension(path, "json") {
             return Err(Error::in_file(path, "a model file is TOML, not JSON"));
         }
         if !self.force && holds_other_text(path, &toml) {
@@ -120,10 +117,10 @@ fn list(format: Format) -> Result<String> {
     if format != Format::Table {
         let rows = models.iter().zip(&entries).map(|(model, entry)| {
             let mut cells = shape_row(model);
-            cells.extend(row([
-                ("published_parameters", json!(entry.published_parameters)),
-                ("weights", json!(weight_types(model))),
-            ]));
+            cells.extend(row! {
+                "published_parameters": entry.published_parameters,
+                "weights": weight_types(model),
+            });
             cells
         });
         return render_rows(&Vec::from_iter(rows), Row::new(), format);
@@ -238,36 +235,32 @@ fn storage(checkpoint: &Checkpoint, part: Part) -> String {
 }
 
 fn shape_row(model: &Model) -> Row {
-    row([
-        ("model", json!(model.name)),
-        ("parameters", json!(model.parameters() as u64)),
-        ("active_parameters", json!(model.active_parameters() as u64)),
-        ("vision_parameters", json!(model.vision_parameters)),
-        ("layers", json!(model.listed_layers())),
-        ("hidden", json!(model.hidden)),
-        ("vocabulary", json!(model.vocabulary)),
-        ("max_context", json!(model.max_context)),
-        ("blocks", json!(block_kinds(model))),
-        ("has_draft", json!(!model.draft.is_empty())),
-    ])
+    row! {
+        "model": model.name,
+        "parameters": model.parameters() as u64,
+        "active_parameters": model.active_parameters() as u64,
+        "vision_parameters": model.vision_parameters,
+        "layers": model.listed_layers(),
+        "hidden": model.hidden,
+        "vocabulary": model.vocabulary,
+        "max_context": model.max_context,
+        "blocks": block_kinds(model),
+        "has_draft": !model.draft.is_empty(),
+    }
 }
 
 fn checkpoint_row(model: &Model, checkpoint: &Checkpoint) -> Row {
     let mut cells = shape_row(model);
-    cells.extend(row([
-        ("weights", json!(checkpoint.weights)),
-        ("checkpoint", json!(checkpoint.id)),
-        ("quantised_at_load", json!(checkpoint.quantised_at_load)),
-        ("draft_quantised", json!(checkpoint.draft_quantised)),
-        ("weight_only", json!(checkpoint.weight_only)),
-    ]));
+    cells.extend(row! {
+        "weights": checkpoint.weights,
+        "checkpoint": checkpoint.id,
+        "quantised_at_load": checkpoint.quantised_at_load,
+        "draft_quantised": checkpoint.draft_quantised,
+        "weight_only": checkpoint.weight_only,
+    });
     let stored = |part: Part| (format!("{part}_quant"), json!(storage(checkpoint, part)));
     cells.extend(model.parts().into_iter().map(stored));
     cells
-}
-
-fn row<const N: usize>(cells: [(&str, Value); N]) -> Row {
-    Row::from_iter(cells.map(|(key, value)| (key.to_owned(), value)))
 }
 
 fn billions(count: f64) -> String {

@@ -6,10 +6,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::Flags;
 use super::{Context, Status, save};
-use crate::ask::{self, Ask, Listener};
+use crate::ask::ask;
 use crate::error::{Error, Result};
 use crate::resolve::Library;
-use crate::scenario::{Scenario, Task};
+use crate::scenario::{Task, refuse_if};
 
 pub const RECOMMEND_HELP: &str = "\
 One value pins a key, a comma list narrows it, and leaving it out searches it.
@@ -63,44 +63,22 @@ pub struct Arguments<const TASK: usize> {
 pub struct EstimateArguments {
     /// Exit with status 3 if the deployment misses a target, is overloaded, or falls short of --confidence
     #[arg(long)]
-    check: bool,
+    pub check: bool,
     #[command(flatten)]
-    rest: Arguments<{ Task::Estimate as usize }>,
+    pub rest: Arguments<{ Task::Estimate as usize }>,
 }
 
+/// With `check`, a deployment that misses a target counts as infeasible.
 pub fn run<const TASK: usize>(
-    ask: Ask,
     arguments: Arguments<TASK>,
-    context: &Context,
-) -> Result<Status> {
-    respond(
-        ask,
-        arguments.flags.scenario()?,
-        arguments.save,
-        false,
-        context,
-    )
-}
-
-pub fn estimate(arguments: EstimateArguments, context: &Context) -> Result<Status> {
-    let EstimateArguments { check, rest } = arguments;
-    let scenario = rest.flags.scenario()?;
-    let targets = &scenario.targets;
-    if check && targets.ttft.or(targets.tpot).or(targets.e2e).is_none() {
-        return Err(Error::input(
-            "--check needs a target: `ttft`, `tpot` or `e2e`",
-        ));
-    }
-    respond(ask::estimate, scenario, rest.save, check, context)
-}
-
-fn respond(
-    ask: Ask,
-    mut scenario: Scenario,
-    folder: Option<PathBuf>,
     check: bool,
     context: &Context,
 ) -> Result<Status> {
+    let (mut scenario, folder) = (arguments.flags.scenario()?, arguments.save);
+    refuse_if(
+        check && !scenario.gives_target(),
+        "--check needs a target: `ttft`, `tpot` or `e2e`",
+    )?;
     if let Some(folder) = &folder {
         save::check_folder(folder)?;
         // The saved scenario is read from another folder, and must give the same rows.
@@ -110,9 +88,10 @@ fn respond(
         )?;
     }
     let library = Library::default();
-    let progress = Progress::new(scenario.cell_count(), context);
-    let answer = ask(&scenario, &library, &progress);
-    progress.bar.finish_and_clear();
+    let bar = progress_bar(scenario.cell_count());
+    let (mut warn, advance) = (|warning: String| context.warn(warning), || bar.inc(1));
+    let answer = ask(Task::ALL[TASK], &scenario, &library, &mut warn, &advance);
+    bar.finish_and_clear();
     let answer = answer?;
     let text = answer.render(&scenario, context.format, context.colour)?;
     // Neither a closed pipe nor a folder that cannot be written may lose the other copy.
@@ -139,29 +118,9 @@ fn respond(
 }
 
 /// Draws only on a terminal, and only for a sweep.
-struct Progress<'a> {
-    bar: ProgressBar,
-    context: &'a Context,
-}
-
-impl<'a> Progress<'a> {
-    fn new(cells: usize, context: &'a Context) -> Self {
-        let style =
-            || ProgressStyle::with_template("{wide_bar} {pos}/{len} cells, {eta} left").ok();
-        let bar = match (cells > 1).then(style).flatten() {
-            Some(style) => ProgressBar::new(cells as u64).with_style(style),
-            None => ProgressBar::hidden(),
-        };
-        Self { bar, context }
-    }
-}
-
-impl Listener for Progress<'_> {
-    fn warn(&self, message: String) {
-        self.context.warn(message);
-    }
-
-    fn advance(&self) {
-        self.bar.inc(1);
+fn progress_bar(cells: usize) -> ProgressBar {
+    match ProgressStyle::with_template("{wide_bar} {pos}/{len} cells, {eta} left") {
+        Ok(style) if cells > 1 => ProgressBar::new(cells as u64).with_style(style),
+        _ => ProgressBar::hidden(),
     }
 }

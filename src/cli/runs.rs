@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use super::Context;
-use crate::accuracy::{Case, Run, usable_cases};
+use crate::accuracy::{Case, Compared, Run, usable_cases};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::resolve::Library;
@@ -45,18 +45,15 @@ pub fn read(
 
 /// A misspelled flag or a broken file is bad input, not a reason on every row.
 fn check_names(defaults: &Scenario, library: &Library, context: &Context) -> Result<()> {
-    defaults
-        .model
-        .iter()
-        .try_for_each(|name| library.model(name).map(drop))?;
-    defaults
-        .gpu
-        .iter()
-        .try_for_each(|name| library.gpu(name, &[]).map(drop))?;
-    defaults
-        .engine
-        .iter()
-        .try_for_each(|name| crate::engine::Engine::releases(name).map(drop))?;
+    if let Some(name) = &defaults.model {
+        library.model(name)?;
+    }
+    for name in &defaults.gpu {
+        library.gpu(name, &[])?;
+    }
+    for name in &defaults.engine {
+        crate::engine::Engine::releases(name)?;
+    }
     for warning in library.predictor(defaults)?.tables().warnings() {
         context.warn(warning);
     }
@@ -88,6 +85,11 @@ pub fn usable<'a>(
     Ok(cases)
 }
 
+pub fn warn_of_mismatches<'a>(runs: impl Iterator<Item = &'a Compared<'a>>, context: &Context) {
+    let warnings = runs.filter_map(|run| Some((run.run, run.warning()?)));
+    warn_by_cause("", warnings, context);
+}
+
 /// One line for each of the first few causes.
 pub fn warn_by_cause<'a>(
     lead: &str,
@@ -106,12 +108,10 @@ pub fn warn_by_cause<'a>(
         }
     }
     for (cause, run, more) in causes {
-        let more = if more > 0 {
-            format!(" and {more} more")
-        } else {
-            String::new()
-        };
-        context.warn(format!("{}{more}: {lead}{cause}", run.label));
+        match more {
+            0 => context.warn(format!("{}: {lead}{cause}", run.label)),
+            _ => context.warn(format!("{} and {more} more: {lead}{cause}", run.label)),
+        }
     }
     if unshown > 0 {
         context.warn(format!(
@@ -130,12 +130,14 @@ pub fn while_spinning<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
 }
 
 /// Refuses to write over a file of runs.
-pub fn check_not_an_input(flag: &str, output: &Path, inputs: &[PathBuf]) -> Result<()> {
+pub fn check_not_an_input<'a>(
+    flag: &str,
+    output: &Path,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
     let output = output.canonicalize().ok();
-    let same = inputs
-        .iter()
-        .find(|input| output.is_some() && input.canonicalize().ok() == output);
-    same.map_or(Ok(()), |input| {
-        Err(Error::in_file(input, "is also an input, and would be lost").at(flag))
-    })
+    match inputs.find(|input| output.is_some() && input.canonicalize().ok() == output) {
+        Some(input) => Err(Error::in_file(input, "is also an input, and would be lost").at(flag)),
+        None => Ok(()),
+    }
 }

@@ -9,7 +9,7 @@ use crate::accuracy::{ParameterFile, Validation, summary};
 use crate::error::Result;
 use crate::report::{Format, render_rows};
 use crate::resolve::Library;
-use crate::scenario::Row;
+use crate::scenario::row;
 use crate::text;
 
 const HELP: &str = "\
@@ -37,22 +37,17 @@ pub struct Arguments {
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let (defaults, library) = (arguments.flags.scenario()?, Library::default());
-    let parameters = arguments
-        .parameters
-        .as_deref()
-        .map(ParameterFile::read)
-        .transpose()?;
-    let parameters = parameters.map(|file| Arc::new(file.parameters));
+    let parameters = match &arguments.parameters {
+        Some(path) => Some(Arc::new(ParameterFile::read(path)?.parameters)),
+        None => None,
+    };
     let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
     let validation = Validation::of(&runs, &defaults, &library, parameters.as_ref());
     let compared = validation.compared();
     runs::warn_by_cause("not predicted: ", validation.refused(), context);
-    let warnings = compared
-        .iter()
-        .filter_map(|run| Some((run.run, run.warning()?)));
-    runs::warn_by_cause("", warnings, context);
+    runs::warn_of_mismatches(compared.iter().copied(), context);
     if context.format != Format::Table {
-        let extra = Row::from_iter([("summary".to_owned(), summary::as_json(&compared))]);
+        let extra = row! {"summary": summary::as_json(&compared)};
         return render_rows(&validation.rows(), extra, context.format);
     }
     let mut lead = format!("Predicted {} of {} runs.", compared.len(), runs.len());

@@ -39,11 +39,7 @@ pub struct Defaults {
 
 impl Scheduler {
     pub fn defaults(&self, facts: &impl Facts) -> &Defaults {
-        let found = self
-            .defaults
-            .iter()
-            .find(|line| line.condition.holds(facts));
-        found.unwrap_or(&self.defaults[self.defaults.len() - 1])
+        first_or_last(&self.defaults, |line| line.condition.holds(facts))
     }
 }
 
@@ -110,13 +106,7 @@ impl Kernels {
             let known = self.names().find(|name| name.eq_ignore_ascii_case(pinned));
             return known.unwrap_or(pinned);
         }
-        let found = self
-            .defaults
-            .iter()
-            .find(|line| line.condition.holds(facts));
-        &found
-            .unwrap_or(&self.defaults[self.defaults.len() - 1])
-            .kernel
+        &first_or_last(&self.defaults, |line| line.condition.holds(facts)).kernel
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -132,4 +122,8 @@ impl Kernels {
     pub fn timed_as<'a>(&'a self, kernel: &'a str) -> &'a str {
         self.timed_as.get(kernel).map_or(kernel, String::as_str)
     }
+}
+
+fn first_or_last<T>(lines: &[T], holds: impl Fn(&&T) -> bool) -> &T {
+    lines.iter().find(holds).unwrap_or(&lines[lines.len() - 1])
 }

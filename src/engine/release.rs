@@ -53,16 +53,17 @@ fn check_refusals(releases: &[Engine]) -> Result<()> {
         .flat_map(|each| [&each.attention, &each.moe]);
     let kernels = Vec::from_iter(kernels.flat_map(|kernels| kernels.names()));
     for refusal in releases.iter().flat_map(|release| &release.refusals) {
-        let named = [WorkerFact::AttentionKernel, WorkerFact::MoeKernel].into_iter();
-        let named = named.flat_map(|fact| refusal.condition.words_for(Fact::Worker(fact)));
-        let words = (refusal
-            .releases
-            .iter()
-            .map(|word| ("release", word, &versions)))
-        .chain(named.map(|word| ("kernel", word, &kernels)));
-        for (what, word, known) in words {
-            if !known.contains(&word.as_str()) {
-                return Err(Error::unknown(what, word, known).at(refusal.rule.0));
+        let check = |what: &str, word: &String, known: &[&str]| match known.contains(&word.as_str())
+        {
+            true => Ok(()),
+            false => Err(Error::unknown(what, word, known).at(refusal.rule.0)),
+        };
+        for word in &refusal.releases {
+            check("release", word, &versions)?;
+        }
+        for fact in [WorkerFact::AttentionKernel, WorkerFact::MoeKernel] {
+            for word in refusal.condition.words_for(Fact::Worker(fact)) {
+                check("kernel", word, &kernels)?;
             }
         }
     }

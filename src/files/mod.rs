@@ -22,6 +22,12 @@ pub use sheet::{Column, Record, Sheet, normal_name};
 #[cfg(feature = "fs")]
 pub use write::{Staged, hold_writes, write_atomically};
 
+/// In any letter case.
+pub fn has_extension(path: &std::path::Path, extension: &str) -> bool {
+    path.extension()
+        .is_some_and(|own| own.eq_ignore_ascii_case(extension))
+}
+
 /// A file that `--save` writes.
 pub struct SavedFile {
     /// Relative to the folder.

@@ -57,6 +57,11 @@ pub struct Record<'a> {
     cells: StringRecord,
 }
 
+fn line_ends(text: &[u8]) -> usize {
+    let count = |end: u8| text.iter().filter(|&&byte| byte == end).count();
+    count(b'\n').max(count(b'\r'))
+}
+
 fn reader(text: &[u8], delimiter: u8) -> csv::Reader<&[u8]> {
     csv::ReaderBuilder::new()
         .has_headers(false)
@@ -68,7 +73,7 @@ fn reader(text: &[u8], delimiter: u8) -> csv::Reader<&[u8]> {
 /// The row and delimiter that give the most known names, so a title is never taken for it.
 fn find_header(text: &str, known: &[String]) -> Option<Header> {
     let start = &text.as_bytes()[..text.floor_char_boundary(HEADER_BYTES)];
-    let mut best = (0, None);
+    let (mut best, mut most_found) = (None, 0);
     for delimiter in DELIMITERS {
         let mut rows = reader(start, delimiter);
         let mut cells = StringRecord::new();
@@ -79,20 +84,18 @@ fn find_header(text: &str, known: &[String]) -> Option<Header> {
             let name = |cell: &str| normal_name(cell.trim_start_matches('#'));
             let names: Vec<String> = cells.iter().map(name).collect();
             let found = known.iter().filter(|name| names.contains(name)).count();
-            if found > best.0 {
+            if found > most_found {
                 let end = rows.position().byte() as usize;
-                best = (
-                    found,
-                    Some(Header {
-                        names,
-                        delimiter,
-                        end,
-                    }),
-                );
+                best = Some(Header {
+                    names,
+                    delimiter,
+                    end,
+                });
+                most_found = found;
             }
         }
     }
-    best.1
+    best
 }
 
 impl Sheet {
@@ -133,9 +136,8 @@ impl Sheet {
     }
 
     fn check_length(&self) -> Result<()> {
-        let count = |end: u8| self.body().iter().filter(|&&byte| byte == end).count();
         // The header's own line may end inside the body.
-        if count(b'\n').max(count(b'\r')) > limits::ROWS + 1 {
+        if line_ends(self.body()) > limits::ROWS + 1 {
             let cause = format!("has more rows than the limit of {}", limits::ROWS);
             return Err(Error::in_file(&self.path, cause));
         }
@@ -280,9 +282,7 @@ impl Record<'_> {
         let start = self.sheet.header.end + offset;
         // The parser puts a row's start before the blank lines above it.
         let blank = text[start..].iter().take_while(|b| b"\r\n".contains(b));
-        let before = &text[..start + blank.count()];
-        let count = |end: u8| before.iter().filter(|&&byte| byte == end).count();
-        count(b'\n').max(count(b'\r')) + 1
+        line_ends(&text[..start + blank.count()]) + 1
     }
 
     fn holds_data(&self) -> bool {
@@ -292,14 +292,9 @@ impl Record<'_> {
         };
         let headers = self.sheet.headers();
         let is_comment = index == 0 && (first == "#" || first.starts_with("# "));
-        let is_header = headers
-            .get(index)
-            .is_some_and(|name| name.len() == first.len())
-            && self
-                .cells
-                .iter()
-                .map(normal_name)
-                .eq(headers.iter().cloned());
+        let starts_alike = headers.get(index).map(String::len) == Some(first.len());
+        let names = self.cells.iter().map(normal_name);
+        let is_header = starts_alike && names.eq(headers.iter().cloned());
         !is_comment && !is_header
     }
 

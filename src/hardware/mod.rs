@@ -11,7 +11,7 @@ use include_dir::{Dir, include_dir};
 
 use self::sheet::{DataSheet, figure, gigabytes, teraflops};
 use crate::error::{Error, Result};
-use crate::files::Inputs;
+use crate::files::{Inputs, has_extension};
 use crate::limits;
 use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
 
@@ -68,9 +68,7 @@ impl Gpu {
         let name = name.trim();
         let measured = Self::measured()?;
         let path = Path::new(name);
-        let is_toml = path
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        let is_toml = has_extension(path, "toml");
         if is_toml || (inputs.is_file(path) && !measured.iter().any(|gpu| gpu.answers_to(name))) {
             return Self::parse(path, &inputs.text(path, limits::DOCUMENT_BYTES)?);
         }
@@ -82,11 +80,7 @@ impl Gpu {
         Self::named(name).cloned().map_err(or_sheet)
     }
 
-    pub fn built_in() -> Result<Vec<Self>> {
-        Self::measured().map(<[Self]>::to_vec)
-    }
-
-    /// The built-in GPUs, without copying them.
+    /// The built-in GPUs.
     pub fn measured() -> Result<&'static [Self]> {
         BUILT_IN.as_deref().map_err(Clone::clone)
     }

@@ -46,6 +46,7 @@ impl DataSheet {
     pub fn to_gpu(&self) -> Result<Gpu> {
         let gpus_per_node = count("gpus_per_node", self.gpus_per_node.unwrap_or(8))?;
         let peak = |field, tflops| figure(field, tflops).map(teraflops);
+        let optional = |field, tflops: Option<f64>| tflops.map(|t| peak(field, t)).transpose();
         Ok(Gpu {
             name: name(&self.name)?,
             source: self.name.clone(),
@@ -56,14 +57,8 @@ impl DataSheet {
             memory: Bytes::from_gib(figure("memory_gib", self.memory_gib)?),
             bandwidth: gigabytes(figure("bandwidth_gb_s", self.bandwidth_gb_s)?),
             bf16_flops: peak("bf16_tflops", self.bf16_tflops)?,
-            fp8_flops: self
-                .fp8_tflops
-                .map(|tflops| peak("fp8_tflops", tflops))
-                .transpose()?,
-            fp4_flops: self
-                .fp4_tflops
-                .map(|tflops| peak("fp4_tflops", tflops))
-                .transpose()?,
+            fp8_flops: optional("fp8_tflops", self.fp8_tflops)?,
+            fp4_flops: optional("fp4_tflops", self.fp4_tflops)?,
             gpus_per_node,
             domain: count("domain", self.domain.unwrap_or(gpus_per_node))?,
             link: link("link", self.link_gb_s, self.link_latency_us.unwrap_or(5.0))?,

@@ -9,7 +9,7 @@ fn from_text(text: &str) -> Result<Gpu> {
 
 #[test]
 fn built_in_gpus_answer_to_their_device_names() {
-    assert_eq!(Gpu::built_in().unwrap().len(), 9);
+    assert_eq!(Gpu::measured().unwrap().len(), 9);
     for name in ["H100", "h100_sxm", "NVIDIA H100 80GB HBM3"] {
         assert_eq!(Gpu::load(name).unwrap().name, "h100");
     }

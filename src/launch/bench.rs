@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::facts::{Plan, model_argument};
-use super::template::{Facts, quote};
+use super::facts::{PoolLaunch, model_argument};
+use super::template::{fill, quote};
 use super::{FRONT_PORT, heading, saved, unwritable};
 use crate::error::Result;
 use crate::files::SavedFile;
@@ -42,7 +42,7 @@ fn planned(estimate: &Estimate) -> Result<String> {
     const OF_THE_QUESTION: [&str; 4] = ["concurrency", "request_rate", "seed", "price"];
     let mut keys = planned_keys(estimate);
     // A benchmark may send more users than the server was launched for.
-    keys["max_running"] = Plan::decoding(estimate).typed_running().into();
+    keys["max_running"] = PoolLaunch::decoding(estimate).typed_running().into();
     if estimate.traffic.trace.is_some() {
         keys["trace"] = TRACE_FILE.into();
     }
@@ -79,12 +79,15 @@ fn script(estimate: &Estimate) -> String {
     // A seed of its own for each run, or the server's prefix cache would hold its prompts.
     flags.push("--random-seed \"$RANDOM\" --artifact-dir \"$RESULTS\" \"$@\"".to_owned());
 
-    let mut script = Facts::default();
-    script.shell("heading", heading(estimate));
-    script.shell("load_usage", load.usage);
-    script.shell("settings", load.settings);
-    script.shell("command", flags.join(" \\\n  "));
-    script.fill(include_str!("shell/bench.sh"))
+    fill(
+        include_str!("shell/bench.sh"),
+        &[
+            ("heading", &heading(estimate)),
+            ("load_usage", &load.usage),
+            ("settings", &load.settings),
+            ("command", &flags.join(" \\\n  ")),
+        ],
+    )
 }
 
 #[derive(Default)]

@@ -22,15 +22,14 @@ pub enum Place {
 }
 
 /// A pool of workers, with its limits set for the load.
-pub struct Plan<'a> {
+pub struct PoolLaunch<'a> {
     estimate: &'a Estimate,
     memory: &'a Memory,
     deployed: Deployed<'a>,
     pub worker: Worker<'a>,
-    pub workers: u32,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> PoolLaunch<'a> {
     pub fn decoding(estimate: &'a Estimate) -> Self {
         let (worker, traffic) = (estimate.deployment.worker(), &estimate.traffic);
         Self {
@@ -38,7 +37,6 @@ impl<'a> Plan<'a> {
             memory: &estimate.memory,
             deployed: Deployed { worker, traffic },
             worker,
-            workers: estimate.deployment.pool.workers,
         }
     }
 
@@ -49,7 +47,6 @@ impl<'a> Plan<'a> {
             memory: estimate.prefill_memory.as_ref()?,
             deployed: Deployed { worker, traffic },
             worker,
-            workers: worker.workers,
         })
     }
 
@@ -92,7 +89,7 @@ impl<'a> Plan<'a> {
         if let Some(pinned) = worker.pinned_running() {
             return pinned;
         }
-        let ranks = self.workers.saturating_mul(worker.layout.dp);
+        let ranks = worker.workers.saturating_mul(worker.layout.dp);
         let at_random = |peak: u32| {
             let roomy = f64::from(peak) * RANDOM_ARRIVALS;
             (peak, roomy.max(LEAST_FOR_RANDOM_ARRIVALS))
@@ -149,18 +146,18 @@ impl<'a> Plan<'a> {
         covering.min(self.worker.step_tokens(running))
     }
 
-    pub fn facts(&self, place: Place) -> Launch<'_> {
-        Launch { plan: self, place }
+    pub fn facts(&self, place: Place) -> LaunchFacts<'_> {
+        LaunchFacts { plan: self, place }
     }
 }
 
 /// A pool as it is launched in one place.
-pub struct Launch<'a> {
-    plan: &'a Plan<'a>,
+pub struct LaunchFacts<'a> {
+    plan: &'a PoolLaunch<'a>,
     place: Place,
 }
 
-impl Facts for Launch<'_> {
+impl Facts for LaunchFacts<'_> {
     fn get(&self, fact: Fact) -> Value<'_> {
         use LaunchFact as F;
         let plan = self.plan;
@@ -207,7 +204,7 @@ impl Facts for Launch<'_> {
     }
 }
 
-impl Launch<'_> {
+impl LaunchFacts<'_> {
     /// Those whose conditions hold, filled in.
     pub fn lines(&self, lines: &[Line]) -> Vec<String> {
         lines

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::facts::{Place, Plan};
+use super::facts::{Place, PoolLaunch};
 use super::template::quote;
 use super::{ALLOW_SOCKETS, FRONT_PORT, heading, unwritable};
 use crate::deployment::Role;
@@ -18,12 +18,12 @@ struct Manifest<'a> {
     name: String,
 }
 
-pub fn write(estimate: &Estimate, plans: &[Plan]) -> Result<String> {
+pub fn write(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<String> {
     let documents = serde_saphyr::to_string_multiple(&resources(estimate, plans)?);
     Ok(heading(estimate) + &documents.map_err(unwritable)?)
 }
 
-pub fn resources(estimate: &Estimate, plans: &[Plan]) -> Result<Vec<Value>> {
+pub fn resources(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<Value>> {
     let manifest = Manifest {
         estimate,
         name: resource_name(&estimate.deployment.model.name),
@@ -57,15 +57,15 @@ fn resource_name(model: &str) -> String {
 }
 
 /// Kubernetes expands `$(NAME)` and `$$` in a container's command before the shell sees it.
-fn shield(script: &str) -> String {
-    let mut shielded = String::with_capacity(script.len());
+fn escape_dollars(script: &str) -> String {
+    let mut escaped = String::with_capacity(script.len());
     for (at, letter) in script.char_indices() {
-        shielded.push(letter);
+        escaped.push(letter);
         if letter == '$' && script[at + 1..].starts_with(['(', '$']) {
-            shielded.push('$');
+            escaped.push('$');
         }
     }
-    shielded
+    escaped
 }
 
 fn service(name: &str, selector: Value) -> Value {
@@ -93,18 +93,15 @@ impl Manifest<'_> {
         json!({ APP: self.name, COMPONENT: component })
     }
 
-    fn image(&self) -> String {
+    fn container(&self, name: &str, script: &str) -> Value {
         // The flags are the described release's, even where another version was asked for.
         let engine = &self.estimate.deployment.engine;
-        format!("{}{}", engine.launch.image, engine.version)
-    }
-
-    fn container(&self, name: &str, script: &str) -> Value {
+        let image = format!("{}{}", engine.launch.image, engine.version);
         json!({
             "name": name,
-            "image": self.image(),
+            "image": image,
             "command": ["bash", "-c"],
-            "args": [shield(&format!("set -eu\n{ALLOW_SOCKETS}\nPORT={FRONT_PORT}\n{script}"))],
+            "args": [escape_dollars(&format!("set -eu\n{ALLOW_SOCKETS}\nPORT={FRONT_PORT}\n{script}"))],
             "ports": [{ "name": "http", "containerPort": FRONT_PORT }],
         })
     }
@@ -124,12 +121,12 @@ impl Manifest<'_> {
         })
     }
 
-    fn pool(&self, plan: &Plan) -> Result<Value> {
+    fn pool(&self, plan: &PoolLaunch) -> Result<Value> {
         let follower = self.worker_pod(plan)?;
         let mut leader = follower.clone();
         leader["spec"]["containers"][0]["readinessProbe"] = readiness();
         if plan.worker.nodes() == 1 {
-            return Ok(self.deployment(plan.name(), plan.workers, leader));
+            return Ok(self.deployment(plan.name(), plan.worker.workers, leader));
         }
         Ok(json!({
             "apiVersion": "leaderworkerset.x-k8s.io/v1",
@@ -137,7 +134,7 @@ impl Manifest<'_> {
             // It makes a Service of its own name, so the pool's Service needs another.
             "metadata": { "name": format!("{}-{}", self.name, plan.name()) },
             "spec": {
-                "replicas": plan.workers,
+                "replicas": plan.worker.workers,
                 "leaderWorkerTemplate": {
                     "size": plan.worker.nodes(),
                     "restartPolicy": "RecreateGroupOnPodRestart",
@@ -149,7 +146,7 @@ impl Manifest<'_> {
     }
 
     /// In front of aggregated workers; otherwise headless, so that the router can list them.
-    fn pool_service(&self, plan: &Plan) -> Value {
+    fn pool_service(&self, plan: &PoolLaunch) -> Value {
         let mut selector = self.labels(plan.name());
         if plan.worker.nodes() > 1 {
             selector[WORKER_INDEX] = "0".into();
@@ -162,7 +159,7 @@ impl Manifest<'_> {
         headless
     }
 
-    fn worker_pod(&self, plan: &Plan) -> Result<Value> {
+    fn worker_pod(&self, plan: &PoolLaunch) -> Result<Value> {
         let recipe = &self.estimate.deployment.engine.launch;
         let multi_node = plan.worker.nodes() > 1;
         let over_ssh = multi_node && recipe.starts_peers_over_ssh;
@@ -209,7 +206,7 @@ impl Manifest<'_> {
     }
 
     /// Routers take a fixed list of workers, so this one restarts when the ready workers change.
-    fn router_pod(&self, plan: &Plan) -> Value {
+    fn router_pod(&self, plan: &PoolLaunch) -> Value {
         let name = &self.name;
         let listing = format!(
             "ready() {{ getent ahostsv4 \"{name}-$1-ready\" \

@@ -9,7 +9,7 @@ mod template;
 mod tests;
 
 pub use self::bench::TRACE_FILE;
-use self::facts::{Place, Plan};
+use self::facts::{Place, PoolLaunch};
 use crate::error::{Error, Result};
 use crate::files::SavedFile;
 use crate::predict::Estimate;
@@ -22,7 +22,7 @@ const ALLOW_SOCKETS: &str = "ulimit -Sn 1048576 2> /dev/null || ulimit -Sn hard"
 
 /// The plain command of one worker: the one that decodes, on its first node.
 pub fn command(estimate: &Estimate) -> String {
-    let plan = Plan::decoding(estimate);
+    let plan = PoolLaunch::decoding(estimate);
     let recipe = &estimate.deployment.engine.launch;
     plan.facts(Place::Terminal)
         .lines(&recipe.worker.command)
@@ -31,7 +31,7 @@ pub fn command(estimate: &Estimate) -> String {
 
 /// The contents of one row's launch folder.
 pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
-    let plans = Plan::all(estimate);
+    let plans = PoolLaunch::all(estimate);
     let mut files = vec![
         saved("serve.sh", script::serve(estimate, &plans)),
         saved("kubernetes.yaml", manifest::write(estimate, &plans)?),

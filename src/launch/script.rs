@@ -3,26 +3,29 @@
 use std::cmp::Reverse;
 use std::fmt::Write;
 
-use super::facts::{Place, Plan};
-use super::template::Facts;
+use super::facts::{Place, PoolLaunch};
+use super::template::{fill, quote};
 use super::{ALLOW_SOCKETS, FRONT_PORT, heading};
 use crate::deployment::Role;
 use crate::predict::Estimate;
 
 const EXTRA_FLAGS: Option<&str> = Some("\"${EXTRA[@]}\"");
 
-pub fn serve(estimate: &Estimate, plans: &[Plan]) -> String {
+pub fn serve(estimate: &Estimate, plans: &[PoolLaunch]) -> String {
     let recipe = &estimate.deployment.engine.launch;
-    let mut script = Facts::default();
-    script.shell("heading", heading(estimate));
-    script.shell("front_port", FRONT_PORT);
-    script.shell("allow_sockets", ALLOW_SOCKETS);
     let first = plans[0].facts(Place::Script);
-    let routed = plans.len() > 1 || plans[0].workers > 1;
+    let routed = plans.len() > 1 || plans[0].worker.workers > 1;
     if !routed && plans[0].worker.nodes() == 1 {
         let worker = first.statements(&recipe.worker, EXTRA_FLAGS, "");
-        script.shell("worker", worker.trim_end());
-        return script.fill(include_str!("shell/one-worker.sh"));
+        return fill(
+            include_str!("shell/one-worker.sh"),
+            &[
+                ("heading", &heading(estimate)),
+                ("front_port", &FRONT_PORT),
+                ("allow_sockets", &ALLOW_SOCKETS),
+                ("worker", &worker.trim_end()),
+            ],
+        );
     }
 
     let function = |name: &str, body: String| format!("{name}() {{\n{body}}}\n");
@@ -53,18 +56,25 @@ pub fn serve(estimate: &Estimate, plans: &[Plan]) -> String {
     } else {
         "$FRONT_PORT"
     };
-    script.text("quoted_usage", &format!("usage: {usage}"));
-    script.shell("usage", usage);
-    script.shell("nodes", nodes);
-    script.shell("gpus_per_node", gpus_per_node);
-    script.shell("worker_port", worker_port);
-    script.shell("functions", functions.join("\n"));
-    script.shell("starts", starts);
-    script.fill(include_str!("shell/many-nodes.sh"))
+    fill(
+        include_str!("shell/many-nodes.sh"),
+        &[
+            ("heading", &heading(estimate)),
+            ("front_port", &FRONT_PORT),
+            ("allow_sockets", &ALLOW_SOCKETS),
+            ("quoted_usage", &quote(&format!("usage: {usage}"))),
+            ("usage", &usage),
+            ("nodes", &nodes),
+            ("gpus_per_node", &gpus_per_node),
+            ("worker_port", &worker_port),
+            ("functions", &functions.join("\n")),
+            ("starts", &starts),
+        ],
+    )
 }
 
 /// The lines that start each pool, and the nodes that they take. Larger workers go first.
-fn place(plans: &[Plan], gpus_per_node: u64) -> (String, u64) {
+fn place(plans: &[PoolLaunch], gpus_per_node: u64) -> (String, u64) {
     let mut plans: Vec<_> = plans.iter().collect();
     plans.sort_by_key(|plan| Reverse(plan.worker.layout.gpus()));
     let (mut lines, mut next_gpu) = (String::new(), 0_u64);
@@ -78,8 +88,8 @@ fn place(plans: &[Plan], gpus_per_node: u64) -> (String, u64) {
             _ => u64::from(nodes) * gpus_per_node,
         };
         let first_gpu = next_gpu.next_multiple_of(stride.min(gpus_per_node));
-        next_gpu = first_gpu + stride * u64::from(plan.workers);
-        let (role, workers) = (plan.name(), plan.workers);
+        next_gpu = first_gpu + stride * u64::from(plan.worker.workers);
+        let (role, workers) = (plan.name(), plan.worker.workers);
         let list = match plan.worker.role {
             Role::Prefill => "PREFILL",
             Role::Aggregated | Role::Decode => "WORKERS",

@@ -1,4 +1,4 @@
-//! The calibration file, and which deployments it speaks for.
+//! The calibration file, and which deployments it applies to.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::coverage::Coverage;
 use super::group::Group;
-use super::width::{Each, Width};
+use super::width::{PerLatency, Width};
 use crate::cost::Parameters;
 use crate::deployment::Deployment;
 use crate::engine::Engine;
@@ -17,7 +17,7 @@ use crate::precision::Weights;
 use crate::{files, limits};
 
 const FORMAT: u32 = 1;
-/// A value this far from the built-in one is a slip of the pen, not a measurement.
+/// A value this far from the built-in one is a typing error, not a measurement.
 const FARTHEST_FROM_BUILT_IN: f64 = 1_000.0;
 const WIDEST: f64 = 10.0;
 
@@ -46,7 +46,7 @@ pub struct Correction {
     /// Every parameter that moves the runs' predictions. They are whole values, not changes, so
     /// that refitting the built-in ones does not correct twice.
     pub values: BTreeMap<String, f64>,
-    pub widths: Each<Width>,
+    pub widths: PerLatency<Width>,
     pub coverage: Coverage,
     /// The built-in parameters under `values`.
     #[serde(skip)]
@@ -61,7 +61,7 @@ impl Correction {
         Ok((!is_listed).then(|| model.parameters() as u64))
     }
 
-    fn speaks_for(&self, deployment: &Deployment) -> bool {
+    fn applies_to(&self, deployment: &Deployment) -> bool {
         self.weights == deployment.weights
             && self.gpu == deployment.pool.gpu.name
             && self.engine == deployment.engine.name
@@ -105,12 +105,9 @@ impl Correction {
                 return Err(Error::unknown("parameter", name, known));
             }
         }
-        let ends = [self.widths.tpot, self.widths.ttft].map(|width| [width.below, width.above]);
-        if !ends
-            .as_flattened()
-            .iter()
-            .all(|end| *end > 0.0 && *end <= WIDEST)
-        {
+        let PerLatency { tpot, ttft } = self.widths;
+        let ends = [tpot.below, tpot.above, ttft.below, ttft.above];
+        if !ends.iter().all(|end| *end > 0.0 && *end <= WIDEST) {
             let cause = format!("each of `widths` must be above 0 and at most {WIDEST}");
             return Err(Error::input(cause));
         }
@@ -169,10 +166,10 @@ impl Calibration {
 
     pub fn correction_for(&self, deployment: &Deployment) -> Option<&Correction> {
         let mut corrections = self.corrections.iter();
-        corrections.find(|correction| correction.speaks_for(deployment))
+        corrections.find(|correction| correction.applies_to(deployment))
     }
 
-    /// The corrected parameters, if the calibration speaks for this deployment.
+    /// The corrected parameters, if the calibration applies to this deployment.
     pub fn parameters_for(&self, deployment: &Deployment) -> Option<&Parameters> {
         self.correction_for(deployment)?.parameters.as_ref()
     }

@@ -1,4 +1,4 @@
-//! What kinds of deployment and traffic measured runs vouch for.
+//! What kinds of deployment and traffic measured runs cover.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -85,7 +85,7 @@ fn present<const N: usize>(all: [(Feature, bool); N]) -> impl Iterator<Item = Fe
         .filter_map(|(feature, is_there)| is_there.then_some(feature))
 }
 
-/// What a set of runs vouches for.
+/// What a set of runs covers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Coverage {
@@ -96,9 +96,9 @@ pub struct Coverage {
     engines: BTreeMap<String, Vec<Feature>>,
 }
 
-/// Something that a deployment has, and so a gap if no run has it.
+/// One thing about a deployment or its traffic that measured runs may or may not cover.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gap<'a> {
+pub enum Aspect<'a> {
     Gpu(&'a str),
     /// A GPU with no kernel tables of its own, or with speeds changed.
     UnmeasuredGpu(&'a str),
@@ -108,7 +108,7 @@ pub enum Gap<'a> {
     Anywhere(Feature),
 }
 
-impl<'a> Gap<'a> {
+impl<'a> Aspect<'a> {
     fn of_deployment(deployment: &'a Deployment) -> impl Iterator<Item = Self> {
         let (gpu, engine) = (&*deployment.pool.gpu, deployment.engine.name.as_str());
         let is_as_measured = Gpu::measured().is_ok_and(|all| all.contains(gpu.as_built()))
@@ -139,7 +139,7 @@ impl<'a> Gap<'a> {
     }
 }
 
-impl fmt::Display for Gap<'_> {
+impl fmt::Display for Aspect<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Gpu(name) => write!(out, "the {name} GPU"),
@@ -153,39 +153,39 @@ impl fmt::Display for Gap<'_> {
 }
 
 impl Coverage {
-    /// What at least `fewest_runs` runs have. `seen` holds each run's [`Gap::all`].
-    pub fn of<'a>(seen: impl Iterator<Item = Gap<'a>>, fewest_runs: usize) -> Self {
+    /// What at least `fewest_runs` runs have. `seen` holds each run's [`Aspect::all`].
+    pub fn of<'a>(seen: impl Iterator<Item = Aspect<'a>>, fewest_runs: usize) -> Self {
         let mut coverage = Self::default();
-        for (gap, runs) in super::group::sort_into(seen, |gap| *gap) {
-            match gap {
+        for (aspect, runs) in super::group::group_by(seen, |aspect| *aspect) {
+            match aspect {
                 _ if runs.len() < fewest_runs => {}
-                Gap::Gpu(name) => coverage.gpus.push(name.to_owned()),
-                Gap::UnmeasuredGpu(name) => coverage.gpus.push(format!("{name}{BY_SHEET}")),
-                Gap::Engine(name) => drop(coverage.engines.insert(name.to_owned(), Vec::new())),
-                Gap::Weights(weights) => coverage.weights.push(weights),
-                Gap::OnEngine(feature, engine) => {
+                Aspect::Gpu(name) => coverage.gpus.push(name.to_owned()),
+                Aspect::UnmeasuredGpu(name) => coverage.gpus.push(format!("{name}{BY_SHEET}")),
+                Aspect::Engine(name) => drop(coverage.engines.insert(name.to_owned(), Vec::new())),
+                Aspect::Weights(weights) => coverage.weights.push(weights),
+                Aspect::OnEngine(feature, engine) => {
                     let features = coverage.engines.entry(engine.to_owned()).or_default();
                     features.push(feature);
                 }
-                Gap::Anywhere(feature) => coverage.features.push(feature),
+                Aspect::Anywhere(feature) => coverage.features.push(feature),
             }
         }
         coverage
     }
 
-    pub fn fills(&self, gap: Gap) -> bool {
+    pub fn covers(&self, aspect: Aspect) -> bool {
         let mut gpus = self.gpus.iter();
-        match gap {
-            Gap::Gpu(name) => gpus.any(|gpu| gpu == name),
-            Gap::UnmeasuredGpu(name) => gpus.any(|gpu| gpu.strip_suffix(BY_SHEET) == Some(name)),
-            Gap::Engine(name) => self.engines.contains_key(name),
-            Gap::Weights(weights) => self.weights.contains(&weights),
+        match aspect {
+            Aspect::Gpu(name) => gpus.any(|gpu| gpu == name),
+            Aspect::UnmeasuredGpu(name) => gpus.any(|gpu| gpu.strip_suffix(BY_SHEET) == Some(name)),
+            Aspect::Engine(name) => self.engines.contains_key(name),
+            Aspect::Weights(weights) => self.weights.contains(&weights),
             // An engine that is missing altogether is one gap, not one for each feature.
-            Gap::OnEngine(feature, engine) => self
+            Aspect::OnEngine(feature, engine) => self
                 .engines
                 .get(engine)
                 .is_none_or(|features| features.contains(&feature)),
-            Gap::Anywhere(feature) => self.features.contains(&feature),
+            Aspect::Anywhere(feature) => self.features.contains(&feature),
         }
     }
 }
@@ -194,5 +194,5 @@ const BY_SHEET: &str = ", by data sheet";
 
 /// Whether shipped runs cover this kind of deployment. Cheap, and blind to the worker count.
 pub fn is_covered(deployment: &Deployment) -> bool {
-    Gap::of_deployment(deployment).all(|gap| Ranges::built_in().coverage.fills(gap))
+    Aspect::of_deployment(deployment).all(|aspect| Ranges::built_in().coverage.covers(aspect))
 }

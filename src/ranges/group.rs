@@ -34,7 +34,7 @@ impl fmt::Display for Group {
 }
 
 /// The items that share each key, in the keys' order.
-pub fn sort_into<T, K: Ord>(
+pub fn group_by<T, K: Ord>(
     items: impl IntoIterator<Item = T>,
     key: impl Fn(&T) -> K,
 ) -> BTreeMap<K, Vec<T>> {

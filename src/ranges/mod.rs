@@ -7,7 +7,7 @@ mod uncertainty;
 mod width;
 
 pub use calibration::{Calibration, Correction};
-pub use coverage::{Coverage, Feature, Gap, is_covered};
-pub use group::{Group, sort_into};
-pub use uncertainty::{Spreads, Uncertainty, bound_targets};
-pub use width::{Each, FORMAT, Miss, Ranges, Widening, Width};
+pub use coverage::{Aspect, Coverage, Feature, is_covered};
+pub use group::{Group, group_by};
+pub use uncertainty::{ErrorWidths, Uncertainty, bound_targets};
+pub use width::{FORMAT, PerLatency, Ranges, Residual, Widening, Width};

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::calibration::Calibration;
-use super::coverage::{Gap, WIDE_DP};
-use super::width::{Causes, Each, HELD, Ranges, Widening, Width};
+use super::coverage::{Aspect, WIDE_DP};
+use super::width::{Causes, HELD, PerLatency, Ranges, Widening, Width};
 use crate::deployment::{Deployment, Layout, Role, Worker};
 use crate::evidence::Latency;
 use crate::serving::{Conditions, Outcome, Spread, Targets};
@@ -46,11 +46,11 @@ impl Uncertainty {
         evidence: Latency,
         calibration: Option<&Calibration>,
     ) -> Self {
-        let spreads = Spreads::of(deployment, conditions, evidence, calibration);
+        let widths = ErrorWidths::of(deployment, conditions, evidence, calibration);
         let gaps = gaps(deployment, conditions, calibration);
         Self {
             uncovered: gaps.map(|gap| gap.to_string()).collect(),
-            ..spreads.around(outcome, conditions.targets)
+            ..widths.around(outcome, conditions.targets)
         }
     }
 }
@@ -59,18 +59,19 @@ fn gaps<'a>(
     deployment: &'a Deployment,
     conditions: Conditions<'a>,
     calibration: Option<&'a Calibration>,
-) -> impl Iterator<Item = Gap<'a>> {
+) -> impl Iterator<Item = Aspect<'a>> {
     let own = calibration.and_then(|calibration| calibration.correction_for(deployment));
-    Gap::all(deployment, conditions.traffic, conditions.load).filter(move |gap| {
-        !Ranges::built_in().coverage.fills(*gap) && !own.is_some_and(|own| own.coverage.fills(*gap))
+    Aspect::all(deployment, conditions.traffic, conditions.load).filter(move |gap| {
+        !Ranges::built_in().coverage.covers(*gap)
+            && !own.is_some_and(|own| own.coverage.covers(*gap))
     })
 }
 
 /// The widths of one deployment's ranges.
 #[derive(Clone, Copy, Debug)]
-pub struct Spreads(pub Each<Width>);
+pub struct ErrorWidths(pub PerLatency<Width>);
 
-impl Spreads {
+impl ErrorWidths {
     pub fn of(
         deployment: &Deployment,
         conditions: Conditions,
@@ -153,8 +154,13 @@ impl Spreads {
         let whole = (widths.ttft).join(widths.tpot, |ttft, tpot| tpot + (ttft - tpot) * waiting);
         let meets = |target: Option<Seconds>, latency: Seconds, width: Width| {
             target.map_or(1.0, |target| {
-                let room = (target / latency).ln();
-                let widths = room / if room > 0.0 { width.above } else { width.below };
+                let margin = (target / latency).ln();
+                let widths = margin
+                    / if margin > 0.0 {
+                        width.above
+                    } else {
+                        width.below
+                    };
                 if widths.is_nan() {
                     0.0
                 } else {
@@ -164,7 +170,7 @@ impl Spreads {
         };
         let first = meets(targets.ttft, ttft, widths.ttft);
         let later = meets(targets.tpot, tpot, widths.tpot);
-        // Errors that move together miss together; independent ones each take their toll.
+        // Blends fully correlated errors (the lesser chance) with independent ones (the product).
         let together = Ranges::built_in().correlation;
         let both = together * first.min(later) + (1.0 - together) * first * later;
         both.min(meets(targets.e2e, e2e, whole))
@@ -172,7 +178,7 @@ impl Spreads {
 }
 
 /// A percentile is known less well than the mean.
-fn for_targets(widths: Each<Width>, targets: &Targets) -> Each<Width> {
+fn for_targets(widths: PerLatency<Width>, targets: &Targets) -> PerLatency<Width> {
     match targets.percentile {
         Some(_) => widths.join(Causes::built_in().percentile, |width, added| {
             width.map(|end| end.hypot(added))

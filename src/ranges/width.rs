@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::{Data, OrderStatistics};
 
-use super::coverage::{Coverage, Feature, Gap};
+use super::coverage::{Aspect, Coverage, Feature};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
 use crate::text::significant;
@@ -21,21 +21,21 @@ pub const HELD: f64 = 0.8;
 /// One value for each latency that has a range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Each<T> {
+pub struct PerLatency<T> {
     pub tpot: T,
     pub ttft: T,
 }
 
-impl<T> Each<T> {
-    pub fn map<U>(self, change: impl Fn(T) -> U) -> Each<U> {
-        Each {
+impl<T> PerLatency<T> {
+    pub fn map<U>(self, change: impl Fn(T) -> U) -> PerLatency<U> {
+        PerLatency {
             tpot: change(self.tpot),
             ttft: change(self.ttft),
         }
     }
 
-    pub fn join<U, V>(self, other: Each<U>, join: impl Fn(T, U) -> V) -> Each<V> {
-        Each {
+    pub fn join<U, V>(self, other: PerLatency<U>, join: impl Fn(T, U) -> V) -> PerLatency<V> {
+        PerLatency {
             tpot: join(self.tpot, other.tpot),
             ttft: join(self.ttft, other.ttft),
         }
@@ -62,11 +62,14 @@ impl Width {
         }
     }
 
-    /// The width that, once widened for each, holds 80% of these misses on either side.
-    pub fn holding(misses: &[Miss]) -> Option<Self> {
+    /// The width that, once widened for each, holds 80% of these residuals on either side.
+    pub fn holding(residuals: &[Residual]) -> Option<Self> {
         let end = |is_above: bool| {
-            let side = misses.iter().filter(|miss| (miss.error > 0.0) == is_above);
-            let needed = Vec::from_iter(side.map(|miss| miss.widening.undo(miss.error)));
+            let side = residuals
+                .iter()
+                .filter(|residual| (residual.error > 0.0) == is_above);
+            let needed =
+                Vec::from_iter(side.map(|residual| residual.widening.undo(residual.error)));
             (!needed.is_empty()).then(|| significant(Data::new(needed).quantile(HELD), 3))
         };
         let (below, above) = (end(false), end(true));
@@ -79,13 +82,13 @@ impl Width {
 
 /// How far off a prediction of an unseen run was.
 #[derive(Clone, Copy, Debug)]
-pub struct Miss {
+pub struct Residual {
     /// The logarithm of the measurement over the prediction.
     pub error: f64,
     pub widening: Widening,
 }
 
-/// What one prediction's weak evidence and gaps do to a width.
+/// What one prediction's weak evidence and uncovered aspects do to a width.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Widening {
     pub factor: f64,
@@ -93,11 +96,14 @@ pub struct Widening {
 }
 
 impl Widening {
-    pub fn of<'a>(evidence: Latency, gaps: impl IntoIterator<Item = Gap<'a>>) -> Each<Self> {
+    pub fn of<'a>(
+        evidence: Latency,
+        gaps: impl IntoIterator<Item = Aspect<'a>>,
+    ) -> PerLatency<Self> {
         let causes = Causes::built_in();
         let weak = (causes.extrapolated * evidence.share(Evidence::Extrapolated))
             .hypot(causes.modelled * evidence.share(Evidence::Modelled));
-        let added = gaps.into_iter().fold(Each::default(), |sum, gap| {
+        let added = gaps.into_iter().fold(PerLatency::default(), |sum, gap| {
             sum.join(causes.of(gap), f64::hypot)
         });
         let factor = weak.hypot(1.0);
@@ -121,9 +127,9 @@ pub struct Ranges {
     /// Between the errors in TPOT and TTFT.
     pub correlation: f64,
     /// For a group that the parameters never saw.
-    pub unseen: Each<Width>,
+    pub unseen: PerLatency<Width>,
     /// For the rest of a group, after calibrating on three of its runs.
-    pub calibrated: Each<Width>,
+    pub calibrated: PerLatency<Width>,
     pub coverage: Coverage,
 }
 
@@ -151,13 +157,13 @@ impl Ranges {
 pub struct Causes {
     extrapolated: f64,
     modelled: f64,
-    pub percentile: Each<f64>,
-    gpu: Each<f64>,
-    unmeasured_gpu: Each<f64>,
-    engine: Each<f64>,
-    weights: Each<f64>,
-    other_feature: Each<f64>,
-    feature: BTreeMap<Feature, Each<f64>>,
+    pub percentile: PerLatency<f64>,
+    gpu: PerLatency<f64>,
+    unmeasured_gpu: PerLatency<f64>,
+    engine: PerLatency<f64>,
+    weights: PerLatency<f64>,
+    other_feature: PerLatency<f64>,
+    feature: BTreeMap<Feature, PerLatency<f64>>,
 }
 
 impl Causes {
@@ -169,13 +175,13 @@ impl Causes {
         &CAUSES
     }
 
-    fn of(&self, gap: Gap) -> Each<f64> {
+    fn of(&self, gap: Aspect) -> PerLatency<f64> {
         match gap {
-            Gap::Gpu(_) => self.gpu,
-            Gap::UnmeasuredGpu(_) => self.unmeasured_gpu,
-            Gap::Engine(_) => self.engine,
-            Gap::Weights(_) => self.weights,
-            Gap::OnEngine(feature, _) | Gap::Anywhere(feature) => {
+            Aspect::Gpu(_) => self.gpu,
+            Aspect::UnmeasuredGpu(_) => self.unmeasured_gpu,
+            Aspect::Engine(_) => self.engine,
+            Aspect::Weights(_) => self.weights,
+            Aspect::OnEngine(feature, _) | Aspect::Anywhere(feature) => {
                 *self.feature.get(&feature).unwrap_or(&self.other_feature)
             }
         }

@@ -21,12 +21,12 @@ use crate::tables::Tables;
 #[derive(Default)]
 pub struct Library {
     inputs: Inputs,
-    models: Shelf<String, Arc<Model>>,
-    gpus: Shelf<(String, ChangedFields), Arc<Gpu>>,
-    engines: Shelf<(&'static str, &'static str), Arc<Engine>>,
-    traces: Shelf<PathBuf, Arc<Trace>>,
-    calibrations: Shelf<PathBuf, Arc<Calibration>>,
-    predictors: Shelf<Vec<PathBuf>, Predictor>,
+    models: Cache<String, Arc<Model>>,
+    gpus: Cache<(String, ChangedFields), Arc<Gpu>>,
+    engines: Cache<(&'static str, &'static str), Arc<Engine>>,
+    traces: Cache<PathBuf, Arc<Trace>>,
+    calibrations: Cache<PathBuf, Arc<Calibration>>,
+    predictors: Cache<Vec<PathBuf>, Predictor>,
 }
 
 /// Each with the bits of its value.
@@ -85,27 +85,28 @@ impl Library {
 }
 
 /// Keeps failures too, so that a Hub that does not answer is waited for once.
-struct Shelf<K, V>(RwLock<FxHashMap<K, Result<V>>>);
+struct Cache<K, V>(RwLock<FxHashMap<K, Result<V>>>);
 
-impl<K, V> Default for Shelf<K, V> {
+impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
         Self(RwLock::default())
     }
 }
 
-impl<K: Eq + Hash, V: Clone> Shelf<K, V> {
+impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     /// Loads outside the lock: a loader that uses the thread pool could otherwise wait for itself.
     fn get(&self, key: K, load: impl FnOnce() -> Result<V>) -> Result<V> {
-        if let Some(found) = self
+        let cached = self
             .0
             .read()
             .unwrap_or_else(PoisonError::into_inner)
             .get(&key)
-        {
-            return found.clone();
+            .cloned();
+        if let Some(found) = cached {
+            return found;
         }
         let loaded = load();
-        let mut shelf = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        shelf.entry(key).or_insert(loaded).clone()
+        let mut cache = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        cache.entry(key).or_insert(loaded).clone()
     }
 }

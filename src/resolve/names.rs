@@ -20,15 +20,10 @@ impl Scenario {
         self.check_useful(task)?;
         self.check_rows()?;
         warnings.extend(self.check_prices(task, library)?);
-        for axis in self
-            .vary
-            .iter()
-            .filter(|axis| axis.key != "price" && self.is_set(axis.key))
-        {
-            warnings.push(format!(
-                "`{}` is varied, so its own value is not used",
-                axis.key
-            ));
+        for key in self.vary.iter().map(|axis| axis.key) {
+            if key != "price" && self.is_set(key) {
+                warnings.push(format!("`{key}` is varied, so its own value is not used"));
+            }
         }
         let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
         if self.gives("seed") && !simulates.iter().any(|key| self.gives(key)) {
@@ -75,10 +70,10 @@ impl Scenario {
             )
         }));
         warnings.extend(self.check_versions(tables)?);
-        for axis in ["tables", "calibration"]
-            .map(|key| self.axis(key))
+        for axis in self
+            .axis("tables")
             .into_iter()
-            .flatten()
+            .chain(self.axis("calibration"))
         {
             let mut cell = self.clone();
             for value in &axis.values {
@@ -91,13 +86,11 @@ impl Scenario {
                 "`state_dtype` changes nothing here: the model has no recurrent state".into(),
             );
         }
-        let shortest = self
-            .input_tokens
-            .zip(self.length_floor)
-            .map(|(most, floor)| f64::from(most) * floor);
-        if shortest
-            .zip(self.shared_prefix_tokens)
-            .is_some_and(|(least, shared)| least < shared.into())
+        if let (Some(longest), Some(floor), Some(shared)) = (
+            self.input_tokens,
+            self.length_floor,
+            self.shared_prefix_tokens,
+        ) && f64::from(longest) * floor < f64::from(shared)
         {
             warnings.push(
                 "some prompts are shorter than `shared_prefix_tokens`, and count as wholly cached"
@@ -157,24 +150,16 @@ impl Scenario {
     }
 
     fn check_prices(&self, task: Task, library: &Library) -> Result<Vec<String>> {
-        let by_cost = self
-            .values_in_cells("rank_by")
-            .iter()
-            .any(|word| word == RankBy::Cost.name());
+        let rankings = self.values_in_cells("rank_by");
+        let by_cost = rankings.iter().any(|word| word == RankBy::Cost.name());
         refuse_if(
             by_cost && !self.gives("price"),
             "ranking by cost needs `price`, such as h100=2.50",
         )?;
         if let Some(axis) = self.axis("price") {
-            let base = Self {
-                vary: self
-                    .vary
-                    .iter()
-                    .filter(|other| matches!(other.key, "gpu" | "rank_by"))
-                    .cloned()
-                    .collect(),
-                ..self.clone()
-            };
+            let mut base = self.clone();
+            base.vary
+                .retain(|other| matches!(other.key, "gpu" | "rank_by"));
             for value in &axis.values {
                 let mut cell = base.clone();
                 cell.set_varied(axis, value)?;
@@ -200,19 +185,15 @@ impl Scenario {
             }
             priced.push(&gpu.source);
         }
-        let mut unpriced = gpus.iter().filter(|gpu| self.price_of(gpu).is_none());
-        let lacks = |gpu: &Arc<Gpu>| format!("`price` has none for {}", gpu.name);
-        if !by_cost && task != Task::Plan {
-            return Ok(unpriced
-                .map(|gpu| lacks(gpu) + ", so its costs are blank")
-                .collect());
+        let mut warnings = Vec::new();
+        for gpu in gpus.iter().filter(|gpu| self.price_of(gpu).is_none()) {
+            let lacks = format!("`price` has none for {}", gpu.name);
+            if by_cost || task == Task::Plan {
+                return Err(Error::input(lacks + ", so it cannot be ranked by cost"));
+            }
+            warnings.push(lacks + ", so its costs are blank");
         }
-        match unpriced.next() {
-            Some(gpu) => Err(Error::input(
-                lacks(gpu) + ", so it cannot be ranked by cost",
-            )),
-            None => Ok(Vec::new()),
-        }
+        Ok(warnings)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::model::Model;
+use crate::precision::Weights;
 use crate::predict::{Estimate, Predictor};
 use crate::scenario::{Scenario, missing};
 use crate::serving::{Conditions, Load, Traffic};
@@ -77,14 +78,11 @@ impl Question {
         let gpu = one("gpu", &self.gpus)?.ok_or_else(|| missing("gpu"))?;
         one("engine", &given.engine)?.ok_or_else(|| missing("engine"))?;
         let pool = |role, base: &Pool| -> Result<Pool> {
-            let (pins, prefix) = (
-                given.pins(role),
-                if role == Role::Prefill {
-                    "prefill_"
-                } else {
-                    ""
-                },
-            );
+            let pins = given.pins(role);
+            let prefix = match role {
+                Role::Prefill => "prefill_",
+                _ => "",
+            };
             let count = |key, values| Ok(one(&format!("{prefix}{key}"), values)?.unwrap_or(1));
             let layout = Layout {
                 tp: count("tp", pins.tp)?,
@@ -118,13 +116,8 @@ impl Question {
         } else {
             "concurrency"
         };
-        let replayed = || {
-            self.traffic
-                .trace
-                .as_ref()
-                .map(|trace| Load::Rate(trace.rate()))
-        };
-        let load = one(key, &self.loads)?.or_else(replayed);
+        let trace = self.traffic.trace.as_ref();
+        let load = one(key, &self.loads)?.or_else(|| Some(Load::Rate(trace?.rate())));
         load.ok_or_else(|| {
             Error::input("the load is missing; give `concurrency`, `request_rate` or `trace`")
         })
@@ -215,11 +208,8 @@ fn one<T: Clone>(key: &str, values: &[T]) -> Result<Option<T>> {
 
 fn check_weights(scenario: &Scenario, model: &Model) -> Result<()> {
     let asked = &scenario.weights;
-    if asked.is_empty()
-        || asked
-            .iter()
-            .any(|weights| model.checkpoint(*weights).is_some())
-    {
+    let is_offered = |weights: &Weights| model.checkpoint(*weights).is_some();
+    if asked.is_empty() || asked.iter().any(is_offered) {
         return Ok(());
     }
     let asked = Vec::from_iter(asked.iter().map(|weights| weights.name()));
@@ -233,16 +223,15 @@ fn check_weights(scenario: &Scenario, model: &Model) -> Result<()> {
 }
 
 fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
-    let base = match &scenario.trace {
-        Some(path) => Traffic::of_trace(library.trace(path)?),
-        None => Traffic::fixed(
-            scenario
-                .input_tokens
-                .ok_or_else(|| missing("input_tokens"))?,
-            scenario
-                .output_tokens
-                .ok_or_else(|| missing("output_tokens"))?,
-        ),
+    let base = match (
+        &scenario.trace,
+        scenario.input_tokens,
+        scenario.output_tokens,
+    ) {
+        (Some(path), ..) => Traffic::of_trace(library.trace(path)?),
+        (None, Some(input), Some(output)) => Traffic::fixed(input, output),
+        (None, None, _) => return Err(missing("input_tokens")),
+        (None, _, None) => return Err(missing("output_tokens")),
     };
     Ok(Traffic {
         length_floor: scenario.length_floor.unwrap_or(base.length_floor),

@@ -11,16 +11,11 @@ use crate::serving::Spread;
 use crate::text::significant;
 use crate::units::{Seconds, UsdPerHour};
 
-/// The "Results" group of the vocabulary.
-pub fn results(estimate: &Estimate) -> Row {
+/// The "Results" group of the vocabulary, blank without an estimate.
+pub fn results(estimate: Option<&Estimate>) -> Row {
     let mut row = Row::new();
-    fill(&mut row, RESULTS, Some(estimate));
+    fill(&mut row, RESULTS, estimate);
     row
-}
-
-/// The keys of [`results`], which are the same for every estimate.
-pub fn result_names() -> impl Iterator<Item = &'static str> {
-    RESULTS.iter().map(|(name, _)| *name)
 }
 
 #[rustfmt::skip]

@@ -65,18 +65,15 @@ impl Scenario {
 
     /// The checks that hold for every question, and so for each cell of a sweep.
     pub(crate) fn check_values(&self) -> Result<()> {
-        if let Some(key) = self
-            .trace
-            .as_ref()
-            .and_then(|_| REPLACED_BY_TRACE.iter().find(|key| self.is_set(key)))
+        if self.trace.is_some()
+            && let Some(key) = REPLACED_BY_TRACE.iter().find(|key| self.is_set(key))
         {
             return Err(Error::input(format!(
                 "`{key}` cannot go with `trace`, which brings its own lengths and arrivals"
             )));
         }
-        if let Some(key) = self
-            .prefill_key()
-            .filter(|_| self.serving == [Serving::Aggregated])
+        if self.serving == [Serving::Aggregated]
+            && let Some(key) = self.prefill_key()
         {
             return Err(Error::input(format!(
                 "`{key}` cannot go with aggregated `serving`, which has no prefill workers"
@@ -143,11 +140,10 @@ impl Scenario {
             ("input_tokens", !self.gives("trace")),
             ("output_tokens", !self.gives("trace")),
         ];
-        if let Some((key, _)) = needed
-            .iter()
-            .find(|(key, needed)| *needed && !self.gives(key))
-        {
-            return Err(missing(key));
+        for (key, is_needed) in needed {
+            if is_needed && !self.gives(key) {
+                return Err(missing(key));
+            }
         }
         refuse_if(
             task == Task::Sweep && self.vary.is_empty(),
@@ -172,9 +168,11 @@ impl Scenario {
     }
 
     pub(crate) fn gives_load(&self) -> bool {
-        ["concurrency", "request_rate", "trace"]
-            .iter()
-            .any(|key| self.gives(key))
+        self.gives("concurrency") || self.gives("request_rate") || self.gives("trace")
+    }
+
+    pub(crate) fn gives_target(&self) -> bool {
+        self.gives("ttft") || self.gives("tpot") || self.gives("e2e")
     }
 
     pub(crate) fn check_useful(&self, task: Task) -> Result<()> {
@@ -187,7 +185,7 @@ impl Scenario {
             "`burstiness` shapes open arrivals, so it needs `request_rate`, or a search under `percentile`",
         )?;
         refuse_if(
-            self.gives("confidence") && !["ttft", "tpot", "e2e"].iter().any(|key| self.gives(key)),
+            self.gives("confidence") && !self.gives_target(),
             "`confidence` needs a target: `ttft`, `tpot` or `e2e`",
         )?;
         refuse_if(

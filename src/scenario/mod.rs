@@ -15,6 +15,7 @@ use std::path::PathBuf;
 
 pub(crate) use check::{REPLACED_BY_TRACE, missing, refuse_if};
 pub use key::{Key, Shape, Task};
+pub(crate) use row::row;
 pub use row::{Row, SCHEMA};
 pub use schema::json_schema;
 pub use value::Kind;

@@ -12,6 +12,14 @@ use crate::limits;
 /// A flat row, in the vocabulary's names.
 pub type Row = serde_json::Map<String, serde_json::Value>;
 
+/// A [`Row`] of these columns, in order.
+macro_rules! row {
+    ($($key:literal: $value:expr),* $(,)?) => {
+        $crate::scenario::Row::from_iter([$(($key.to_owned(), serde_json::json!($value))),*])
+    };
+}
+pub(crate) use row;
+
 /// The version of the JSON output.
 pub const SCHEMA: u32 = 1;
 
@@ -20,21 +28,23 @@ impl Scenario {
     pub(crate) fn of_row(row: &Row) -> Result<Self> {
         let mut scenario = Self::default();
         for (name, value) in row.iter().filter(|(name, _)| pinning_key(name).is_some()) {
-            match value {
-                Value::Null => {}
-                Value::String(text) => scenario.set(name, text)?,
-                other => scenario.set(name, &other.to_string())?,
-            }
+            scenario.set_cell(name, value)?;
         }
         Ok(scenario)
     }
 
+    /// A blank cell leaves the key as it is.
+    pub(crate) fn set_cell(&mut self, key: &str, value: &Value) -> Result<()> {
+        match value {
+            Value::Null => Ok(()),
+            Value::String(text) => self.set(key, text),
+            other => self.set(key, &other.to_string()),
+        }
+    }
+
     /// One row, counted from 1, of the JSON or CSV that a command printed or saved.
     pub(crate) fn read_row(path: &Path, place: usize) -> Result<Self> {
-        let (row, count) = if path
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("json"))
-        {
+        let (row, count) = if files::has_extension(path, "json") {
             let text = files::read_text(path, limits::DOCUMENT_BYTES)?;
             json_row(&text, place).map_err(|error| error.at(path.display()))?
         } else {

@@ -6,7 +6,7 @@ use super::goal::Demand;
 use super::sizing::Allowed;
 use super::space::{Variant, WorkerConfig};
 use crate::deployment::Role;
-use crate::ranges::{self, Calibration, Spreads};
+use crate::ranges::{self, Calibration, ErrorWidths};
 use crate::serving::{Conditions, Decoder, Load, Means, Prefiller, Solver, System, Targets};
 use crate::units::{PerSecond, Seconds};
 
@@ -52,12 +52,12 @@ impl<'a> Bounds<'a> {
     /// The error ranges to bound the confidence with, if one is asked for.
     pub fn narrowest(
         &self,
-        spreads: impl FnOnce(Conditions, Option<&Calibration>) -> Spreads,
-    ) -> Option<Spreads> {
+        widths: impl FnOnce(Conditions, Option<&Calibration>) -> ErrorWidths,
+    ) -> Option<ErrorWidths> {
         let Evaluator { question, goal } = &self.evaluator;
         goal.targets.confidence.filter(|_| self.prunes)?;
         let conditions = self.evaluator.conditions(goal.unit_load());
-        Some(spreads(
+        Some(widths(
             conditions,
             question.predictor.calibration.as_deref(),
         ))
@@ -65,16 +65,16 @@ impl<'a> Bounds<'a> {
 
     /// False if no latencies as high as these meet the targets, with the confidence asked for.
     #[inline]
-    pub fn may_meet(&self, spreads: Option<&Spreads>, means: &Means) -> bool {
+    pub fn may_meet(&self, widths: Option<&ErrorWidths>, means: &Means) -> bool {
         let (limits, targets) = (&self.limits, &self.evaluator.goal.targets);
         let holds = |limit: Option<Seconds>, value| limit.is_none_or(|limit| value <= limit);
-        let may_be_confident = |(spreads, confidence): (&Spreads, f64)| {
-            spreads.best_chance(targets, [means.ttft, means.tpot, means.e2e]) * SLACK >= confidence
+        let may_be_confident = |(widths, confidence): (&ErrorWidths, f64)| {
+            widths.best_chance(targets, [means.ttft, means.tpot, means.e2e]) * SLACK >= confidence
         };
         holds(limits.ttft, means.ttft)
             && holds(limits.tpot, means.tpot)
             && holds(limits.e2e, means.e2e)
-            && spreads.zip(targets.confidence).is_none_or(may_be_confident)
+            && widths.zip(targets.confidence).is_none_or(may_be_confident)
     }
 
     /// No such worker serves more requests a second within the targets, whatever its partner.
@@ -98,10 +98,10 @@ impl<'a> Bounds<'a> {
                 1.0 + share
             }
         };
-        let spreads = self.narrowest(|conditions, calibration| {
-            Spreads::narrowest_with(variant.worker(config), conditions, calibration)
+        let widths = self.narrowest(|conditions, calibration| {
+            ErrorWidths::narrowest_with(variant.worker(config), conditions, calibration)
         });
-        let may_meet = |means: &Means| self.may_meet(spreads.as_ref(), means);
+        let may_meet = |means: &Means| self.may_meet(widths.as_ref(), means);
         let rate = |bound: Means| may_meet(&bound).then_some(bound.requests_per_s.0);
         match config.role {
             Role::Prefill => {

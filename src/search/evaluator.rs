@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::candidate::{Candidate, Counts};
 use super::goal::Goal;
 use super::solution::Solution;
-use crate::ranges::Spreads;
+use crate::ranges::ErrorWidths;
 use crate::resolve::Question;
 use crate::serving::{self, Conditions, Effort, Load, Method, Outcome, Spread, Tail, Targets};
 use crate::units::Seconds;
@@ -102,13 +102,13 @@ impl<'a> Evaluator<'a> {
             .prefill
             .map(|(worker, _)| worker.prepared.breakdown(&outcome.prefill_steps));
         let decode = candidate.decode.prepared.breakdown(&outcome.decode_steps);
-        let spreads = Spreads::of(
+        let widths = ErrorWidths::of(
             &candidate.deployment(counts),
             self.conditions(load),
             (decode + prefill.unwrap_or_default()).latency(),
             self.question.predictor.calibration.as_deref(),
         );
-        spreads
+        widths
             .meet_probability(&self.goal.targets, outcome)
             .is_none_or(|chance| chance >= confidence)
     }

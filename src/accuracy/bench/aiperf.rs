@@ -17,14 +17,13 @@ fn load_settings(fields: Fields) -> Value {
         "input_config.input",
         "input_config.loadgen",
     ];
-    let sections = sections
+    let mut settings = serde_json::Map::new();
+    for section in sections
         .iter()
-        .filter_map(|name| fields.get(name)?.as_object());
-    let mut settings = serde_json::Map::from_iter(
-        sections
-            .flatten()
-            .map(|(key, value)| (key.clone(), value.clone())),
-    );
+        .filter_map(|name| fields.get(name)?.as_object())
+    {
+        settings.extend(section.clone());
+    }
     let command = fields.text(&["input_config.cli_command", "run_info.cli_command"]);
     let words = command.and_then(shlex::split).unwrap_or_default();
     for (index, word) in words.iter().enumerate() {
@@ -80,9 +79,7 @@ impl Benchmark {
         benchmark.measured[Metric::Tokens] = fields.number(&["output_token_throughput.avg"])?;
         if let Some(hits) = fields.number(&["theoretical_prefix_cache_hit.avg"])? {
             let shared = (benchmark.input_tokens * hits / 100.0).min(benchmark.input_tokens - 1.0);
-            benchmark
-                .labels
-                .insert(CACHEABLE.to_owned(), plain_number(shared.floor()));
+            benchmark.label(CACHEABLE, Some(plain_number(shared.floor())));
         }
         if fields.get("was_cancelled") == Some(&Value::Bool(true)) {
             benchmark.warning("the benchmark was cancelled");
@@ -91,9 +88,7 @@ impl Benchmark {
             benchmark.warning("some requests failed");
         }
         let model = fields.0.pointer("/input_config/endpoint/model_names/0");
-        benchmark
-            .labels
-            .extend(model.map(|name| (SERVED_MODEL.to_owned(), name.clone())));
+        benchmark.label(SERVED_MODEL, model.cloned());
         Ok(benchmark)
     }
 

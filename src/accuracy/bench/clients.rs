@@ -37,49 +37,32 @@ impl Benchmark {
             }
         }
         benchmark.measured[Metric::Tokens] = fields.number(&["output_throughput"])?;
+        let is_random = fields
+            .text(&["dataset_name"])
+            .map(|name| name.starts_with("random"));
         benchmark.variation = match fields.get("output_lens").and_then(Value::as_array) {
             Some(lengths) => variation(lengths),
             // Only SGLang's client records the ratio: its lengths are uniform from that share.
-            None if fields
-                .text(&["dataset_name"])
-                .is_some_and(|name| name.starts_with("random"))
-                && fields.get("random_range_ratio").is_some() =>
-            {
-                let floor = fields
-                    .number(&["random_range_ratio"])?
-                    .unwrap_or(0.0)
-                    .min(1.0);
+            None if is_random == Some(true) && fields.get("random_range_ratio").is_some() => {
+                let ratio = fields.number(&["random_range_ratio"])?;
+                let floor = ratio.unwrap_or(0.0).min(1.0);
                 Some((1.0 - floor) / (1.0 + floor) / 3f64.sqrt())
             }
             None => None,
         };
-        if fields
-            .text(&["dataset_name"])
-            .is_some_and(|name| !name.starts_with("random"))
-        {
+        if is_random == Some(false) {
             benchmark.warning("a data set's lengths are taken at their means");
         }
         let sent = fields.number(&["num_prompts"])?;
         if sent.is_some_and(|sent| sent > completed) || fields.number(&["failed"])?.is_some() {
             benchmark.warning("some requests failed");
         }
-        let facts = [
-            (SERVED_GPUS, &["server_info.tp_size"][..]),
-            (
-                ACCEPT_LENGTH,
-                &[ACCEPT_LENGTH, "spec_decode_acceptance_length"],
-            ),
-        ];
-        for (label, names) in facts {
-            let value = fields.number(names)?.map(plain_number);
-            benchmark
-                .labels
-                .extend(value.map(|value| (label.to_owned(), value)));
-        }
+        let gpus = fields.number(&["server_info.tp_size"])?;
+        benchmark.label(SERVED_GPUS, gpus.map(plain_number));
+        let accepted = fields.number(&[ACCEPT_LENGTH, "spec_decode_acceptance_length"])?;
+        benchmark.label(ACCEPT_LENGTH, accepted.map(plain_number));
         let model = fields.text(&["model_id", "server_info.model_path"]);
-        benchmark
-            .labels
-            .extend(model.map(|name| (SERVED_MODEL.to_owned(), name.into())));
+        benchmark.label(SERVED_MODEL, model);
         Ok(benchmark)
     }
 }

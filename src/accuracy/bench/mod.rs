@@ -10,12 +10,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::metric::{Figures, Metric};
+use super::metric::{Metric, Metrics};
 use super::runs::{self, MAX_CONCURRENCY, Run, plain_number};
 use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::limits;
-use crate::scenario::Row;
+use crate::scenario::{Row, row};
 
 /// One object, a list of them, or one on each line.
 pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Run>> {
@@ -94,7 +94,7 @@ struct Benchmark {
     request_rate: Option<f64>,
     burstiness: Option<f64>,
     requests: Option<f64>,
-    measured: Figures,
+    measured: Metrics,
     /// Keys of the vocabulary that the file carries as metadata.
     labels: Row,
     warnings: Vec<String>,
@@ -114,12 +114,18 @@ impl Benchmark {
         }
     }
 
+    fn label(&mut self, name: &str, value: Option<impl Into<Value>>) {
+        if let Some(value) = value {
+            self.labels.insert(name.to_owned(), value.into());
+        }
+    }
+
     fn warning(&mut self, warning: &str) {
         self.warnings.push(warning.to_owned());
     }
 
     fn into_run(self, label: String) -> Run {
-        let mut cells = Row::from_iter([("id".to_owned(), label.as_str().into())]);
+        let mut cells = row! {"id": label};
         cells.extend(self.labels.clone());
         let mut put = |key: &str, value: Option<f64>| {
             cells.extend(value.map(|value| (key.to_owned(), plain_number(value))));

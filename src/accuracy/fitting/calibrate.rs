@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::problem::{Effort, Fit, Free, Noise, Problem};
+use super::problem::{Fit, FreeParameter, Noise, Problem};
 use crate::accuracy::case::Case;
 use crate::accuracy::metric::Metric;
 use crate::accuracy::score::errors;
@@ -14,7 +14,8 @@ use crate::cost::Parameters;
 use crate::error::{Error, Result};
 use crate::predict::Predictor;
 use crate::ranges::{
-    Calibration, Correction, Coverage, Each, Gap, Group, Miss, Ranges, Widening, Width, sort_into,
+    Aspect, Calibration, Correction, Coverage, Group, PerLatency, Ranges, Residual, Widening,
+    Width, group_by,
 };
 use crate::text::{percent, significant};
 
@@ -23,10 +24,6 @@ const NOISE: Noise = Noise {
     ttft: 0.12,
     correlation: 0.0,
     curve_correlation: 0.7,
-};
-const EFFORT: Effort = Effort {
-    rounds: 5,
-    solver_only: false,
 };
 /// The runs that the built-in calibrated widths were measured with.
 pub(super) const STUDY_RUNS: usize = 3;
@@ -49,7 +46,7 @@ pub struct Learned<'a> {
 
 pub fn calibrate<'a>(cases: &[Case<'a>]) -> Result<Calibrated<'a>> {
     let built_in = Arc::new(Parameters::built_in()?);
-    let groups = sort_into(cases, |case| case.group());
+    let groups = group_by(cases, |case| case.group());
     let groups = groups
         .into_par_iter()
         .map(|(_, cases)| learn(&cases, &built_in));
@@ -62,7 +59,7 @@ pub fn calibrate<'a>(cases: &[Case<'a>]) -> Result<Calibrated<'a>> {
 }
 
 /// Every parameter of the runs' engine, shrunk toward its value in `base`.
-fn free_parameters(base: &Parameters, engine: &str) -> Vec<Free> {
+fn free_parameters(base: &Parameters, engine: &str) -> Vec<FreeParameter> {
     let is_own = |name: &str| {
         let mut all = base.all.iter();
         all.any(|other| other.name == name && other.engine.as_deref() == Some(engine))
@@ -71,7 +68,7 @@ fn free_parameters(base: &Parameters, engine: &str) -> Vec<Free> {
         let only = parameter.engine.as_deref();
         parameter.value > 0.0 && only.map_or(!is_own(&parameter.name), |only| only == engine)
     });
-    let free = in_force.map(|(index, parameter)| Free {
+    let free = in_force.map(|(index, parameter)| FreeParameter {
         index,
         centre: parameter.value,
         spread: parameter.spread,
@@ -79,16 +76,15 @@ fn free_parameters(base: &Parameters, engine: &str) -> Vec<Free> {
     free.collect()
 }
 
-/// The fit of one group's runs, and the parameters that they inform.
-pub(super) fn fit_group(cases: &[&Case], base: &Arc<Parameters>) -> Result<(Fit, Vec<usize>)> {
-    let problem = Problem {
-        cases,
-        free: &free_parameters(base, &cases[0].deployment.engine.name),
+/// The problem of correcting `base` by one group's runs.
+pub(super) fn group_problem<'a>(cases: &[&'a Case<'a>], base: &Parameters) -> Problem<'a> {
+    Problem {
+        cases: cases.to_vec(),
+        free: free_parameters(base, &cases[0].deployment.engine.name),
         noise: NOISE,
-    };
-    let fit = problem.fit(base.clone(), EFFORT)?;
-    let informed = problem.informed(&fit).map(|free| free.index).collect();
-    Ok((fit, informed))
+        rounds: 5,
+        solver_only: false,
+    }
 }
 
 impl Learned<'_> {
@@ -132,13 +128,21 @@ impl Learned<'_> {
 }
 
 fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Learned<'a>> {
-    let (fit, informed) = fit_group(cases, built_in)?;
-    let values = informed.into_iter().map(|index| {
-        let parameter = &fit.parameters.all[index];
+    let problem = group_problem(cases, built_in);
+    let start = problem.start_at(built_in.clone())?;
+    let fit = problem.improve(start.clone())?;
+    let moves_a_run = |slot: usize| fit.slopes.iter().flatten().any(|by| by[slot] != 0.0);
+    let informed = problem
+        .free
+        .iter()
+        .enumerate()
+        .filter(|(slot, _)| moves_a_run(*slot));
+    let values = informed.map(|(_, free)| {
+        let parameter = &fit.parameters.all[free.index];
         (parameter.name.clone(), significant(parameter.value, 5))
     });
-    let left_out = leave_out_in_turn(cases, built_in)?;
-    let coverage = Coverage::of(cases.iter().flat_map(|case| case.gaps()), 1);
+    let left_out = leave_out_in_turn(cases, &start)?;
+    let coverage = Coverage::of(cases.iter().flat_map(|case| case.aspects()), 1);
     let group = cases[0].group();
     let correction = Correction {
         model: group.model.clone(),
@@ -149,7 +153,7 @@ fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Learned<
         runs: cases.len(),
         values: values.collect(),
         widths: widths(
-            sort_into(cases, |case| case.curve()).len(),
+            group_by(cases, |case| case.curve()).len(),
             &left_out,
             &coverage,
         ),
@@ -183,30 +187,34 @@ pub(super) fn compare<'a>(
     cases.par_iter().map(compare).collect()
 }
 
-fn leave_out_in_turn<'a>(cases: &[&Case<'a>], base: &Arc<Parameters>) -> Result<Vec<Compared<'a>>> {
-    let folds = if cases.len() > 1 {
-        cases.len().min(MOST_FOLDS)
-    } else {
-        0
-    };
+/// Every fold starts at the same parameters, so it takes its runs' first slopes from `start`.
+fn leave_out_in_turn<'a>(cases: &[&Case<'a>], start: &Fit) -> Result<Vec<Compared<'a>>> {
+    if cases.len() < 2 {
+        return Ok(Vec::new());
+    }
+    let folds = cases.len().min(MOST_FOLDS);
     let fold = |fold: usize| {
-        let part = |is_left_out: bool| {
-            let numbered = cases.iter().enumerate();
-            let part = numbered.filter(|(index, _)| (index % folds == fold) == is_left_out);
-            Vec::from_iter(part.map(|(_, case)| *case))
-        };
-        compare(&part(true), &fit_group(&part(false), base)?.0.parameters)
+        let (left_out, kept): (Vec<usize>, Vec<usize>) =
+            (0..cases.len()).partition(|case| case % folds == fold);
+        let problem = group_problem(&select(cases, &kept), &start.parameters);
+        let fit = problem.improve(Fit {
+            parameters: start.parameters.clone(),
+            predicted: select(&start.predicted, &kept),
+            slopes: select(&start.slopes, &kept),
+        })?;
+        compare(&select(cases, &left_out), &fit.parameters)
     };
-    let folds: Vec<_> = (0..folds)
-        .into_par_iter()
-        .map(fold)
-        .collect::<Result<_>>()?;
-    Ok(folds.into_iter().flatten().collect())
+    let folds: Result<Vec<_>> = (0..folds).into_par_iter().map(fold).collect();
+    Ok(folds?.concat())
+}
+
+pub(super) fn select<T: Clone>(all: &[T], places: &[usize]) -> Vec<T> {
+    places.iter().map(|place| all[*place].clone()).collect()
 }
 
 /// Runs of one curve say little of other layouts and lengths, however well they agree. So widths
 /// narrow with the curves measured, and the runs' own errors can only widen them.
-fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> Each<Width> {
+fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> PerLatency<Width> {
     let ranges = Ranges::built_in();
     let learned = curves.min(STUDY_RUNS) as f64 / STUDY_RUNS as f64;
     let usual = ranges.unseen.join(ranges.calibrated, |unseen, calibrated| {
@@ -214,7 +222,7 @@ fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> Each<Wid
             unseen + (calibrated - unseen) * learned
         })
     });
-    let own = misses(left_out.iter().map(|run| (run, coverage)));
+    let own = residuals(left_out.iter().map(|run| (run, coverage)));
     // The built-in widths count for as much as this many of the user's runs.
     const RUNS_OF_TRUST: f64 = 3.0;
     usual.join(own, |usual, own| {
@@ -228,31 +236,33 @@ fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> Each<Wid
 
 impl Compared<'_> {
     /// As if `coverage` were all that is known.
-    pub(super) fn widening(&self, coverage: &Coverage) -> Each<Widening> {
+    pub(super) fn widening(&self, coverage: &Coverage) -> PerLatency<Widening> {
         let estimate = &self.estimate;
-        let all = Gap::all(&estimate.deployment, &estimate.traffic, estimate.load);
-        Widening::of(estimate.evidence, all.filter(|gap| !coverage.fills(*gap)))
+        let all = Aspect::all(&estimate.deployment, &estimate.traffic, estimate.load);
+        Widening::of(
+            estimate.evidence,
+            all.filter(|aspect| !coverage.covers(*aspect)),
+        )
     }
 }
 
 /// Each run comes with the coverage of the runs that it was predicted from.
-pub(super) fn misses<'a>(
+pub(super) fn residuals<'a>(
     runs: impl Iterator<Item = (&'a Compared<'a>, &'a Coverage)>,
-) -> Each<Vec<Miss>> {
-    let mut misses = Each::<Vec<Miss>>::default();
+) -> PerLatency<Vec<Residual>> {
+    let mut residuals = PerLatency::<Vec<Residual>>::default();
     for (run, coverage) in runs {
         let widening = run.widening(coverage);
-        let miss = |metrics: &[Metric], widening| {
-            let error = -metrics
-                .iter()
-                .find_map(|metric| run.error(*metric))?
-                .ln_1p();
-            Some(Miss { error, widening })
+        let residual = |metrics: &[Metric], widening| {
+            let error = -metrics.iter().find_map(|one| run.error(*one))?.ln_1p();
+            Some(Residual { error, widening })
         };
         // Whole latency is mostly decoding, so it stands in for a TPOT that was not measured.
         let decoding = [Metric::Tpot, Metric::TpotP50, Metric::E2e];
-        misses.tpot.extend(miss(&decoding, widening.tpot));
-        misses.ttft.extend(miss(&Metric::TTFT[..2], widening.ttft));
+        residuals.tpot.extend(residual(&decoding, widening.tpot));
+        residuals
+            .ttft
+            .extend(residual(&Metric::TTFT[..2], widening.ttft));
     }
-    misses
+    residuals
 }

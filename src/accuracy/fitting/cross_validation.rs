@@ -8,14 +8,14 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use statrs::statistics::Statistics;
 
-use super::calibrate::{STUDY_RUNS, compare, fit_group, misses};
-use super::problem::{Effort, Fit, Free, Noise, Problem};
+use super::calibrate::{STUDY_RUNS, compare, group_problem, residuals, select};
+use super::problem::{Fit, FreeParameter, Noise, Problem};
 use crate::accuracy::case::Case;
 use crate::accuracy::metric::Metric;
 use crate::accuracy::validation::Compared;
 use crate::cost::{FittedOn, Parameters};
 use crate::error::{Error, Result};
-use crate::ranges::{self, Coverage, Each, Ranges, Spreads, Widening, Width, sort_into};
+use crate::ranges::{self, Coverage, ErrorWidths, PerLatency, Ranges, Widening, Width, group_by};
 use crate::text::significant;
 
 const NOISE: Noise = Noise {
@@ -31,8 +31,7 @@ const DRAWS: usize = 3;
 
 /// The parameters that belong to one set of runs, fitted to all of them.
 pub struct Refit<'a> {
-    cases: Vec<&'a Case<'a>>,
-    free: Vec<Free>,
+    problem: Problem<'a>,
     set: FittedOn,
     fit: Fit,
 }
@@ -45,6 +44,7 @@ struct Fold<'a> {
     left_out: Vec<Compared<'a>>,
 }
 
+#[derive(Default)]
 pub struct CrossValidation<'a> {
     pub folds: usize,
     /// Each with the parameters and the ranges that the other groups give.
@@ -68,7 +68,7 @@ impl<'a> Refit<'a> {
         for (index, parameter) in start.all.iter_mut().enumerate() {
             if parameter.fitted_on == set {
                 let (centre, spread) = (parameter.prior, parameter.spread);
-                free.push(Free {
+                free.push(FreeParameter {
                     index,
                     centre,
                     spread,
@@ -81,29 +81,21 @@ impl<'a> Refit<'a> {
         if free.is_empty() {
             return Err(Error::input(format!("no parameter is fitted on {set}")));
         }
-        let cases = Vec::from_iter(cases);
-        let effort = Effort {
+        let problem = Problem {
+            cases: Vec::from_iter(cases),
+            free,
+            noise: NOISE,
             rounds: if quick { 4 } else { 8 },
             solver_only: quick,
         };
-        let problem = Problem {
-            cases: &cases,
-            free: &free,
-            noise: NOISE,
-        };
-        let fit = problem.fit(Arc::new(start), effort)?;
-        Ok(Self {
-            cases,
-            free,
-            set,
-            fit,
-        })
+        let fit = problem.improve(problem.start_at(Arc::new(start))?)?;
+        Ok(Self { problem, set, fit })
     }
 
     /// To four digits, as they are stored.
     pub fn parameters(&self) -> Parameters {
         let mut parameters = Parameters::clone(&self.fit.parameters);
-        for free in &self.free {
+        for free in &self.problem.free {
             let value = &mut parameters.all[free.index].value;
             *value = significant(*value, 4);
         }
@@ -111,22 +103,22 @@ impl<'a> Refit<'a> {
     }
 
     pub fn on_fitted_runs(&self) -> Result<Vec<Compared<'a>>> {
-        compare(&self.cases, &Arc::new(self.parameters()))
+        compare(&self.problem.cases, &Arc::new(self.parameters()))
     }
 
-    /// None if there is no other group to fit on. `quick` passes over the trial of calibration,
+    /// Empty if there is no other group to fit on. `quick` passes over the trial of calibration,
     /// and so gives no ranges to store.
-    pub fn cross_validate(&self, quick: bool) -> Result<Option<CrossValidation<'a>>> {
+    pub fn cross_validate(&self, quick: bool) -> Result<CrossValidation<'a>> {
         let is_shipped = self.set == FittedOn::ShippedRuns;
         // The other sets are of one model.
         let key = |case: &usize| {
-            let group = self.cases[*case].group();
+            let group = self.problem.cases[*case].group();
             let model = is_shipped.then_some((group.model, group.weights));
             (model, group.gpu, group.engine)
         };
-        let groups = sort_into(0..self.cases.len(), key);
+        let groups = group_by(0..self.problem.cases.len(), key);
         if groups.len() < 2 {
-            return Ok(None);
+            return Ok(CrossValidation::default());
         }
         let folds = groups.into_par_iter().map(|(_, group)| self.fold(&group));
         let mut folds: Vec<Fold> = folds.collect::<Result<_>>()?;
@@ -147,18 +139,18 @@ impl<'a> Refit<'a> {
                 calibrated = trials.into_iter().flat_map(|fold| fold.left_out).collect();
             }
         }
-        Ok(Some(CrossValidation {
+        Ok(CrossValidation {
             folds: folds.len(),
             left_out: folds.into_iter().flat_map(|fold| fold.left_out).collect(),
             calibrated,
             ranges,
-        }))
+        })
     }
 
     fn coverage(&self, keeps: impl Fn(usize) -> bool) -> Coverage {
-        let kept = (0..self.cases.len()).filter(|case| keeps(*case));
+        let kept = (0..self.problem.cases.len()).filter(|case| keeps(*case));
         Coverage::of(
-            kept.flat_map(|case| self.cases[case].gaps()),
+            kept.flat_map(|case| self.problem.cases[case].aspects()),
             FEWEST_TO_COVER,
         )
     }
@@ -166,13 +158,9 @@ impl<'a> Refit<'a> {
     /// `group` is in order.
     fn fold(&self, group: &[usize]) -> Result<Fold<'a>> {
         let keeps = |case: usize| group.binary_search(&case).is_err();
-        let problem = Problem {
-            cases: &self.cases,
-            free: &self.free,
-            noise: NOISE,
-        };
-        let parameters = problem.refit(&self.fit, keeps);
-        let cases = Vec::from_iter(group.iter().map(|case| self.cases[*case]));
+        let best = self.problem.linear_optimum(&self.fit, keeps);
+        let parameters = self.problem.with_logarithms(&self.fit.parameters, &best);
+        let cases = select(&self.problem.cases, group);
         Ok(Fold {
             left_out: compare(&cases, &parameters)?,
             coverage: self.coverage(keeps),
@@ -191,13 +179,12 @@ impl Fold<'_> {
         for _ in 0..if cases.len() > STUDY_RUNS { DRAWS } else { 0 } {
             cases.shuffle(&mut random);
             let (drawn, rest) = cases.split_at(STUDY_RUNS);
-            left_out.extend(compare(
-                rest,
-                &fit_group(drawn, &self.parameters)?.0.parameters,
-            )?);
+            let problem = group_problem(drawn, &self.parameters);
+            let fit = problem.improve(problem.start_at(self.parameters.clone())?)?;
+            left_out.extend(compare(rest, &fit.parameters)?);
         }
         Ok(Self {
-            coverage: Coverage::of(cases.iter().flat_map(|case| case.gaps()), 1),
+            coverage: Coverage::of(cases.iter().flat_map(|case| case.aspects()), 1),
             parameters: self.parameters.clone(),
             cases,
             left_out,
@@ -205,26 +192,24 @@ impl Fold<'_> {
     }
 }
 
-fn widths<'a>(folds: impl Iterator<Item = &'a Fold<'a>>) -> Option<Each<Width>> {
+fn widths<'a>(folds: impl Iterator<Item = &'a Fold<'a>>) -> Option<PerLatency<Width>> {
     let runs = folds.flat_map(|fold| fold.left_out.iter().map(|run| (run, &fold.coverage)));
-    let Each { tpot, ttft } = misses(runs).map(|misses| Width::holding(&misses));
-    Some(Each {
+    let PerLatency { tpot, ttft } = residuals(runs).map(|residuals| Width::holding(&residuals));
+    Some(PerLatency {
         tpot: tpot?,
         ttft: ttft?,
     })
 }
 
 /// Gives each fold's runs the ranges that the other folds' errors set, and returns those of all.
-fn set_ranges(folds: &mut [Fold]) -> Option<Each<Width>> {
+fn set_ranges(folds: &mut [Fold]) -> Option<PerLatency<Width>> {
     for index in 0..folds.len() {
         let others = widths(folds[..index].iter().chain(&folds[index + 1..]))?;
-        let Fold {
-            left_out, coverage, ..
-        } = &mut folds[index];
-        for run in left_out {
-            let spreads = Spreads(run.widening(coverage).join(others, Widening::apply));
+        let fold = &mut folds[index];
+        for run in &mut fold.left_out {
+            let widths = ErrorWidths(run.widening(&fold.coverage).join(others, Widening::apply));
             let estimate = &mut run.estimate;
-            estimate.uncertainty = spreads.around(&estimate.outcome, &estimate.targets);
+            estimate.uncertainty = widths.around(&estimate.outcome, &estimate.targets);
         }
     }
     widths(folds.iter())

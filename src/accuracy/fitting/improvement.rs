@@ -1,13 +1,11 @@
 //! The error before and after calibrating, as rows and for the terminal.
 
-use serde_json::json;
-
 use super::calibrate::{Calibrated, Learned};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::score::errors;
 use crate::accuracy::summary::{or_blank, tenths};
 use crate::accuracy::validation::Compared;
-use crate::scenario::Row;
+use crate::scenario::{Row, row};
 use crate::text::{self, significant};
 
 /// One measurement of one group.
@@ -45,18 +43,17 @@ impl Calibrated<'_> {
             learned.improvements().map(|found| {
                 let [before, after, left_out] =
                     found.errors.map(|error| Some(significant(error?, 4)));
-                let cells = [
-                    ("model", json!(learned.group.model)),
-                    ("gpu", json!(learned.group.gpu)),
-                    ("engine", json!(learned.group.engine)),
-                    ("weights", json!(learned.group.weights)),
-                    ("measurement", json!(found.metric)),
-                    ("runs", json!(found.runs)),
-                    ("error_before", json!(before)),
-                    ("error_after", json!(after)),
-                    ("error_left_out", json!(left_out)),
-                ];
-                Row::from_iter(cells.map(|(key, value)| (key.to_owned(), value)))
+                row! {
+                    "model": learned.group.model,
+                    "gpu": learned.group.gpu,
+                    "engine": learned.group.engine,
+                    "weights": learned.group.weights,
+                    "measurement": found.metric,
+                    "runs": found.runs,
+                    "error_before": before,
+                    "error_after": after,
+                    "error_left_out": left_out,
+                }
             })
         });
         rows.collect()

@@ -3,35 +3,27 @@
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
 use nalgebra::{DMatrix, DVector, Dyn, Owned};
 
-use super::problem::{Free, Observation};
+use super::problem::{FreeParameter, Observation};
 
 /// The loss of the observations as they stand, with the priors' at `start`.
-pub(super) fn cost(observations: &[Observation], free: &[Free], start: &DVector<f64>) -> f64 {
-    let at = start.clone();
-    Linear {
-        observations,
-        free,
-        start,
-        at,
-    }
-    .all_residuals()
-    .norm_squared()
+pub(super) fn cost(
+    observations: &[Observation],
+    free: &[FreeParameter],
+    start: &DVector<f64>,
+) -> f64 {
+    Linear::new(observations, free, start)
+        .all_residuals()
+        .norm_squared()
 }
 
 /// The logarithms of the free parameters that are best if the slopes hold.
 pub(super) fn minimise(
     observations: &[Observation],
-    free: &[Free],
+    free: &[FreeParameter],
     start: &DVector<f64>,
 ) -> DVector<f64> {
-    let problem = Linear {
-        observations,
-        free,
-        start,
-        at: start.clone(),
-    };
     let solver = LevenbergMarquardt::new().with_ftol(1e-7).with_patience(20);
-    solver.minimize(problem).0.at
+    solver.minimize(Linear::new(observations, free, start)).0.at
 }
 
 /// A prediction's excess as a share of the measurement, which is how error is scored, and its
@@ -44,12 +36,25 @@ fn excess(logarithm: f64) -> (f64, f64) {
 
 struct Linear<'a> {
     observations: &'a [Observation],
-    free: &'a [Free],
+    free: &'a [FreeParameter],
     start: &'a DVector<f64>,
     at: DVector<f64>,
 }
 
-impl Linear<'_> {
+impl<'a> Linear<'a> {
+    fn new(
+        observations: &'a [Observation],
+        free: &'a [FreeParameter],
+        start: &'a DVector<f64>,
+    ) -> Self {
+        Self {
+            observations,
+            free,
+            start,
+            at: start.clone(),
+        }
+    }
+
     /// A residual whose square is the pseudo-Huber loss, and its derivative by the error.
     fn robust(&self, seen: &Observation) -> (f64, f64) {
         let moves = self.at.iter().zip(self.start).map(|(at, start)| at - start);

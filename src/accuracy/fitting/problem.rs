@@ -10,12 +10,12 @@ use nalgebra::DVector;
 use rayon::prelude::*;
 
 use super::least_squares::{self, minimise};
-use super::slopes::Perturbations;
+use super::slopes::{Perturbations, Slopes};
 use crate::accuracy::case::{Case, fitted_metrics};
-use crate::accuracy::metric::{Figures, Metric};
+use crate::accuracy::metric::{Metric, Metrics};
 use crate::cost::Parameters;
 use crate::error::Result;
-use crate::ranges::sort_into;
+use crate::ranges::group_by;
 
 /// The most that a parameter's logarithm moves in one round.
 const LONGEST_MOVE: f64 = 1.0;
@@ -24,21 +24,14 @@ const WORTHWHILE: f64 = 0.003;
 
 /// A parameter to fit. Its logarithm has a normal prior.
 #[derive(Clone, Copy, Debug)]
-pub struct Free {
+pub struct FreeParameter {
     /// In [`Parameters::all`].
     pub index: usize,
     pub centre: f64,
     pub spread: f64,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Effort {
-    pub rounds: usize,
-    /// Takes slopes from the solver even where it is far from the simulation.
-    pub solver_only: bool,
-}
-
-/// How much runs can say.
+/// How far measurements are trusted.
 #[derive(Clone, Copy, Debug)]
 pub struct Noise {
     /// The relative error in TPOT past which the loss grows only linearly.
@@ -46,21 +39,23 @@ pub struct Noise {
     pub ttft: f64,
     /// Between the errors of one group's runs, which makes a large group count for less.
     pub correlation: f64,
-    /// What being on one curve adds to that.
+    /// Added to that between runs that differ only in load.
     pub curve_correlation: f64,
 }
 
 pub struct Problem<'a> {
-    pub cases: &'a [&'a Case<'a>],
-    pub free: &'a [Free],
+    pub cases: Vec<&'a Case<'a>>,
+    pub free: Vec<FreeParameter>,
     pub noise: Noise,
+    pub rounds: usize,
+    /// Takes slopes from the solver even where it is far from the simulation.
+    pub solver_only: bool,
 }
 
 /// One measurement, and its prediction near some parameters.
 #[derive(Clone, Debug)]
 pub(super) struct Observation {
     pub case: usize,
-    pub metric: Metric,
     /// The logarithm of the prediction over the measurement.
     pub error: f64,
     pub noise: f64,
@@ -68,66 +63,60 @@ pub(super) struct Observation {
     pub slopes: Vec<f64>,
 }
 
-/// Parameters, and how the runs respond near them.
+/// Parameters, with each run's prediction there and its slopes nearby.
+#[derive(Clone)]
 pub struct Fit {
     pub parameters: Arc<Parameters>,
-    observations: Vec<Observation>,
+    pub predicted: Vec<Metrics>,
+    pub slopes: Vec<Slopes>,
 }
 
 impl Problem<'_> {
-    pub fn fit(&self, start: Arc<Parameters>, effort: Effort) -> Result<Fit> {
-        let mut parameters = start;
-        let mut predicted = self.predict(&parameters)?;
-        let mut slopes_are_from = None;
-        for _ in 0..effort.rounds {
-            let near = self.linearise(&parameters, &predicted, effort)?;
-            let before = self.cost(&parameters, &predicted);
-            let best = minimise(&near, self.free, &self.logarithms(&parameters));
-            slopes_are_from = Some(near);
-            let Some(better) = self.confirm(&parameters, &best, before)? else {
-                break;
-            };
-            (parameters, predicted) = better;
-            if self.cost(&parameters, &predicted) > before * (1.0 - WORTHWHILE) {
-                break;
-            }
-        }
-        let mut observations = slopes_are_from.unwrap_or_default();
-        for observation in &mut observations {
-            observation.error = self.error(observation.case, observation.metric, &predicted);
-        }
+    pub fn start_at(&self, parameters: Arc<Parameters>) -> Result<Fit> {
+        let predicted = self.predict(&parameters)?;
         Ok(Fit {
+            slopes: self.slopes(&parameters, &predicted)?,
             parameters,
-            observations,
+            predicted,
         })
     }
 
-    /// The optimum of the cases that `keeps` accepts, by the slopes that `fit` ended on.
-    pub fn refit(&self, fit: &Fit, keeps: impl Fn(usize) -> bool) -> Arc<Parameters> {
-        let kept = fit.observations.iter().filter(|seen| keeps(seen.case));
-        let start = self.logarithms(&fit.parameters);
-        let best = minimise(&Vec::from_iter(kept.cloned()), self.free, &start);
-        self.with_logarithms(&fit.parameters, best.iter().copied())
+    pub fn improve(&self, mut fit: Fit) -> Result<Fit> {
+        for round in 0..self.rounds {
+            if round > 0 {
+                fit.slopes = self.slopes(&fit.parameters, &fit.predicted)?;
+            }
+            let before = self.cost(&fit.parameters, &fit.predicted);
+            let best = self.linear_optimum(&fit, |_| true);
+            let Some(better) = self.line_search(&fit.parameters, &best, before)? else {
+                break;
+            };
+            (fit.parameters, fit.predicted) = better;
+            if self.cost(&fit.parameters, &fit.predicted) > before * (1.0 - WORTHWHILE) {
+                break;
+            }
+        }
+        Ok(fit)
     }
 
-    /// The free parameters that move some run's prediction.
-    pub fn informed<'a>(&'a self, fit: &'a Fit) -> impl Iterator<Item = &'a Free> {
-        let moves = |slot: usize| fit.observations.iter().any(|seen| seen.slopes[slot] != 0.0);
-        let slots = self.free.iter().enumerate();
-        slots.filter_map(move |(slot, free)| moves(slot).then_some(free))
+    /// The logarithms that suit the cases that `keeps` accepts, if the fit's slopes hold.
+    pub fn linear_optimum(&self, fit: &Fit, keeps: impl Fn(usize) -> bool) -> DVector<f64> {
+        let mut observations = self.observe(&fit.predicted, &fit.slopes);
+        observations.retain(|seen| keeps(seen.case));
+        minimise(&observations, &self.free, &self.logarithms(&fit.parameters))
     }
 
     /// The longest of a few steps toward `best` that lowers the true cost.
-    fn confirm(
+    fn line_search(
         &self,
         from: &Parameters,
         best: &DVector<f64>,
         cost: f64,
-    ) -> Result<Option<(Arc<Parameters>, Vec<Figures>)>> {
+    ) -> Result<Option<(Arc<Parameters>, Vec<Metrics>)>> {
         let start = self.logarithms(from);
         let step = (best - &start).map(|change| change.clamp(-LONGEST_MOVE, LONGEST_MOVE));
         for share in [1.0, 0.4, 0.15] {
-            let moved = self.with_logarithms(from, (&start + &step * share).iter().copied());
+            let moved = self.with_logarithms(from, &(&start + &step * share));
             let predicted = self.predict(&moved)?;
             if self.cost(&moved, &predicted) < cost {
                 return Ok(Some((moved, predicted)));
@@ -137,17 +126,14 @@ impl Problem<'_> {
     }
 
     fn logarithms(&self, parameters: &Parameters) -> DVector<f64> {
-        let each = self
-            .free
-            .iter()
-            .map(|free| parameters.all[free.index].value.ln());
-        DVector::from_iterator(self.free.len(), each)
+        let logarithm = |free: &FreeParameter| parameters.all[free.index].value.ln();
+        DVector::from_iterator(self.free.len(), self.free.iter().map(logarithm))
     }
 
-    fn with_logarithms(
+    pub fn with_logarithms(
         &self,
         parameters: &Parameters,
-        logarithms: impl Iterator<Item = f64>,
+        logarithms: &DVector<f64>,
     ) -> Arc<Parameters> {
         let mut changed = parameters.clone();
         for (free, logarithm) in self.free.iter().zip(logarithms) {
@@ -156,71 +142,63 @@ impl Problem<'_> {
         Arc::new(changed)
     }
 
-    fn predict(&self, parameters: &Arc<Parameters>) -> Result<Vec<Figures>> {
+    fn predict(&self, parameters: &Arc<Parameters>) -> Result<Vec<Metrics>> {
         let cases = self.cases.par_iter().with_max_len(8);
-        cases.map(|case| case.figures(parameters, None)).collect()
+        cases.map(|case| case.metrics(parameters, None)).collect()
     }
 
-    /// A run that is predicted to be overloaded, and was not, counts as far too slow.
-    fn error(&self, case: usize, metric: Metric, predicted: &[Figures]) -> f64 {
-        const OVERLOADED: f64 = 3.0;
-        let pair = predicted[case]
-            .or_mean(metric)
-            .zip(self.cases[case].run.measured[metric]);
-        pair.map_or(OVERLOADED, |(predicted, measured)| {
-            (predicted / measured).ln()
-        })
-    }
-
-    /// Without slopes.
-    fn observe(&self, predicted: &[Figures]) -> Vec<Observation> {
+    /// `slopes` may be empty, where only the errors are needed.
+    fn observe(&self, predicted: &[Metrics], slopes: &[Slopes]) -> Vec<Observation> {
         let mut observations = Vec::new();
-        for group in sort_into(0..self.cases.len(), |case| self.cases[*case].group()).values() {
-            let curves = sort_into(group, |case| self.cases[**case].curve());
+        for group in group_by(0..self.cases.len(), |case| self.cases[*case].group()).values() {
+            let curves = group_by(group, |case| self.cases[**case].curve());
             for &case in group {
                 let on_curve = curves[&self.cases[case].curve()].len();
                 let echoes = self.noise.correlation * (group.len() - 1) as f64
                     + self.noise.curve_correlation * (on_curve - 1) as f64;
                 let weight = 1.0 / (1.0 + echoes);
-                let observe = |metric: Metric| Observation {
+                let observe = |(place, metric): (usize, Metric)| Observation {
                     case,
-                    metric,
-                    error: self.error(case, metric, predicted),
+                    error: log_error(&predicted[case], &self.cases[case].run.measured, metric),
                     noise: match metric.mean() {
                         Metric::Ttft => self.noise.ttft,
                         _ => self.noise.tpot,
                     },
                     weight,
-                    slopes: Vec::new(),
+                    slopes: slopes
+                        .get(case)
+                        .map_or(Vec::new(), |own| own[place].clone()),
                 };
-                observations.extend(fitted_metrics(self.cases[case]).into_iter().map(observe));
+                observations.extend(
+                    fitted_metrics(self.cases[case])
+                        .into_iter()
+                        .enumerate()
+                        .map(observe),
+                );
             }
         }
         observations
     }
 
-    fn cost(&self, parameters: &Parameters, predicted: &[Figures]) -> f64 {
-        least_squares::cost(
-            &self.observe(predicted),
-            self.free,
-            &self.logarithms(parameters),
-        )
+    fn cost(&self, parameters: &Parameters, predicted: &[Metrics]) -> f64 {
+        let observations = self.observe(predicted, &[]);
+        least_squares::cost(&observations, &self.free, &self.logarithms(parameters))
     }
 
-    fn linearise(
-        &self,
-        parameters: &Arc<Parameters>,
-        predicted: &[Figures],
-        effort: Effort,
-    ) -> Result<Vec<Observation>> {
-        let perturbations = Perturbations::new(parameters, self.free);
-        let mut observations = self.observe(predicted);
-        observations
-            .par_chunk_by_mut(|a, b| a.case == b.case)
-            .try_for_each(|seen| {
-                let case = seen[0].case;
-                perturbations.take_slopes(self.cases[case], &predicted[case], seen, effort)
-            })?;
-        Ok(observations)
+    fn slopes(&self, parameters: &Arc<Parameters>, predicted: &[Metrics]) -> Result<Vec<Slopes>> {
+        let perturbations = Perturbations::new(parameters, &self.free);
+        let slopes = |(case, predicted): (&&Case, &Metrics)| {
+            perturbations.slopes(case, predicted, self.solver_only)
+        };
+        self.cases.par_iter().zip(predicted).map(slopes).collect()
+    }
+}
+
+/// A run that is predicted to be overloaded, and was not, counts as far too slow.
+fn log_error(predicted: &Metrics, measured: &Metrics, metric: Metric) -> f64 {
+    const OVERLOADED: f64 = 3.0;
+    match (predicted.or_mean(metric), measured[metric]) {
+        (Some(predicted), Some(measured)) => (predicted / measured).ln(),
+        _ => OVERLOADED,
     }
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::problem::{Effort, Free, Observation};
-use crate::accuracy::case::Case;
-use crate::accuracy::metric::Figures;
+use super::problem::FreeParameter;
+use crate::accuracy::case::{Case, fitted_metrics};
+use crate::accuracy::metric::Metrics;
 use crate::cost::Parameters;
 use crate::error::Result;
 use crate::serving::Method;
@@ -17,18 +17,21 @@ const SIMULATION_STEP: f64 = 0.25;
 /// not the simulation's.
 const PREDICTORS_AGREE: f64 = 1.35;
 
+/// For each of a run's fitted metrics, the derivative of its logarithm by each free parameter's.
+pub type Slopes = Vec<Vec<f64>>;
+
 /// Each free parameter moved down, then up.
 pub(super) struct Perturbations<'a> {
     parameters: &'a Arc<Parameters>,
-    free: &'a [Free],
+    free: &'a [FreeParameter],
     by_solver: [Vec<Arc<Parameters>>; 2],
     by_simulation: [Vec<Arc<Parameters>>; 2],
 }
 
 impl<'a> Perturbations<'a> {
-    pub fn new(parameters: &'a Arc<Parameters>, free: &'a [Free]) -> Self {
+    pub fn new(parameters: &'a Arc<Parameters>, free: &'a [FreeParameter]) -> Self {
         let perturb = |step: f64| -> Vec<Arc<Parameters>> {
-            let perturbed = |free: &Free| {
+            let perturbed = |free: &FreeParameter| {
                 let mut perturbed = Parameters::clone(parameters);
                 perturbed.all[free.index].value *= step.exp();
                 Arc::new(perturbed)
@@ -43,44 +46,38 @@ impl<'a> Perturbations<'a> {
         }
     }
 
-    pub fn take_slopes(
-        &self,
-        case: &Case,
-        predicted: &Figures,
-        observations: &mut [Observation],
-        effort: Effort,
-    ) -> Result<()> {
-        let change = |from: &Figures, to: &Figures, metric| {
+    pub fn slopes(&self, case: &Case, predicted: &Metrics, solver_only: bool) -> Result<Slopes> {
+        let metrics = fitted_metrics(case);
+        let change = |from: &Metrics, to: &Metrics, metric| {
             Some((to.or_mean(metric)? / from.or_mean(metric)?).ln())
         };
         let steady = Some(Method::Steady);
-        let solved = case.figures(self.parameters, steady)?;
-        let trusts_solver = observations.iter().all(|seen| {
-            change(&solved, predicted, seen.metric)
-                .is_some_and(|gap| effort.solver_only || gap.abs() < PREDICTORS_AGREE.ln())
+        let solved = case.metrics(self.parameters, steady)?;
+        let trusts_solver = metrics.iter().all(|metric| {
+            change(&solved, predicted, *metric)
+                .is_some_and(|gap| solver_only || gap.abs() < PREDICTORS_AGREE.ln())
         });
+        let (perturbed, method, step) = if trusts_solver {
+            (&self.by_solver, steady, SOLVER_STEP)
+        } else {
+            (&self.by_simulation, None, SIMULATION_STEP)
+        };
+        let mut slopes = vec![Vec::new(); metrics.len()];
         for (slot, free) in self.free.iter().enumerate() {
             let engine = self.parameters.all[free.index].engine.as_ref();
-            let applies = engine.is_none_or(|engine| *engine == case.deployment.engine.name);
-            let pair = |perturbed: &[Vec<Arc<Parameters>>; 2], method| -> Result<_> {
-                let [down, up] = perturbed
-                    .each_ref()
-                    .map(|side| case.figures(&side[slot], method));
-                Ok((down?, up?))
+            let (down, up) = if engine.is_none_or(|engine| *engine == case.deployment.engine.name) {
+                let figures = |side: usize| case.metrics(&perturbed[side][slot], method);
+                (figures(0)?, figures(1)?)
+            } else {
+                (solved, solved)
             };
-            let ((down, up), step) = match (applies, trusts_solver) {
-                (false, _) => ((solved, solved), SOLVER_STEP),
-                (true, true) => (pair(&self.by_solver, steady)?, SOLVER_STEP),
-                (true, false) => (pair(&self.by_simulation, None)?, SIMULATION_STEP),
-            };
-            for seen in &mut *observations {
+            for (&metric, slopes) in metrics.iter().zip(&mut slopes) {
                 // Across the edge of overload, all that is known is that latency rises.
-                let rises = down.or_mean(seen.metric).is_some();
-                let slope = change(&down, &up, seen.metric).map(|change| change / (2.0 * step));
-                seen.slopes
-                    .push(slope.unwrap_or(f64::from(u8::from(rises))));
+                let rises = f64::from(down.or_mean(metric).is_some());
+                slopes
+                    .push(change(&down, &up, metric).map_or(rises, |change| change / (2.0 * step)));
             }
         }
-        Ok(())
+        Ok(slopes)
     }
 }

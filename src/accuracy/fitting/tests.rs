@@ -4,7 +4,7 @@ use std::sync::Arc;
 use nalgebra::DVector;
 
 use super::least_squares::minimise;
-use super::problem::{Free, Observation};
+use super::problem::{FreeParameter, Observation};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::score::{Choice, OperatingPoint, errors, good_picks, in_range, judge_picks};
 use crate::accuracy::tests::{LIBRARY, assert_near, case, run_with};
@@ -26,7 +26,7 @@ fn scaled(name: &str, factor: f64) -> Parameters {
 fn runs_under(truth: &Parameters, each: &[&str]) -> Vec<Run> {
     let measure = |changes: &&str| {
         let mut run = run_with(changes);
-        run.measured = case(&run).figures(&Arc::new(truth.clone()), None).unwrap();
+        run.measured = case(&run).metrics(&Arc::new(truth.clone()), None).unwrap();
         run
     };
     each.iter().map(measure).collect()
@@ -85,13 +85,12 @@ fn the_loss_shrinks_to_the_prior_and_resists_an_outlier() {
     let best = |errors: &[f64], noise: f64| {
         let seen = errors.iter().map(|&error| Observation {
             case: 0,
-            metric: Metric::Tpot,
             error,
             noise,
             weight: 1.0,
             slopes: vec![1.0],
         });
-        let free = [Free {
+        let free = [FreeParameter {
             index: 0,
             centre: 1.0,
             spread: 1.0,
@@ -128,7 +127,7 @@ fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
         let cases = Vec::from_iter(runs.iter().map(case));
         let present = Parameters::built_in().unwrap();
         let refit = Refit::new(&cases, &present, FittedOn::DisaggregatedRuns, false).unwrap();
-        let cross = refit.cross_validate(false).unwrap().unwrap();
+        let cross = refit.cross_validate(false).unwrap();
         let on_h100 = |run: &&Compared| run.estimate.deployment.pool.gpu.name == "h100";
         let left_out = cross.left_out.iter().find(on_h100).unwrap();
         left_out.predicted[Metric::Ttft].unwrap()

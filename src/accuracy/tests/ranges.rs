@@ -2,7 +2,7 @@ use super::{assert_near, case, run_with};
 use crate::accuracy::describe_nearest_run;
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
-use crate::ranges::{Miss, Spreads, Widening, Width, bound_targets, is_covered};
+use crate::ranges::{ErrorWidths, Residual, Widening, Width, bound_targets, is_covered};
 use crate::serving::Targets;
 use crate::units::Seconds;
 
@@ -84,7 +84,7 @@ fn the_bound_never_rules_out_a_confident_deployment() {
         let run = run_with(changes);
         let case = case(&run);
         let evidence = estimate(changes).evidence;
-        let spreads = Spreads::of(&case.deployment, case.conditions(), evidence, None);
+        let widths = ErrorWidths::of(&case.deployment, case.conditions(), evidence, None);
         for (confidence, percentile) in [(0.6, None), (0.9, None), (0.99, Some(99.0))] {
             let targets = Targets {
                 ttft: Some(Seconds(1.0)),
@@ -98,7 +98,7 @@ fn the_bound_never_rules_out_a_confident_deployment() {
             for (slot, limit) in [bound.ttft, bound.tpot, bound.e2e].into_iter().enumerate() {
                 let mut latencies = [Seconds(1e-9); 3];
                 latencies[slot] = limit.unwrap() * 1.001;
-                assert!(spreads.chance(&targets, latencies, 0.1) < confidence);
+                assert!(widths.chance(&targets, latencies, 0.1) < confidence);
             }
         }
     }
@@ -112,8 +112,8 @@ fn a_width_holds_80_percent_of_misses_on_each_side() {
     };
     let errors =
         Vec::from_iter((1..=100).flat_map(|n| [-0.002, 0.004].map(|by| by * f64::from(n))));
-    let misses = Vec::from_iter(errors.iter().map(|&error| Miss { error, widening }));
-    let width = Width::holding(&misses).unwrap();
+    let residuals = Vec::from_iter(errors.iter().map(|&error| Residual { error, widening }));
+    let width = Width::holding(&residuals).unwrap();
     let widened = widening.apply(width);
     assert_near(widened.below, 0.16, 0.02);
     assert_near(widened.above, 0.32, 0.02);

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{Selection, cleaning, count, import_counts, row};
+use super::{Selection, cleaning, count, import_counts};
 use crate::cli::Context;
 use crate::error::{Error, Result};
 use crate::report::{Format, render_rows};
-use crate::scenario::Row;
+use crate::scenario::{Row, row};
 use crate::tables::check::{Check, GPU_PAIRS, Scores};
 use crate::tables::{Pack, Table};
 use crate::text;
@@ -32,7 +32,7 @@ pub(super) fn run(selection: &Selection, context: &Context) -> Result<String> {
     if context.format != Format::Table {
         let object = |(action, reason)| json!({"action": action, "reason": reason});
         let rules = Vec::from_iter(rules.into_iter().map(object));
-        let extra = row([("left_out", json!(pack.left_out)), ("rules", json!(rules))]);
+        let extra = row! {"left_out": pack.left_out, "rules": rules};
         return render_rows(&check_rows(&tables, &scores), extra, context.format);
     }
     let mut page = format!("Cleaned\n\n{}", cleaning(&tables));
@@ -67,26 +67,26 @@ fn predicted_from(gpu: Option<&str>) -> Option<&'static str> {
 
 fn check_rows(tables: &[&Table], scores: &Scores) -> Vec<Row> {
     let cleaned = import_counts(tables).into_iter().map(|(operator, counts)| {
-        row([
-            ("check", json!("cleaning")),
-            ("operator", json!(operator)),
-            ("points", json!(counts.points)),
-            ("repeats_merged", json!(counts.repeats)),
-            ("spikes_repaired", json!(counts.spikes)),
-            ("raised_to_roofline", json!(counts.too_fast)),
-        ])
+        row! {
+            "check": "cleaning",
+            "operator": operator,
+            "points": counts.points,
+            "repeats_merged": counts.repeats,
+            "spikes_repaired": counts.spikes,
+            "raised_to_roofline": counts.too_fast,
+        }
     });
     let scored = scores.iter().map(|(&(check, gpu, operator), errors)| {
-        row([
-            ("check", json!(check)),
-            ("operator", json!(operator)),
-            ("points", json!(errors.points())),
-            ("gpu", json!(gpu)),
-            ("like", json!(predicted_from(gpu))),
-            ("median_error", json!(errors.within(0.5))),
-            ("p90_error", json!(errors.within(0.9))),
-            ("bias", json!(errors.bias())),
-        ])
+        row! {
+            "check": check,
+            "operator": operator,
+            "points": errors.points(),
+            "gpu": gpu,
+            "like": predicted_from(gpu),
+            "median_error": errors.within(0.5),
+            "p90_error": errors.within(0.9),
+            "bias": errors.bias(),
+        }
     });
     cleaned.chain(scored).collect()
 }

@@ -4,17 +4,16 @@ mod check;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::once;
-use std::path::{Path, PathBuf};
-
-use serde_json::{Value, json};
+use std::path::PathBuf;
 
 use super::Context;
 use super::out_file::{Contents, OutFile};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::hardware::Gpu;
+use crate::ranges::group_by;
 use crate::report::{Format, render_rows};
-use crate::scenario::Row;
+use crate::scenario::{Row, row};
 use crate::tables::{Import, ImportCounts, Importer, Operator, Pack, Provider, Table, Tables};
 use crate::text;
 
@@ -35,20 +34,7 @@ pub struct Arguments {
 enum Command {
     /// Clean CSV or Parquet kernel tables and build a pack of them
     #[command(after_help = "Example:\n  inferplan tables import my-tables/ --out mine.pack")]
-    Import {
-        /// Tables, packs, or folders of them
-        #[arg(value_name = "PATH", required = true)]
-        paths: Vec<PathBuf>,
-        /// The pack to write
-        #[arg(long, value_name = "FILE")]
-        out: PathBuf,
-        /// Keep one version of each table, for built-in GPUs only, as the built-in pack does
-        #[arg(long)]
-        lean: bool,
-        /// Replace the file even if it is not a pack
-        #[arg(long)]
-        force: bool,
-    },
+    Import(ImportArguments),
     /// Show what was cleaned, and the error of each kind of lookup
     #[command(
         after_help = "Examples:\n  inferplan tables check --gpu h200 --engine sglang\n  inferplan tables check my-gemm.csv"
@@ -60,6 +46,22 @@ enum Command {
         #[command(flatten)]
         selection: Selection,
     },
+}
+
+#[derive(clap::Args)]
+struct ImportArguments {
+    /// Tables, packs, or folders of them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// The pack to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Keep one version of each table, for built-in GPUs only, as the built-in pack does
+    #[arg(long)]
+    lean: bool,
+    /// Replace the file even if it is not a pack
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(clap::Args)]
@@ -82,12 +84,7 @@ struct Selection {
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     match arguments.command {
         None => coverage(&arguments.selection, context),
-        Some(Command::Import {
-            paths,
-            out,
-            lean,
-            force,
-        }) => import(&paths, &out, lean, force, context),
+        Some(Command::Import(arguments)) => import(&arguments, context),
         Some(Command::Check {
             paths,
             mut selection,
@@ -123,33 +120,29 @@ impl Selection {
     }
 }
 
-fn row<const N: usize>(cells: [(&str, Value); N]) -> Row {
-    Row::from_iter(cells.map(|(key, value)| (key.to_owned(), value)))
-}
-
 fn count(number: usize) -> String {
     text::grouped(number as f64)
 }
 
 fn table_row(table: &Table, source: &str) -> Row {
     let (label, kind, counts) = (&table.label, table.label.kind, table.counts);
-    row([
-        ("gpu", json!(label.gpu)),
-        ("engine", json!(label.engine)),
-        ("engine_version", json!(label.version)),
-        ("operator", json!(kind.operator)),
-        ("phase", json!(kind.phase)),
-        ("type", json!(kind.quant)),
-        ("cache", json!(kind.cache)),
-        ("routing", json!(kind.routing)),
-        ("backend", json!(label.backend)),
-        ("source", json!(source)),
-        ("shapes", json!(counts.shapes)),
-        ("points", json!(counts.points)),
-        ("repeats_merged", json!(counts.repeats)),
-        ("spikes_repaired", json!(counts.spikes)),
-        ("raised_to_roofline", json!(counts.too_fast)),
-    ])
+    row! {
+        "gpu": label.gpu,
+        "engine": label.engine,
+        "engine_version": label.version,
+        "operator": kind.operator,
+        "phase": kind.phase,
+        "type": kind.quant,
+        "cache": kind.cache,
+        "routing": kind.routing,
+        "backend": label.backend,
+        "source": source,
+        "shapes": counts.shapes,
+        "points": counts.points,
+        "repeats_merged": counts.repeats,
+        "spikes_repaired": counts.spikes,
+        "raised_to_roofline": counts.too_fast,
+    }
 }
 
 /// An operator in each line and a GPU in each column, with the initials of the engines measured.
@@ -189,11 +182,9 @@ fn distinct<'a>(tables: &[&'a Table], fact: &str) -> Vec<&'a str> {
 fn detail(tables: &[&Table]) -> String {
     const SHARED: [&str; 4] = ["gpu", "engine", "operator", "version"];
     const LISTED: [&str; 2] = ["type", "backend"];
-    let mut groups: BTreeMap<_, Vec<&Table>> = BTreeMap::new();
-    for table in tables {
-        let key = SHARED.map(|fact| table.label.fact(fact));
-        groups.entry(key).or_default().push(table);
-    }
+    let groups = group_by(tables.iter().copied(), |table| {
+        SHARED.map(|fact| table.label.fact(fact))
+    });
     let facts = [&SHARED[..], &LISTED].concat();
     let line = |tables: &Vec<&Table>| {
         let points = count(tables.iter().map(|table| table.counts.points).sum());
@@ -227,26 +218,18 @@ fn coverage(selection: &Selection, context: &Context) -> Result<String> {
     Ok(page)
 }
 
-fn import(
-    paths: &[PathBuf],
-    out: &Path,
-    lean: bool,
-    force: bool,
-    context: &Context,
-) -> Result<String> {
-    let file = OutFile::new(out, Contents::Pack, force)?;
+fn import(arguments: &ImportArguments, context: &Context) -> Result<String> {
+    let out = arguments.out.as_path();
+    let file = OutFile::new(out, Contents::Pack, arguments.force)?;
     let Import { pack, warnings } =
-        Importer::new(lean).read(paths, &Default::default(), Some(out))?;
+        Importer::new(arguments.lean).read(&arguments.paths, &Default::default(), Some(out))?;
     warnings.iter().for_each(|warning| context.warn(warning));
     let bytes = pack.to_bytes()?;
     file.write(&bytes)?;
     if context.format != Format::Table {
         let rows = Vec::from_iter(pack.tables.iter().map(|table| table_row(table, "user")));
-        let extra = [
-            ("bytes", json!(bytes.len())),
-            ("left_out", json!(pack.left_out)),
-        ];
-        return render_rows(&rows, row(extra), context.format);
+        let extra = row! {"bytes": bytes.len(), "left_out": pack.left_out};
+        return render_rows(&rows, extra, context.format);
     }
     let written = format!(
         "Wrote {} tables to {}, in {} bytes.",

@@ -112,7 +112,12 @@ fn default_kernels_run_wherever_the_types_do() {
         .into_iter()
         .map(Arc::new)
         .collect();
-    let gpus: Vec<_> = Gpu::built_in().unwrap().into_iter().map(Arc::new).collect();
+    let gpus: Vec<_> = Gpu::measured()
+        .unwrap()
+        .iter()
+        .cloned()
+        .map(Arc::new)
+        .collect();
     let mut refusals = std::collections::BTreeSet::new();
     for entry in catalogue::entries().unwrap() {
         let model = Arc::new(entry.model());

@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use super::scripts::{HOSTILE, with_hostile_name};
 use super::{Folder, estimate, every_kind};
-use crate::launch::facts::Plan;
+use crate::launch::facts::PoolLaunch;
 use crate::launch::manifest;
 use crate::predict::Estimate;
 
 fn resources(estimate: &Estimate) -> Vec<Value> {
-    manifest::resources(estimate, &Plan::all(estimate)).unwrap()
+    manifest::resources(estimate, &PoolLaunch::all(estimate)).unwrap()
 }
 
 /// Each pod template with the number of pods made from it.

@@ -6,7 +6,7 @@ use super::{Call, Folder, estimate, every_kind};
 use crate::deployment::{Layout, Role, Worker};
 use crate::engine::Engine;
 use crate::launch::command;
-use crate::launch::facts::{Place, Plan};
+use crate::launch::facts::{Place, PoolLaunch};
 use crate::precision::KvType;
 use crate::predict::Estimate;
 use crate::serving::Load;
@@ -230,7 +230,7 @@ fn assert_planned(started: &Started, worker: Worker, estimate: &Estimate) {
 fn each_command_reads_back_as_the_planned_worker() {
     for (keys, estimate) in every_kind() {
         let engine = &estimate.deployment.engine;
-        for plan in Plan::all(estimate) {
+        for plan in PoolLaunch::all(estimate) {
             let line = plan
                 .facts(Place::Terminal)
                 .lines(&engine.launch.worker.command)

@@ -7,12 +7,12 @@ use crate::accuracy;
 use crate::deployment::{Deployment, LayoutKind};
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
-use crate::ranges::{Each, Feature, Gap, Ranges, Widening, sort_into};
+use crate::ranges::{Aspect, Feature, PerLatency, Ranges, Widening, group_by};
 use crate::text::percent;
 
 const MOST_SHOWN: usize = 2;
 /// The median change in a measured run from one engine release to another.
-const BETWEEN_RELEASES: Each<f64> = Each {
+const BETWEEN_RELEASES: PerLatency<f64> = PerLatency {
     tpot: 0.08,
     ttft: 0.17,
 };
@@ -30,26 +30,26 @@ enum Check {
 }
 
 impl Check {
-    fn of(gap: Gap) -> Self {
+    fn of(gap: Aspect) -> Self {
         use Feature::*;
         match gap {
-            Gap::OnEngine(AttentionDp | WideAttentionDp, _)
-            | Gap::Anywhere(Disaggregation | Nodes) => Self::LargeDeployments,
-            Gap::Anywhere(Speculation) => Self::Speculation,
-            Gap::Anywhere(OpenArrivals | SharedPrefixes) => Self::Traffic,
-            Gap::UnmeasuredGpu(_) => Self::DataSheet,
+            Aspect::OnEngine(AttentionDp | WideAttentionDp, _)
+            | Aspect::Anywhere(Disaggregation | Nodes) => Self::LargeDeployments,
+            Aspect::Anywhere(Speculation) => Self::Speculation,
+            Aspect::Anywhere(OpenArrivals | SharedPrefixes) => Self::Traffic,
+            Aspect::UnmeasuredGpu(_) => Self::DataSheet,
             _ => Self::None,
         }
     }
 
-    fn describe(self, gaps: &[Gap], deployment: &Deployment) -> String {
+    fn describe(self, gaps: &[Aspect], deployment: &Deployment) -> String {
         let (gpu, engine) = (phrases::gpu(&deployment.pool.gpu), &deployment.engine.title);
         let names = Vec::from_iter(gaps.iter().map(|gap| match gap {
-            Gap::OnEngine(Feature::AttentionDp | Feature::WideAttentionDp, _) => {
+            Aspect::OnEngine(Feature::AttentionDp | Feature::WideAttentionDp, _) => {
                 "attention DP".into()
             }
-            Gap::OnEngine(feature, _) => format!("{feature} on {engine}"),
-            Gap::Gpu(_) => gpu.clone(),
+            Aspect::OnEngine(feature, _) => format!("{feature} on {engine}"),
+            Aspect::Gpu(_) => gpu.clone(),
             other => other.to_string(),
         }));
         let all = list(&names);
@@ -102,15 +102,15 @@ pub fn most_important<'a>(estimates: impl IntoIterator<Item = &'a Estimate>) -> 
 }
 
 /// Each with the width that it adds to the ranges.
-fn all(estimate: &Estimate) -> Vec<(String, Each<f64>)> {
-    const PIPELINE: Gap = Gap::Anywhere(Feature::Pipeline);
+fn all(estimate: &Estimate) -> Vec<(String, PerLatency<f64>)> {
+    const PIPELINE: Aspect = Aspect::Anywhere(Feature::Pipeline);
     let (deployment, uncovered) = (&estimate.deployment, &estimate.uncertainty.uncovered);
-    let added = |gaps: &[Gap]| {
+    let added = |gaps: &[Aspect]| {
         Widening::of(Latency::default(), gaps.iter().copied()).map(|widening| widening.added)
     };
-    let gaps = Gap::all(deployment, &estimate.traffic, estimate.load)
+    let gaps = Aspect::all(deployment, &estimate.traffic, estimate.load)
         .filter(|gap| *gap != PIPELINE && uncovered.contains(&gap.to_string()));
-    let groups = sort_into(gaps, |gap| Check::of(*gap)).into_iter();
+    let groups = group_by(gaps, |gap| Check::of(*gap)).into_iter();
     let mut cautions = Vec::from_iter(
         groups.map(|(check, gaps)| (check.describe(&gaps, deployment), added(&gaps))),
     );

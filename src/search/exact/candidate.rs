@@ -1,7 +1,7 @@
 //! The search of one candidate's worker counts and loads, and the solver's verdict on each.
 
 use crate::evidence::Latency;
-use crate::ranges::Spreads;
+use crate::ranges::ErrorWidths;
 use crate::search::bounds::Bounds;
 use crate::search::candidate::{Candidate, Counts};
 use crate::search::goal::{Demand, Goal};
@@ -24,7 +24,7 @@ pub struct SizedCandidate<'a> {
     pub ranks: u32,
     pub solver: Solver<'a>,
     /// Under a confidence, the narrowest that its error ranges can be.
-    spreads: Option<Spreads>,
+    widths: Option<ErrorWidths>,
 }
 
 impl SizedCandidate<'_> {
@@ -101,16 +101,16 @@ impl<'c, 'a> CandidateSearch<'c, 'a> {
             counts,
             ranks: candidate.ranks(counts),
             solver: Solver::new(&candidate.system(counts), traffic),
-            spreads: self.bounds.narrowest(|conditions, calibration| {
+            widths: self.bounds.narrowest(|conditions, calibration| {
                 let deployment = candidate.deployment(counts);
-                Spreads::of(&deployment, conditions, Latency::default(), calibration)
+                ErrorWidths::of(&deployment, conditions, Latency::default(), calibration)
             }),
         }
     }
 
     #[inline]
     pub fn may_meet(&self, sized: &SizedCandidate, means: &Means) -> bool {
-        self.bounds.may_meet(sized.spreads.as_ref(), means)
+        self.bounds.may_meet(sized.widths.as_ref(), means)
     }
 
     /// Solves at this load, and keeps the result if it meets the targets and leads.
