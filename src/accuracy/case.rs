@@ -65,7 +65,7 @@ impl<'a> Case<'a> {
         Group::of(&self.deployment)
     }
 
-    /// Shared by the runs of a group that differ only in load, or little in prompt length.
+    /// The run's load curve: runs on one differ only in load, or little in prompt length.
     pub(super) fn curve(&self) -> (Layout, Option<Layout>, i32) {
         let doublings = self.question.traffic.mean_input().log2().round() as i32;
         let prefill = self.deployment.prefill.as_ref().map(|pool| pool.layout);
@@ -123,14 +123,14 @@ pub fn usable_cases<'a>(
     })
 }
 
-/// The measurements of a run that are fitted to: no two that say the same thing.
+/// The measurements of a run that are fitted to: none that the others imply.
 pub fn fitted_metrics(case: &Case) -> Vec<Metric> {
     let first = |metrics: &[Metric]| {
         let mut metrics = metrics.iter().copied();
         metrics.find(|metric| case.run.measured[*metric].is_some())
     };
     let (tpot, ttft) = (first(&Metric::TPOT[..2]), first(&Metric::TTFT[..2]));
-    // Under open arrivals, throughput only echoes the rate.
+    // Under open arrivals, throughput is just the offered rate.
     let is_closed = matches!(case.load, Load::Concurrency(_));
     let rate = first(&[Metric::TokensPerGpu, Metric::Tokens, Metric::Requests]);
     let whole = rate.filter(|_| is_closed).or(first(&Metric::E2E[..2]));

@@ -125,7 +125,7 @@ impl Run {
         for (key, value) in given {
             scenario.set_cell(key.name, value)?;
         }
-        // Not every tool records how it spread the lengths, so the user's word on that wins.
+        // Not every tool records how it spread the lengths, so the user's `length_floor` wins.
         if let Some((means, floor)) = self.mean_lengths.zip(defaults.length_floor) {
             let [input, output] = means.map(|mean| Some(bench::longest(mean, floor) as u32));
             (scenario.input_tokens, scenario.output_tokens) = (input, output);

@@ -40,7 +40,7 @@ impl<'a> Compared<'a> {
         )
     }
 
-    /// A run happened, so a rule that it breaks is no reason to refuse it.
+    /// A measured run did start, so breaking an engine rule earns it only a warning.
     pub fn warning(&self) -> Option<String> {
         let Estimate {
             deployment,

@@ -34,7 +34,7 @@ impl Context {
         let _ = stderr().write_all(format!("{lead}{}\n", lines.join("\n")).as_bytes());
     }
 
-    /// A reader that has closed the pipe has all that it wants.
+    /// A closed pipe, as under `| head`, is not an error.
     pub(super) fn print(&self, text: &str) -> Result<()> {
         let mut out = stdout().lock();
         match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {

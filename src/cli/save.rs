@@ -126,7 +126,7 @@ pub fn write(folder: &Path, saved: &[SavedFile]) -> Result<()> {
     manifest.commit()
 }
 
-/// First comes a manifest of the old files and the new, which is true wherever a crash stops the rest.
+/// A manifest of both the old and the new files goes first, so a crash leaves no file unlisted.
 fn stage(
     folder: &Path,
     saved: &[SavedFile],

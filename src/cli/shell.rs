@@ -1,4 +1,4 @@
-//! The `completions` and `schema` commands, which teach other tools the vocabulary.
+//! The `completions` and `schema` commands, which describe the keys to shells and editors.
 
 use clap::builder::PossibleValuesParser;
 use clap::{Command, CommandFactory};

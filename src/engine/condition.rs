@@ -52,7 +52,7 @@ impl<const LATEST: Stage> Condition<LATEST> {
         conditions.iter().any(|condition| condition.holds(facts))
     }
 
-    /// That of its latest fact.
+    /// The stage at which all its facts are known.
     pub fn stage(&self) -> Stage {
         self.stage
     }

@@ -14,7 +14,7 @@ pub struct Refusal {
     pub reason: String,
     /// Where in the engine's source, issues or recipes it was found.
     pub source: String,
-    /// Those affected; empty for all.
+    /// The releases affected; empty for all.
     #[serde(default)]
     pub(super) releases: Vec<String>,
     /// Support is unknown, and no published recipe ran it.

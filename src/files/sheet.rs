@@ -148,14 +148,9 @@ impl Sheet {
         &self.text.as_bytes()[self.header.end..]
     }
 
-    /// Each as [`normal_name`] gives it.
-    pub fn headers(&self) -> &[String] {
-        &self.header.names
-    }
-
     /// Every column that has a name, in the file's order.
     pub fn columns(&self) -> impl Iterator<Item = (&str, Column)> {
-        let names = self.headers().iter().enumerate();
+        let names = self.header.names.iter().enumerate();
         names
             .filter(|(_, name)| !name.is_empty())
             .map(|(index, name)| (name.as_str(), Column(index)))
@@ -163,12 +158,16 @@ impl Sheet {
 
     pub fn column(&self, name: &str) -> Option<Column> {
         let name = normal_name(name);
-        self.headers().iter().position(|n| *n == name).map(Column)
+        self.header
+            .names
+            .iter()
+            .position(|n| *n == name)
+            .map(Column)
     }
 
     pub fn require(&self, name: &str) -> Result<Column> {
         self.column(name).ok_or_else(|| {
-            let found = excerpt(&self.headers().join(", "));
+            let found = excerpt(&self.header.names.join(", "));
             Error::in_file(
                 &self.path,
                 format!("has no `{name}` column; it has {found}"),
@@ -265,7 +264,7 @@ impl Record<'_> {
     }
 
     pub fn error(&self, column: Column, cause: impl Display) -> Error {
-        let name = excerpt(&self.sheet.headers()[column.0]);
+        let name = excerpt(&self.sheet.header.names[column.0]);
         let place = format!("line {}, column `{name}`", self.line());
         Error::in_file(&self.sheet.path, format!("{place}: {cause}"))
     }
@@ -290,7 +289,7 @@ impl Record<'_> {
         let Some((index, first)) = cells.by_ref().enumerate().find(|(_, c)| !c.is_empty()) else {
             return false;
         };
-        let headers = self.sheet.headers();
+        let headers = &self.sheet.header.names;
         let is_comment = index == 0 && (first == "#" || first.starts_with("# "));
         let starts_alike = headers.get(index).map(String::len) == Some(first.len());
         let names = self.cells.iter().map(normal_name);
@@ -299,7 +298,7 @@ impl Record<'_> {
     }
 
     fn check_width(&self) -> Result<()> {
-        let width = self.sheet.headers().len();
+        let width = self.sheet.header.names.len();
         if self.cells.iter().skip(width).all(|c| clean(c).is_empty()) {
             return Ok(());
         }

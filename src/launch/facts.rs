@@ -80,7 +80,7 @@ impl<'a> PoolLaunch<'a> {
         Ok(Some(text))
     }
 
-    /// The running limit of one rank: the load, with room to spare where it is dealt unevenly.
+    /// The running limit of one rank: the load, with headroom for uneven routing.
     fn running(&self) -> u32 {
         const UNEVEN: f64 = 1.25;
         const RANDOM_ARRIVALS: f64 = 2.0;
@@ -91,10 +91,10 @@ impl<'a> PoolLaunch<'a> {
         }
         let ranks = worker.workers.saturating_mul(worker.layout.dp);
         let at_random = |peak: u32| {
-            let roomy = f64::from(peak) * RANDOM_ARRIVALS;
-            (peak, roomy.max(LEAST_FOR_RANDOM_ARRIVALS))
+            let with_headroom = f64::from(peak) * RANDOM_ARRIVALS;
+            (peak, with_headroom.max(LEAST_FOR_RANDOM_ARRIVALS))
         };
-        let (needed, roomy) = match (worker.role, self.estimate.load) {
+        let (needed, with_headroom) = match (worker.role, self.estimate.load) {
             (Role::Prefill, _) => at_random(outcome.prefill_running),
             (_, Load::Rate(_)) => at_random(outcome.running),
             (_, Load::Concurrency(users)) => {
@@ -103,8 +103,8 @@ impl<'a> PoolLaunch<'a> {
                 (share, (f64::from(share) * spare).ceil())
             }
         };
-        let roomy = roomy.min(self.states_that_fit_beside(needed)) as u32;
-        roomy.max(needed).clamp(1, self.memory.running)
+        let with_headroom = with_headroom.min(self.states_that_fit_beside(needed)) as u32;
+        with_headroom.max(needed).clamp(1, self.memory.running)
     }
 
     pub fn typed_running(&self) -> u32 {

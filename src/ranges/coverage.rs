@@ -19,7 +19,7 @@ pub(super) const WIDE_DP: u32 = 4;
 words! {
     /// Something about a deployment or its traffic that brings errors of its own.
     Feature, "feature" {
-        /// In every layer: an engine runs a hybrid model in another way.
+        /// Attention in every layer. Engines run hybrid models differently.
         Attention = "plain attention",
         Mla = "MLA",
         SparseMla = "sparse MLA",
@@ -39,7 +39,7 @@ words! {
 }
 
 impl Feature {
-    /// Each engine does these in its own way, so one engine's runs do not vouch for another's.
+    /// Each engine does these in its own way, so one engine's runs do not cover another's.
     fn is_by_engine(self) -> bool {
         self <= Self::WideAttentionDp
     }
@@ -192,7 +192,7 @@ impl Coverage {
 
 const BY_SHEET: &str = ", by data sheet";
 
-/// Whether shipped runs cover this kind of deployment. Cheap, and blind to the worker count.
+/// Whether shipped runs cover this kind of deployment. The worker count is ignored.
 pub fn is_covered(deployment: &Deployment) -> bool {
     Aspect::of_deployment(deployment).all(|aspect| Ranges::built_in().coverage.covers(aspect))
 }

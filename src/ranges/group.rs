@@ -6,7 +6,7 @@ use std::fmt;
 use crate::deployment::Deployment;
 use crate::precision::Weights;
 
-/// Runs that share their quirks: a fit leaves them out together, and a calibration covers them.
+/// Runs whose errors are correlated: a fit leaves them out together, and a calibration covers them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Group {
     pub model: String,

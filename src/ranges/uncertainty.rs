@@ -6,7 +6,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use super::calibration::Calibration;
 use super::coverage::{Aspect, WIDE_DP};
-use super::width::{Causes, HELD, PerLatency, Ranges, Widening, Width};
+use super::width::{PerLatency, RANGE_PROBABILITY, Ranges, Widening, WideningTerms, Width};
 use crate::deployment::{Deployment, Layout, Role, Worker};
 use crate::evidence::Latency;
 use crate::serving::{Conditions, Outcome, Spread, Targets};
@@ -16,7 +16,7 @@ use crate::units::Seconds;
 static ERROR: LazyLock<StudentsT> = LazyLock::new(|| {
     const FREEDOM: f64 = 4.0;
     let with_scale = |scale| StudentsT::new(0.0, scale, FREEDOM).expect("positive arguments");
-    with_scale(1.0 / with_scale(1.0).inverse_cdf((1.0 + HELD) / 2.0))
+    with_scale(1.0 / with_scale(1.0).inverse_cdf((1.0 + RANGE_PROBABILITY) / 2.0))
 });
 
 /// `ERROR.cdf` in the closed form that four degrees of freedom have. Searches call it millions of times.
@@ -32,7 +32,7 @@ pub struct Uncertainty {
     /// The 80% range of the mean.
     pub ttft: (Seconds, Seconds),
     pub tpot: (Seconds, Seconds),
-    /// That every target holds; none without targets.
+    /// The probability that every target holds; none without targets.
     pub meet_probability: Option<f64>,
     /// What no shipped run covers, each in a few words. Empty when runs back the deployment.
     pub uncovered: Vec<String>,
@@ -90,7 +90,7 @@ impl ErrorWidths {
         conditions: Conditions,
         calibration: Option<&Calibration>,
     ) -> Self {
-        // A partner with wide attention DP would close the gap of a narrow one.
+        // Narrow attention DP widens no range if the other pool has wide attention DP.
         let dp = if worker.layout.dp < WIDE_DP {
             1
         } else {
@@ -129,7 +129,7 @@ impl ErrorWidths {
         }
     }
 
-    /// That every target holds; none without targets.
+    /// The probability that every target holds; none without targets.
     pub fn meet_probability(&self, targets: &Targets, outcome: &Outcome) -> Option<f64> {
         targets.ttft.or(targets.tpot).or(targets.e2e)?;
         if outcome.overloaded {
@@ -141,7 +141,7 @@ impl ErrorWidths {
         };
         let latencies = [&outcome.ttft, &outcome.tpot, &outcome.e2e].map(at_target);
         let waiting = outcome.ttft.mean / outcome.e2e.mean;
-        // However short the queue is, it has no end if real steps are slow enough.
+        // If real steps are slow enough, utilisation passes 1 and the queue grows without bound.
         let keeps_up = outcome
             .utilisation
             .map_or(1.0, |used| error_cdf(-used.ln() / self.0.tpot.above));
@@ -180,7 +180,7 @@ impl ErrorWidths {
 /// A percentile is known less well than the mean.
 fn for_targets(widths: PerLatency<Width>, targets: &Targets) -> PerLatency<Width> {
     match targets.percentile {
-        Some(_) => widths.join(Causes::built_in().percentile, |width, added| {
+        Some(_) => widths.join(WideningTerms::built_in().percentile, |width, added| {
             width.map(|end| end.hypot(added))
         }),
         None => widths,

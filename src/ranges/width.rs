@@ -16,7 +16,7 @@ use crate::text::significant;
 
 pub const FORMAT: u32 = 1;
 /// The share of measurements that a range holds.
-pub const HELD: f64 = 0.8;
+pub const RANGE_PROBABILITY: f64 = 0.8;
 
 /// One value for each latency that has a range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,7 +70,8 @@ impl Width {
                 .filter(|residual| (residual.error > 0.0) == is_above);
             let needed =
                 Vec::from_iter(side.map(|residual| residual.widening.undo(residual.error)));
-            (!needed.is_empty()).then(|| significant(Data::new(needed).quantile(HELD), 3))
+            (!needed.is_empty())
+                .then(|| significant(Data::new(needed).quantile(RANGE_PROBABILITY), 3))
         };
         let (below, above) = (end(false), end(true));
         Some(Self {
@@ -100,11 +101,11 @@ impl Widening {
         evidence: Latency,
         gaps: impl IntoIterator<Item = Aspect<'a>>,
     ) -> PerLatency<Self> {
-        let causes = Causes::built_in();
-        let weak = (causes.extrapolated * evidence.share(Evidence::Extrapolated))
-            .hypot(causes.modelled * evidence.share(Evidence::Modelled));
+        let terms = WideningTerms::built_in();
+        let weak = (terms.extrapolated * evidence.share(Evidence::Extrapolated))
+            .hypot(terms.modelled * evidence.share(Evidence::Modelled));
         let added = gaps.into_iter().fold(PerLatency::default(), |sum, gap| {
-            sum.join(causes.of(gap), f64::hypot)
+            sum.join(terms.of(gap), f64::hypot)
         });
         let factor = weak.hypot(1.0);
         added.map(|added| Self { factor, added })
@@ -154,7 +155,7 @@ impl Ranges {
 /// `data/widening.toml`.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Causes {
+pub struct WideningTerms {
     extrapolated: f64,
     modelled: f64,
     pub percentile: PerLatency<f64>,
@@ -166,13 +167,13 @@ pub struct Causes {
     feature: BTreeMap<Feature, PerLatency<f64>>,
 }
 
-impl Causes {
+impl WideningTerms {
     pub fn built_in() -> &'static Self {
-        static CAUSES: LazyLock<Causes> = LazyLock::new(|| {
+        static TERMS: LazyLock<WideningTerms> = LazyLock::new(|| {
             toml::from_str(include_str!("../../data/widening.toml"))
                 .expect("a test reads this file")
         });
-        &CAUSES
+        &TERMS
     }
 
     fn of(&self, gap: Aspect) -> PerLatency<f64> {

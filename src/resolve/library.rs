@@ -29,7 +29,7 @@ pub struct Library {
     predictors: Cache<Vec<PathBuf>, Predictor>,
 }
 
-/// Each with the bits of its value.
+/// Overridden data-sheet fields, with each value as bits so that it can be hashed.
 type ChangedFields = Vec<(&'static str, u64)>;
 
 impl Library {

@@ -25,7 +25,7 @@ pub struct Question {
     pub gpus: Vec<Arc<Gpu>>,
     /// As listed, or all.
     pub engines: Vec<Arc<Engine>>,
-    /// Those that `engine_version` is meant for.
+    /// The engines that `engine_version` is meant for.
     versioned_engines: Vec<&'static str>,
     pub traffic: Traffic,
     /// As listed; empty if none is.
@@ -184,7 +184,7 @@ impl Question {
     }
 }
 
-/// Two names may be aliases of one thing.
+/// Loads each name, and drops those that are aliases of an earlier one.
 fn distinct<T: PartialEq>(names: &[String], load: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
     let mut found = Vec::new();
     for name in names {

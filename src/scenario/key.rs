@@ -83,7 +83,7 @@ impl Key {
         }
     }
 
-    /// Semicolons part the values of those who write decimal commas.
+    /// Semicolons separate values if there are any, so that decimal commas can be used.
     pub(super) fn split_list<'a>(&self, text: &'a str) -> Vec<&'a str> {
         let mark = if text.contains(';') { ';' } else { ',' };
         if self.kind.is_path()
@@ -126,7 +126,7 @@ impl Key {
     }
 
     pub fn clear(&self, scenario: &mut Scenario) {
-        // Only a value can be refused.
+        // Writing no values cannot fail.
         let _ = (self.write)(scenario, Vec::new());
     }
 }

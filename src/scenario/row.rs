@@ -60,7 +60,7 @@ fn pinning_key(name: &str) -> Option<&'static Key> {
     Key::find(name).filter(|key| key.tasks.contains(&Task::Estimate) && key.name != "gpus")
 }
 
-/// With the number of rows.
+/// The row at `place`, if there is one, and the number of rows.
 fn json_row(text: &str, place: usize) -> Result<(Option<Row>, usize)> {
     #[derive(serde::Deserialize)]
     struct Output {

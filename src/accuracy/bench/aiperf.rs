@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 /// A gamma shape at which gaps are all but equal.
 const EVEN_ARRIVALS: f64 = 100.0;
 
-/// The load generator's settings. The command line outlasts changes to the file's layout.
+/// The load generator's settings. The recorded command line fills in for fields that have moved.
 fn load_settings(fields: Fields) -> Value {
     let sections = [
         "input_config.perf_analyzer.stimulus",
@@ -39,7 +39,7 @@ fn load_settings(fields: Fields) -> Value {
 }
 
 impl Benchmark {
-    /// Their inter-token latency is TPOT.
+    /// What these tools call inter-token latency is TPOT.
     pub(super) fn of_aiperf(fields: Fields) -> Result<Self> {
         let lengths = |side: &str| -> Result<(f64, f64)> {
             let mean = fields.required(&format!("{side}_sequence_length.avg"))?;

@@ -37,8 +37,8 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Run>> {
     Ok(runs)
 }
 
-/// Python writes `Infinity` and `NaN`, which JSON lacks. Each becomes a null of the same length or
-/// nearly, so that errors still name the right place.
+/// Python writes `Infinity` and `NaN`, which JSON lacks. Each becomes a null of about the same
+/// length, so that errors still name the right place.
 fn without_non_numbers(text: &str) -> String {
     text.replace("-Infinity", "null     ")
         .replace("Infinity", "null    ")
@@ -85,7 +85,7 @@ impl<'a> Fields<'a> {
 /// What the tools' results have in common.
 #[derive(Default)]
 struct Benchmark {
-    /// Means.
+    /// Mean lengths, as the tool counted them.
     input_tokens: f64,
     output_tokens: f64,
     /// The standard deviation of the lengths, over their mean.
@@ -164,9 +164,9 @@ impl Benchmark {
 pub(super) const SERVED_MODEL: &str = "served_model";
 /// The GPUs of a pipeline stage, where the server reported them.
 pub(super) const SERVED_GPUS: &str = "served_tp_size";
-/// The tokens that a step gave each request.
+/// The mean tokens that a decode step gave each request; above 1 with speculation.
 pub(super) const ACCEPT_LENGTH: &str = "accept_length";
-/// Of a mean prompt.
+/// The tokens of a mean prompt that a prefix cache could have held.
 pub(super) const CACHEABLE: &str = "cacheable_prefix_tokens";
 const WIDEST_HALF_RANGE: f64 = 0.98;
 

@@ -25,21 +25,21 @@ const NOISE: Noise = Noise {
     correlation: 0.0,
     curve_correlation: 0.7,
 };
-/// The runs that the built-in calibrated widths were measured with.
-pub(super) const STUDY_RUNS: usize = 3;
+/// The built-in widths after calibration were measured by calibrating on this many runs.
+pub(super) const CALIBRATION_RUNS: usize = 3;
 const MOST_FOLDS: usize = 5;
 
 pub struct Calibrated<'a> {
     pub calibration: Calibration,
-    pub groups: Vec<Learned<'a>>,
+    pub groups: Vec<CalibratedGroup<'a>>,
 }
 
 /// One group's runs, predicted in three ways.
-pub struct Learned<'a> {
+pub struct CalibratedGroup<'a> {
     pub group: Group,
     pub before: Vec<Compared<'a>>,
     pub after: Vec<Compared<'a>>,
-    /// Each by a calibration on the group's other runs; none if it has one run.
+    /// Each predicted by a calibration on the other runs; empty if the group has only one.
     pub left_out: Vec<Compared<'a>>,
     correction: Correction,
 }
@@ -50,7 +50,7 @@ pub fn calibrate<'a>(cases: &[Case<'a>]) -> Result<Calibrated<'a>> {
     let groups = groups
         .into_par_iter()
         .map(|(_, cases)| learn(&cases, &built_in));
-    let groups: Vec<Learned> = groups.collect::<Result<_>>()?;
+    let groups: Vec<CalibratedGroup> = groups.collect::<Result<_>>()?;
     let corrections = groups.iter().map(|group| group.correction.clone());
     Ok(Calibrated {
         calibration: Calibration::new(corrections.collect())?,
@@ -70,7 +70,7 @@ fn free_parameters(base: &Parameters, engine: &str) -> Vec<FreeParameter> {
     });
     let free = in_force.map(|(index, parameter)| FreeParameter {
         index,
-        centre: parameter.value,
+        prior: parameter.value,
         spread: parameter.spread,
     });
     free.collect()
@@ -87,7 +87,7 @@ pub(super) fn group_problem<'a>(cases: &[&'a Case<'a>], base: &Parameters) -> Pr
     }
 }
 
-impl Learned<'_> {
+impl CalibratedGroup<'_> {
     /// Refuses runs that no correction could explain.
     pub fn check_plausible(&self) -> Result<()> {
         const FARTHEST: f64 = 10.0;
@@ -127,7 +127,7 @@ impl Learned<'_> {
     }
 }
 
-fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Learned<'a>> {
+fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<CalibratedGroup<'a>> {
     let problem = group_problem(cases, built_in);
     let start = problem.start_at(built_in.clone())?;
     let fit = problem.improve(start.clone())?;
@@ -170,7 +170,7 @@ fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Learned<
         let estimate = predictor.estimate(&case.deployment, case.conditions())?;
         Ok(Compared::new(case.run, estimate))
     };
-    Ok(Learned {
+    Ok(CalibratedGroup {
         group,
         before: compare(cases, built_in)?,
         after: cases.par_iter().map(calibrated).collect::<Result<_>>()?,
@@ -216,7 +216,7 @@ pub(super) fn select<T: Clone>(all: &[T], places: &[usize]) -> Vec<T> {
 /// narrow with the curves measured, and the runs' own errors can only widen them.
 fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> PerLatency<Width> {
     let ranges = Ranges::built_in();
-    let learned = curves.min(STUDY_RUNS) as f64 / STUDY_RUNS as f64;
+    let learned = curves.min(CALIBRATION_RUNS) as f64 / CALIBRATION_RUNS as f64;
     let usual = ranges.unseen.join(ranges.calibrated, |unseen, calibrated| {
         unseen.join(calibrated, |unseen, calibrated| {
             unseen + (calibrated - unseen) * learned
@@ -224,18 +224,18 @@ fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> PerLaten
     });
     let own = residuals(left_out.iter().map(|run| (run, coverage)));
     // The built-in widths count for as much as this many of the user's runs.
-    const RUNS_OF_TRUST: f64 = 3.0;
+    const PRIOR_RUNS: f64 = 3.0;
     usual.join(own, |usual, own| {
-        let trust = own.len() as f64 / (own.len() as f64 + RUNS_OF_TRUST);
+        let weight = own.len() as f64 / (own.len() as f64 + PRIOR_RUNS);
         let own = Width::holding(&own).unwrap_or(usual);
         usual.join(own, |usual, own| {
-            significant(usual + (own - usual).max(0.0) * trust, 3)
+            significant(usual + (own - usual).max(0.0) * weight, 3)
         })
     })
 }
 
 impl Compared<'_> {
-    /// As if `coverage` were all that is known.
+    /// How much this run's ranges widen if only `coverage` counts as measured.
     pub(super) fn widening(&self, coverage: &Coverage) -> PerLatency<Widening> {
         let estimate = &self.estimate;
         let all = Aspect::all(&estimate.deployment, &estimate.traffic, estimate.load);

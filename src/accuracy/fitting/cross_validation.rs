@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use statrs::statistics::Statistics;
 
-use super::calibrate::{STUDY_RUNS, compare, group_problem, residuals, select};
+use super::calibrate::{CALIBRATION_RUNS, compare, group_problem, residuals, select};
 use super::problem::{Fit, FreeParameter, Noise, Problem};
 use crate::accuracy::case::Case;
 use crate::accuracy::metric::Metric;
@@ -24,7 +24,7 @@ const NOISE: Noise = Noise {
     correlation: 0.15,
     curve_correlation: 0.0,
 };
-/// Fewer runs than this do not vouch for a kind of deployment.
+/// Fewer runs than this do not count as coverage of a kind of deployment.
 const FEWEST_TO_COVER: usize = 5;
 /// How many times each group is calibrated, on other runs each time.
 const DRAWS: usize = 3;
@@ -67,14 +67,14 @@ impl<'a> Refit<'a> {
         let mut free = Vec::new();
         for (index, parameter) in start.all.iter_mut().enumerate() {
             if parameter.fitted_on == set {
-                let (centre, spread) = (parameter.prior, parameter.spread);
+                let (prior, spread) = (parameter.prior, parameter.spread);
                 free.push(FreeParameter {
                     index,
-                    centre,
+                    prior,
                     spread,
                 });
                 if !quick {
-                    parameter.value = centre;
+                    parameter.value = prior;
                 }
             }
         }
@@ -110,7 +110,7 @@ impl<'a> Refit<'a> {
     /// and so gives no ranges to store.
     pub fn cross_validate(&self, quick: bool) -> Result<CrossValidation<'a>> {
         let is_shipped = self.set == FittedOn::ShippedRuns;
-        // The other sets are of one model.
+        // The other sets of runs have one model each, so only GPU and engine divide them.
         let key = |case: &usize| {
             let group = self.problem.cases[*case].group();
             let model = is_shipped.then_some((group.model, group.weights));
@@ -155,7 +155,7 @@ impl<'a> Refit<'a> {
         )
     }
 
-    /// `group` is in order.
+    /// `group` holds sorted indices of cases.
     fn fold(&self, group: &[usize]) -> Result<Fold<'a>> {
         let keeps = |case: usize| group.binary_search(&case).is_err();
         let best = self.problem.linear_optimum(&self.fit, keeps);
@@ -176,9 +176,13 @@ impl Fold<'_> {
         let mut random = ChaCha8Rng::seed_from_u64(0);
         let mut cases = self.cases.clone();
         let mut left_out = Vec::new();
-        for _ in 0..if cases.len() > STUDY_RUNS { DRAWS } else { 0 } {
+        for _ in 0..if cases.len() > CALIBRATION_RUNS {
+            DRAWS
+        } else {
+            0
+        } {
             cases.shuffle(&mut random);
-            let (drawn, rest) = cases.split_at(STUDY_RUNS);
+            let (drawn, rest) = cases.split_at(CALIBRATION_RUNS);
             let problem = group_problem(drawn, &self.parameters);
             let fit = problem.improve(problem.start_at(self.parameters.clone())?)?;
             left_out.extend(compare(rest, &fit.parameters)?);

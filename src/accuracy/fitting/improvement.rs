@@ -1,6 +1,6 @@
 //! The error before and after calibrating, as rows and for the terminal.
 
-use super::calibrate::{Calibrated, Learned};
+use super::calibrate::{Calibrated, CalibratedGroup};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::score::errors;
 use crate::accuracy::summary::{or_blank, tenths};
@@ -16,7 +16,7 @@ struct Improvement {
     errors: [Option<f64>; 3],
 }
 
-impl Learned<'_> {
+impl CalibratedGroup<'_> {
     fn improvements(&self) -> impl Iterator<Item = Improvement> {
         Metric::ALL.iter().filter_map(|&metric| {
             let measured = |compared: &&Compared| compared.run.measured[metric].is_some();
@@ -68,7 +68,7 @@ impl Calibrated<'_> {
             let what = [found.metric.to_string(), found.runs.to_string()];
             what.into_iter().chain(found.errors.map(cell)).collect()
         };
-        let group = |learned: &Learned| {
+        let group = |learned: &CalibratedGroup| {
             let headers = ["mean error in", "runs", "before", "after", "left out"];
             let table = text::table(&headers, &Vec::from_iter(learned.improvements().map(line)));
             text::prose(&learned.group.to_string()) + &table + "\n"

@@ -73,7 +73,7 @@ impl<'a> Linear<'a> {
     fn all_residuals(&self) -> DVector<f64> {
         let runs = self.observations.iter().map(|seen| self.robust(seen).0);
         let priors = self.free.iter().zip(&self.at);
-        let priors = priors.map(|(free, at)| (at - free.centre.ln()) / free.spread);
+        let priors = priors.map(|(free, at)| (at - free.prior.ln()) / free.spread);
         DVector::from_vec(runs.chain(priors).collect())
     }
 }

@@ -20,14 +20,14 @@ use crate::ranges::group_by;
 /// The most that a parameter's logarithm moves in one round.
 const LONGEST_MOVE: f64 = 1.0;
 /// The share of the cost that a round must save for another to follow.
-const WORTHWHILE: f64 = 0.003;
+const LEAST_IMPROVEMENT: f64 = 0.003;
 
 /// A parameter to fit. Its logarithm has a normal prior.
 #[derive(Clone, Copy, Debug)]
 pub struct FreeParameter {
     /// In [`Parameters::all`].
     pub index: usize,
-    pub centre: f64,
+    pub prior: f64,
     pub spread: f64,
 }
 
@@ -92,7 +92,7 @@ impl Problem<'_> {
                 break;
             };
             (fit.parameters, fit.predicted) = better;
-            if self.cost(&fit.parameters, &fit.predicted) > before * (1.0 - WORTHWHILE) {
+            if self.cost(&fit.parameters, &fit.predicted) > before * (1.0 - LEAST_IMPROVEMENT) {
                 break;
             }
         }
@@ -154,9 +154,9 @@ impl Problem<'_> {
             let curves = group_by(group, |case| self.cases[**case].curve());
             for &case in group {
                 let on_curve = curves[&self.cases[case].curve()].len();
-                let echoes = self.noise.correlation * (group.len() - 1) as f64
+                let redundancy = self.noise.correlation * (group.len() - 1) as f64
                     + self.noise.curve_correlation * (on_curve - 1) as f64;
-                let weight = 1.0 / (1.0 + echoes);
+                let weight = 1.0 / (1.0 + redundancy);
                 let observe = |(place, metric): (usize, Metric)| Observation {
                     case,
                     error: log_error(&predicted[case], &self.cases[case].run.measured, metric),

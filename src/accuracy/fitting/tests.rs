@@ -92,7 +92,7 @@ fn the_loss_shrinks_to_the_prior_and_resists_an_outlier() {
         });
         let free = [FreeParameter {
             index: 0,
-            centre: 1.0,
+            prior: 1.0,
             spread: 1.0,
         }];
         minimise(&Vec::from_iter(seen), &free, &DVector::zeros(1))[0]
