@@ -66,10 +66,7 @@ fn answers_to(id: &str, name: &str) -> bool {
 
 impl Entry {
     fn read(file: &'static File<'static>) -> Result<Self> {
-        let document = Document::parse(file.path(), text(file))?;
-        let (shape, checkpoints) = document
-            .build()
-            .map_err(|error| error.at(file.path().display()))?;
+        let (document, shape, checkpoints) = Document::read(file.path(), text(file))?;
         Ok(Self {
             aliases: document.aliases,
             published_parameters: document.published_parameters,
@@ -79,7 +76,9 @@ impl Entry {
     }
 
     pub fn model(&self) -> Model {
-        self.shape.clone().offering(self.checkpoints.clone())
+        self.shape
+            .clone()
+            .with_checkpoints(self.checkpoints.clone())
     }
 
     fn own_names(&self) -> impl Iterator<Item = &str> {

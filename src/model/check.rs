@@ -1,4 +1,4 @@
-//! Refuses shapes that no engine could run. The bounds keep every matrix side within `u32`.
+//! Refuses shapes that no engine could run. The bounds keep every matrix dimension within `u32`.
 
 use super::{Block, Model};
 use crate::error::{Error, Result};
@@ -70,11 +70,8 @@ impl Model {
         within("the number of blocks listed", listed, LISTED_BLOCKS)?;
         for layers in &self.layers {
             sizes(&[("repeat", layers.repeat, limits::LAYERS)])?;
-            within(
-                "a layer's blocks",
-                layers.blocks.len() as u64,
-                LISTED_BLOCKS,
-            )?;
+            let blocks = layers.blocks.len() as u64;
+            within("a layer's blocks", blocks, LISTED_BLOCKS)?;
         }
         let layers = self.listed_layers().into();
         within("the number of layers", layers, limits::LAYERS.into())

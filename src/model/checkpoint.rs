@@ -90,11 +90,11 @@ impl Checkpoint {
         draft_quantised: bool,
     ) -> Self {
         let whole = |(part, quant)| (part, Shares::from([(quant, 1.0)]));
-        Self::mixing(id, parts.into_iter().map(whole).collect(), draft_quantised)
+        Self::from_shares(id, parts.into_iter().map(whole).collect(), draft_quantised)
     }
 
     /// From amounts in any unit. Its weight type is its narrowest, as publishers name theirs.
-    pub(super) fn mixing(
+    pub(super) fn from_shares(
         id: &str,
         mut quantised: BTreeMap<Part, Shares>,
         draft_quantised: bool,
@@ -206,11 +206,11 @@ impl Model {
         checkpoint.id = id.to_owned();
         checkpoint.weights_of = id.to_owned();
         self.parsers = checkpoint.parsers.take().unwrap_or(self.parsers);
-        Ok(self.offering(vec![checkpoint]))
+        Ok(self.with_checkpoints(vec![checkpoint]))
     }
 
     /// Offers the first checkpoint of each weight type, and FP8 at load where none is published.
-    pub(super) fn offering(mut self, published: Vec<Checkpoint>) -> Self {
+    pub(super) fn with_checkpoints(mut self, published: Vec<Checkpoint>) -> Self {
         self.checkpoints.clear();
         for checkpoint in published {
             if self.checkpoint(checkpoint.weights).is_none() {
@@ -227,11 +227,9 @@ impl Model {
     }
 
     fn fp8_at_load(&self, source: &Checkpoint) -> Checkpoint {
-        let parts = self
-            .parts()
-            .into_iter()
-            .filter(|part| !matches!(part, Part::GdnGates | Part::Router | Part::Head))
-            .map(|part| (part, Quant::Fp8Tensor));
+        let mut parts = self.parts();
+        parts.retain(|part| !matches!(part, Part::GdnGates | Part::Router | Part::Head));
+        let parts = parts.into_iter().map(|part| (part, Quant::Fp8Tensor));
         Checkpoint {
             quantised_at_load: true,
             weights_of: source.weights_of.clone(),

@@ -75,12 +75,14 @@ struct CheckpointEntry {
 }
 
 impl Document {
-    pub fn parse(path: &Path, text: &str) -> Result<Self> {
-        files::parse_toml(path, text, FORMAT)
+    /// The file, its model (as yet without checkpoints), and every checkpoint that it lists.
+    pub fn read(path: &Path, text: &str) -> Result<(Self, Model, Vec<Checkpoint>)> {
+        let document: Self = files::parse_toml(path, text, FORMAT)?;
+        let (model, checkpoints) = document.build().map_err(|error| error.at(path.display()))?;
+        Ok((document, model, checkpoints))
     }
 
-    /// The model, and every checkpoint that the file lists. It offers none of them yet.
-    pub fn build(&self) -> Result<(Model, Vec<Checkpoint>)> {
+    fn build(&self) -> Result<(Model, Vec<Checkpoint>)> {
         let layers = self.layers.iter().map(|entry| {
             Ok(Layers {
                 repeat: entry.repeat,
@@ -196,7 +198,7 @@ impl CheckpointEntry {
             .filter(|part| !unquantised.contains(part))
             .map(|part| (*part, self.mixed.get(part).unwrap_or(&whole).clone()));
         let draft_quantised = self.draft_quantised && !model.draft.is_empty();
-        let checkpoint = Checkpoint::mixing(&self.id, stored.collect(), draft_quantised);
+        let checkpoint = Checkpoint::from_shares(&self.id, stored.collect(), draft_quantised);
         if checkpoint.quantised.is_empty() && self.format.is_some_and(|f| f != checkpoint.format) {
             return Err(Error::input("`format` needs a `quant`"));
         }
@@ -217,7 +219,7 @@ impl CheckpointEntry {
         })
     }
 
-    fn describing(model: &Model, checkpoint: &Checkpoint) -> Self {
+    fn from_checkpoint(model: &Model, checkpoint: &Checkpoint) -> Self {
         let quant = Some(checkpoint.main_quant()).filter(|quant| *quant != Quant::Bf16);
         let mut mixed = checkpoint.quantised.clone();
         mixed.retain(|_, shares| shares.keys().any(|other| Some(*other) != quant));
@@ -242,11 +244,9 @@ impl CheckpointEntry {
 impl Model {
     /// Reads the text of a model file. The model is named by `path`, which finds it again.
     pub(super) fn from_toml(path: &Path, text: &str) -> Result<Self> {
-        let (mut model, checkpoints) = Document::parse(path, text)?
-            .build()
-            .map_err(|error| error.at(path.display()))?;
+        let (_, mut model, checkpoints) = Document::read(path, text)?;
         model.name = path.display().to_string();
-        Ok(model.offering(checkpoints))
+        Ok(model.with_checkpoints(checkpoints))
     }
 
     /// The text of a model file that reads back as this model.
@@ -270,7 +270,7 @@ impl Model {
             layers: Vec::new(),
             blocks: BTreeMap::new(),
             checkpoints: published
-                .map(|checkpoint| CheckpointEntry::describing(self, checkpoint))
+                .map(|checkpoint| CheckpointEntry::from_checkpoint(self, checkpoint))
                 .collect(),
         };
         for layers in &self.layers {

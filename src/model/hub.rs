@@ -1,6 +1,6 @@
 //! Gets a checkpoint's configs, and nothing else, from the Hugging Face Hub or its local cache.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::config::{CONFIG, QUANT_CONFIG};
@@ -21,10 +21,10 @@ struct Repository<'a> {
 
 /// The config, and the quantisation config if there is one.
 pub fn fetch(id: &str) -> Fetched<(Vec<u8>, Option<Vec<u8>>)> {
-    let cache = setting("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
+    let cache = env_var("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
     let folder = cache.join(format!("models--{}", id.replace('/', "--")));
     let repository = Repository { id, folder };
-    let offline = setting("HF_HUB_OFFLINE")
+    let offline = env_var("HF_HUB_OFFLINE")
         .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()));
     if let Some((commit, config)) = repository.cached_config() {
         // Another tool may have cached the config alone. If the Hub cannot say, the cache stands.
@@ -79,7 +79,7 @@ impl Repository<'_> {
 
     /// The file with its commit, or `None` if the Hub has no such file.
     fn download(&self, revision: &str, file: &str) -> Fetched<Option<(String, Vec<u8>)>> {
-        let timeout = setting("HF_HUB_DOWNLOAD_TIMEOUT")
+        let timeout = env_var("HF_HUB_DOWNLOAD_TIMEOUT")
             .and_then(|seconds| Duration::try_from_secs_f64(seconds.parse().ok()?).ok())
             .unwrap_or(TIMEOUT);
         let explain = |cause| match cause {
@@ -92,12 +92,12 @@ impl Repository<'_> {
             }
             cause => format!("the request to the Hub failed: {cause}"),
         };
-        let endpoint = setting("HF_ENDPOINT").unwrap_or(ENDPOINT.to_owned());
+        let endpoint = env_var("HF_ENDPOINT").unwrap_or(ENDPOINT.to_owned());
         let endpoint = endpoint.trim_end_matches('/');
         let mut request =
             agent(timeout).get(format!("{endpoint}/{}/resolve/{revision}/{file}", self.id));
         if let Some(token) =
-            setting("HF_TOKEN").or_else(|| files::read_text(&home().join("token"), 4096).ok())
+            env_var("HF_TOKEN").or_else(|| files::read_text(&home().join("token"), 4096).ok())
         {
             request = request.header("authorization", format!("Bearer {}", token.trim()));
         }
@@ -129,12 +129,12 @@ fn commit(text: &str) -> Option<String> {
 
 /// Where Hugging Face's own tools keep their cache and token.
 fn home() -> PathBuf {
-    let caches = setting("XDG_CACHE_HOME").map(PathBuf::from);
+    let caches = env_var("XDG_CACHE_HOME").map(PathBuf::from);
     let caches = caches.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
-    setting("HF_HOME").map_or(caches.join("huggingface"), |home| Path::new(&home).into())
+    env_var("HF_HOME").map_or(caches.join("huggingface"), PathBuf::from)
 }
 
-fn setting(name: &str) -> Option<String> {
+fn env_var(name: &str) -> Option<String> {
     let value = std::env::var(name).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -78,14 +78,10 @@ fn from_file(path: &Path, inputs: &Inputs) -> Result<Model> {
     let quant_path = quant_path.filter(|path| inputs.is_file(path));
     let quant_config = quant_path.map(|path| read(&path)).transpose()?;
     // Launch files run elsewhere, so they need the whole path of a checkpoint on disk.
-    let whole = std::path::absolute(path)
-        .ok()
-        .filter(|_| files::disk::exists(path));
-    let folder = whole
-        .as_deref()
-        .unwrap_or(path)
-        .parent()
-        .filter(|folder| *folder != "");
+    let on_disk = files::disk::exists(path);
+    let absolute = std::path::absolute(path).ok().filter(|_| on_disk);
+    let folder = absolute.as_deref().unwrap_or(path).parent();
+    let folder = folder.filter(|folder| *folder != "");
     let folder = folder.unwrap_or(Path::new(".")).display().to_string();
     config::read(&folder, &file, quant_config.as_ref())
 }
@@ -96,12 +92,9 @@ fn from_hub(id: &str) -> Result<Model> {
         Error::input(format!("{unknown}. As a Hub id, {cause}"))
     })?;
     let read = |name, bytes: Vec<u8>| source(&Path::new(id).join(name), &bytes);
+    let config = read(CONFIG, config)?;
     let quant_config = quant_config.map(|bytes| read(QUANT_CONFIG, bytes));
-    config::read(
-        id,
-        &read(CONFIG, config)?,
-        quant_config.transpose()?.as_ref(),
-    )
+    config::read(id, &config, quant_config.transpose()?.as_ref())
 }
 
 #[cfg(not(feature = "hub"))]

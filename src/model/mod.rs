@@ -41,7 +41,7 @@ pub struct Model {
     /// Held in memory as BF16, and never run.
     pub vision_parameters: u64,
     pub state_dtype: StateType,
-    /// One for each weight type on offer. The first is the one that the model was asked for by.
+    /// One for each weight type on offer. The first is the one that `--model` named.
     pub checkpoints: Vec<Checkpoint>,
 }
 
@@ -58,22 +58,17 @@ impl Model {
     pub fn has_shape_of(&self, other: &Self) -> bool {
         let shape = |model: &Self| {
             let blocks = model.distinct_blocks().into_iter().map(|(block, count)| {
-                let experts = block
-                    .routed_experts()
-                    .map(|moe| (moe.top_k, moe.expert_weights(1)));
-                (
-                    count,
-                    block.matrices(model.hidden, 1),
-                    block.whole_cache(),
-                    experts,
-                )
+                let matrices = block.matrices(model.hidden, 1);
+                let moe = block.routed_experts();
+                let experts = moe.map(|moe| (moe.top_k, moe.expert_weights(1)));
+                (count, matrices, block.whole_cache(), experts)
             });
             (model.vocabulary, Vec::from_iter(blocks))
         };
         shape(self) == shape(other)
     }
 
-    /// What any of its blocks has. The draft layer is not asked.
+    /// The traits of all its blocks together, without the draft layer.
     pub fn traits(&self) -> BlockTraits {
         let each = self.blocks().map(|(block, _)| block.traits());
         each.fold(BlockTraits::default(), BlockTraits::union)

@@ -37,12 +37,8 @@ impl Model {
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = BTreeSet::from([Part::Head]);
         for block in self.blocks().map(|(block, _)| block).chain(&self.draft) {
-            parts.extend(
-                block
-                    .matrices(self.hidden, 1)
-                    .iter()
-                    .map(|matrix| matrix.part),
-            );
+            let matrices = block.matrices(self.hidden, 1);
+            parts.extend(matrices.iter().map(|matrix| matrix.part));
             parts.extend(block.routed_experts().map(|_| Part::Experts));
         }
         parts.into_iter().collect()

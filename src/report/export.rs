@@ -72,11 +72,13 @@ pub(super) fn csv(columns: &Row, rows: impl Iterator<Item: Borrow<Row>>) -> Resu
         return Ok(String::new());
     }
     let mut writer = csv::Writer::from_writer(Vec::new());
-    let header = columns.keys().map(|name| inert(name.into()).into_owned());
+    let header = columns
+        .keys()
+        .map(|name| escape_formula(name.into()).into_owned());
     writer.write_record(header).map_err(failed)?;
     for row in rows {
         for name in columns.keys() {
-            let cell = inert(row.borrow().get(name).map(plain).unwrap_or_default());
+            let cell = escape_formula(row.borrow().get(name).map(plain).unwrap_or_default());
             writer.write_field(cell.as_bytes()).map_err(failed)?;
         }
         writer.write_record(None::<&[u8]>).map_err(failed)?;
@@ -94,7 +96,7 @@ pub(super) fn plain(value: &Value) -> Cow<'_, str> {
 }
 
 /// Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first.
-fn inert(cell: Cow<str>) -> Cow<str> {
+fn escape_formula(cell: Cow<str>) -> Cow<str> {
     let formula = cell.trim_start().starts_with(['=', '+', '-', '@'])
         && !cell.parse().is_ok_and(f64::is_finite);
     if formula || cell.starts_with(char::is_control) {

@@ -72,7 +72,10 @@ impl Entry for Fleet {
     }
 
     fn bill(&self) -> Bill {
-        Bill::of_fleet(self)
+        Bill {
+            gpus: self.gpus,
+            ..Bill::of(&self.estimate)
+        }
     }
 
     fn live_replicas(&self) -> u32 {
@@ -241,62 +244,43 @@ pub(super) fn axis_value(key: &str, text: &str) -> Value {
 
 fn of_sweep<E: Entry>(Sweep { axes, cells }: &Sweep<E>, scenario: &Scenario) -> Row {
     let axis = |axis: &Axis| json!({"key": axis.key, "values": axis.values});
+    let axes_json = Vec::from_iter(axes.iter().map(axis));
     let row = |cell, entry: &Option<Box<E>>| {
         Some(cell_row(axes, cell, scenario, Some((0, entry.as_deref()?))))
     };
-    let mut extra = object([("axes", axes.iter().map(axis).collect())]);
-    extra.extend(match &cells[..] {
-        [cell] if axes.is_empty() => object([
-            ("explored", row(cell, &cell.alternatives.explored).into()),
-            (
-                "other_serving",
-                row(cell, &cell.alternatives.other_serving).into(),
-            ),
-            (
-                "speculative",
-                row(cell, &cell.alternatives.speculative).into(),
-            ),
-        ]),
-        _ => {
-            let explored = cells
-                .iter()
-                .filter_map(|cell| row(cell, &cell.alternatives.explored));
-            object([("explored", explored.collect())])
-        }
-    });
-    extra
+    if let ([], [cell]) = (&axes[..], &cells[..]) {
+        return object(json!({
+            "axes": axes_json,
+            "explored": row(cell, &cell.alternatives.explored),
+            "other_serving": row(cell, &cell.alternatives.other_serving),
+            "speculative": row(cell, &cell.alternatives.speculative),
+        }));
+    }
+    let explored = (cells.iter()).filter_map(|cell| row(cell, &cell.alternatives.explored));
+    object(json!({"axes": axes_json, "explored": Vec::from_iter(explored)}))
 }
 
 fn of_recommendation(found: &Recommendation, scenario: &Scenario) -> Row {
-    let row = |estimate: &Estimate| Value::from(whole_row(scenario, estimate));
-    let other = |estimate: &Option<Box<Estimate>>| Value::from(estimate.as_deref().map(row));
+    let row = |estimate: &Estimate| whole_row(scenario, estimate);
+    let others = &found.alternatives;
     let rejection = |(reason, count): &(String, u64)| json!({"reason": reason, "count": count});
-    object([
-        ("limit", found.limit.as_deref().into()),
-        ("confident", other(&found.alternatives.confident)),
-        ("backed", found.backed.as_ref().map(row).into()),
-        ("other_serving", other(&found.alternatives.other_serving)),
-        ("speculative", other(&found.alternatives.speculative)),
-        ("explored", other(&found.alternatives.explored)),
-        (
-            "best_by_weights",
-            found.best_by_weights.iter().map(row).collect(),
-        ),
-        ("nearest_run", found.nearest_run.as_deref().into()),
-        ("candidates", found.candidates.into()),
-        (
-            "rejections",
-            found.rejections.iter().map(rejection).collect(),
-        ),
-    ])
+    object(json!({
+        "limit": found.limit,
+        "confident": others.confident.as_deref().map(row),
+        "backed": found.backed.as_ref().map(row),
+        "other_serving": others.other_serving.as_deref().map(row),
+        "speculative": others.speculative.as_deref().map(row),
+        "explored": others.explored.as_deref().map(row),
+        "best_by_weights": Vec::from_iter(found.best_by_weights.iter().map(row)),
+        "nearest_run": found.nearest_run,
+        "candidates": found.candidates,
+        "rejections": Vec::from_iter(found.rejections.iter().map(rejection)),
+    }))
 }
 
 fn breakdowns(estimate: &Estimate) -> Row {
     let time = estimate.time_by_operator.iter().map(|(operator, time)| {
-        let mut row = object([
-            ("operator", operator.name().into()),
-            ("ms", ms(time.total())),
-        ]);
+        let mut row = object(json!({"operator": operator.name(), "ms": ms(time.total())}));
         for kind in Evidence::ALL {
             row.insert(format!("{}_ms", kind.name()), ms(time[kind]));
         }
@@ -306,31 +290,23 @@ fn breakdowns(estimate: &Estimate) -> Row {
         let parts = memory.parts.iter();
         (parts.map(|(part, size)| json!({"part": part, "gib": rounded(size.gib())}))).collect()
     };
-    object([
-        ("time_by_operator", time.collect()),
-        ("memory_by_part", parts(&estimate.memory)),
-        (
-            "prefill_memory_by_part",
-            estimate.prefill_memory.as_ref().map(parts).into(),
-        ),
-        (
-            "notes",
-            [&estimate.notes[..], &estimate.caveats].concat().into(),
-        ),
-        (
-            "cautions",
-            brief::cautions([estimate])
-                .into_iter()
-                .map(|(text, _)| text)
-                .collect(),
-        ),
-        ("caveats", estimate.caveats.clone().into()),
-    ])
+    let cautions = brief::cautions([estimate]).into_iter();
+    let notes = [&estimate.notes[..], &estimate.caveats].concat();
+    object(json!({
+        "time_by_operator": Vec::from_iter(time),
+        "memory_by_part": parts(&estimate.memory),
+        "prefill_memory_by_part": estimate.prefill_memory.as_ref().map(parts),
+        "notes": notes,
+        "cautions": Vec::from_iter(cautions.map(|(text, _)| text)),
+        "caveats": estimate.caveats,
+    }))
 }
 
-fn object<const N: usize>(fields: [(&str, Value); N]) -> Row {
-    let fields = fields.into_iter();
-    fields.map(|(name, value)| (name.into(), value)).collect()
+fn object(value: Value) -> Row {
+    match value {
+        Value::Object(fields) => fields,
+        _ => unreachable!("every caller writes an object"),
+    }
 }
 
 const FLEET: Columns<Fleet> = &[
@@ -342,12 +318,3 @@ const FLEET: Columns<Fleet> = &[
     ("capacity", |fleet| amount(fleet.capacity)),
     ("utilisation", |fleet| rounded(fleet.utilisation)),
 ];
-
-impl Bill {
-    pub(super) fn of_fleet(fleet: &Fleet) -> Self {
-        Self {
-            gpus: fleet.gpus,
-            ..Self::of(&fleet.estimate)
-        }
-    }
-}

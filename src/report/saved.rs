@@ -10,7 +10,7 @@ use crate::questions::Sweep;
 use crate::scenario::Scenario;
 
 /// Past this, a row's `launch` column still has its command.
-const MOST_LAUNCH_FOLDERS: usize = 100;
+const MAX_LAUNCH_FOLDERS: usize = 100;
 
 impl Answer {
     /// The scenario, the rows, the report, and a launch folder for each of the top rows.
@@ -28,9 +28,7 @@ impl Answer {
         });
         let root = Path::new("launch");
         let launch = match self {
-            Self::Estimate(estimate) => {
-                folders(ranks(root.into(), std::slice::from_ref(&**estimate)))
-            }
+            Self::Estimate(only) => folders(ranks(root.into(), std::slice::from_ref(&**only))),
             Self::Recommendation(found) => folders(ranks(root.into(), &found.rows)),
             Self::Sweep(sweep) => folders(cells(root, sweep)),
             Self::Plan(plan) => folders(cells(root, plan)),
@@ -59,7 +57,7 @@ fn folders<'a, E: Entry + 'a>(
     entries: impl Iterator<Item = (PathBuf, &'a E)>,
 ) -> Result<Vec<SavedFile>> {
     let mut files = Vec::new();
-    for (folder, entry) in entries.take(MOST_LAUNCH_FOLDERS) {
+    for (folder, entry) in entries.take(MAX_LAUNCH_FOLDERS) {
         files.extend(entry.launch_files()?.into_iter().map(|file| SavedFile {
             path: folder.join(file.path),
             ..file

@@ -2,7 +2,7 @@
 
 use textwrap::core::display_width;
 
-use super::brief::{Bars, Block, Brief, Chart, Fact, Grid, Need, Table};
+use super::brief::{Bars, Block, Brief, Chart, Fact, Grid, Shown, Table};
 use crate::text::plot::Plot;
 use crate::text::{self, WIDTH, clean, percent};
 
@@ -26,10 +26,8 @@ impl Terminal {
         let mut out = self.paint(Style::Bold, &text::prose(&brief.headline));
         if !brief.question.is_empty() {
             // Lines break between the parts, never within one.
-            let parts = brief
-                .question
-                .iter()
-                .map(|part| part.replace(' ', "\u{a0}"));
+            let unbroken = |part: &String| part.replace(' ', "\u{a0}");
+            let parts = brief.question.iter().map(unbroken);
             let question = text::prose(&Vec::from_iter(parts).join(" · "));
             out += &self.paint(Style::Dim, &question.replace('\u{a0}', " "));
         }
@@ -87,16 +85,16 @@ impl Terminal {
     }
 
     fn table(&self, table: &Table) -> String {
-        let shown = table.columns.iter().filter(|c| c.need != Need::PageOnly);
+        let shown = table.columns.iter().filter(|c| c.when != Shown::PageOnly);
         let mut columns = Vec::from_iter(shown.map(|column| {
             let cells = column.cells.iter().map(|cell| cell.text.as_str());
             let widest = cells.chain(column.header.lines()).map(display_width).max();
             (column, widest.unwrap_or(0) + GAP)
         }));
         while columns.iter().map(|(_, width)| width).sum::<usize>() > WIDTH + GAP
-            && let Some(spare) = [Need::Derived, Need::IfRoom]
+            && let Some(spare) = [Shown::Derived, Shown::IfItFits]
                 .iter()
-                .find_map(|need| columns.iter().position(|(c, _)| c.need == *need))
+                .find_map(|when| columns.iter().position(|(c, _)| c.when == *when))
         {
             columns.remove(spare);
         }
@@ -177,20 +175,16 @@ fn grid(grid: &Grid) -> String {
     let labels = grid.rows.iter().map(|(label, _)| display_width(label));
     let free_width = WIDTH.saturating_sub(labels.fold(corner.len(), usize::max));
     let at_once = (free_width / width).max(1);
-    let parts = grid
-        .headers
-        .chunks(at_once)
-        .enumerate()
-        .map(|(part, headers)| {
-            let rows = grid.rows.iter().map(|(label, tiles)| {
-                let tiles = tiles.iter().skip(part * at_once).take(at_once);
-                let tiles =
-                    tiles.map(|tile| format!("{} {:letter_width$}", tile.text, tile.letter));
-                [label.clone()].into_iter().chain(tiles).collect()
-            });
-            let headers = Vec::from_iter([&corner].into_iter().chain(headers));
-            text::table(&headers, &Vec::from_iter(rows))
+    let table = |(part, headers): (usize, &[String])| {
+        let rows = grid.rows.iter().map(|(label, tiles)| {
+            let tiles = tiles.iter().skip(part * at_once).take(at_once);
+            let tiles = tiles.map(|tile| format!("{} {:letter_width$}", tile.text, tile.letter));
+            [label.clone()].into_iter().chain(tiles).collect()
         });
+        let headers = Vec::from_iter([&corner].into_iter().chain(headers));
+        text::table(&headers, &Vec::from_iter(rows))
+    };
+    let parts = grid.headers.chunks(at_once).enumerate().map(table);
     text::prose(&grid.title) + &Vec::from_iter(parts).join("\n")
 }
 

@@ -10,7 +10,7 @@ pub struct Outcome {
     pub method: Method,
     /// Arrivals outrun service. Latencies are then infinite, and rates are the most it can serve.
     pub overloaded: bool,
-    /// Under arrivals that go on without end, their rate over the solver's capacity.
+    /// The arrival rate over the solver's capacity, for a steady open load.
     pub utilisation: Option<f64>,
     /// The most prompts a second that the workers' front ends can parse and tokenise.
     pub front_end_capacity: PerSecond,
@@ -42,7 +42,7 @@ impl Outcome {
         self.requests_per_s >= self.front_end_capacity * SATURATED
     }
 
-    /// Takes this outcome at saturation for that of a load which it cannot carry.
+    /// Keeps the rates of this outcome at saturation, and makes its latencies infinite.
     pub(super) fn into_overloaded(self) -> Self {
         let endless = || Spread::of_mean(Seconds(f64::INFINITY));
         Self {
@@ -71,7 +71,7 @@ impl Spread {
         }
     }
 
-    /// No samples count as one of zero, as for the TPOT of one-token answers.
+    /// With no samples, as for the TPOT of one-token answers, the latency is zero.
     pub(super) fn of_samples(mut seconds: Vec<f32>) -> Self {
         if seconds.is_empty() {
             seconds.push(0.0);

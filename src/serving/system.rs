@@ -186,10 +186,7 @@ impl<'a> Clock<'a> {
     }
 
     fn streaming(&self, step: &[Ranks]) -> Seconds {
-        self.per_decoding
-            * step
-                .iter()
-                .map(|ranks| ranks.batch.decoding)
-                .fold(0.0, f64::max)
+        let decoding = step.iter().map(|ranks| ranks.batch.decoding);
+        self.per_decoding * decoding.fold(0.0, f64::max)
     }
 }

@@ -86,10 +86,8 @@ impl Traffic {
 
     /// The variance of the number of decode steps that an answer takes.
     pub(super) fn decode_steps_variance(&self, draft_tokens: u32) -> f64 {
-        let (moments, acceptance) = (
-            self.moments(),
-            Acceptance::new(draft_tokens, self.accept_rate),
-        );
+        let moments = self.moments();
+        let acceptance = Acceptance::new(draft_tokens, self.accept_rate);
         let tokens = (moments.output - 1.0).max(1.0);
         moments.output_variance * (acceptance.steps(tokens) / tokens).powi(2)
             + acceptance.steps_variance(tokens)

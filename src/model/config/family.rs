@@ -77,7 +77,7 @@ impl Names {
     }
 
     /// Whether they hold every word of one of the patterns.
-    fn fit(&self, patterns: &[String]) -> bool {
+    fn match_any(&self, patterns: &[String]) -> bool {
         let fits = |pattern: &String| pattern.split(' ').all(|word| self.0.contains(word));
         patterns.iter().any(fits)
     }
@@ -129,14 +129,15 @@ impl Family {
     }
 
     pub fn needs_remote_code(&self, names: &Names) -> bool {
-        names.fit(&self.remote_code)
+        names.match_any(&self.remote_code)
     }
 
     pub fn parsers(&self, names: &Names) -> Result<ParsersByEngine> {
         let mut document = Document::read()?;
-        let fits = |choice: &&ParserChoice| choice.named.as_ref().is_none_or(|n| names.fit(n));
+        let fits =
+            |choice: &&ParserChoice| choice.named.as_ref().is_none_or(|n| names.match_any(n));
         match self.parsers.iter().find(fits) {
-            Some(choice) if !names.fit(&document.base_models) => {
+            Some(choice) if !names.match_any(&document.base_models) => {
                 let set = document.parser_sets.remove(&choice.set);
                 set.ok_or_else(|| {
                     Error::unknown("parser set", &choice.set, document.parser_sets.keys())

@@ -47,20 +47,20 @@ pub fn read(id: &str, config: &Source, quant_config: Option<&Source>) -> Result<
         Some(scheme) => storage::checkpoint(id, &scheme, &model, &layers),
         None => Checkpoint::published(id, [], false),
     };
-    Ok(model.offering(vec![checkpoint]))
+    Ok(model.with_checkpoints(vec![checkpoint]))
 }
 
 fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>)> {
     let object = fields::parse(text)?;
     let top = Fields::new(&object);
     let family = Family::of(&top)?;
-    let text_side = match top.child("text_config")? {
+    let text_config = match top.child("text_config")? {
         Some(nested) => nested.or(&object),
         None => top.clone(),
     };
     let shape = Shape {
         family: &family,
-        config: text_side.or(&family.defaults),
+        config: text_config.or(&family.defaults),
     };
     let layers = shape.layers()?;
     let hidden = shape.config.size("hidden_size")?;

@@ -74,7 +74,8 @@ impl<T: Copy> Patterns<T> {
 
     fn by_wildcard(&self, module: &str) -> Option<T> {
         let names = |pieces: &[String]| {
-            module.starts_with(&pieces[0]) && with_parents(module).any(|path| spans(pieces, path))
+            module.starts_with(&pieces[0])
+                && with_parents(module).any(|path| matches_wildcard(pieces, path))
         };
         let found = self.wildcards.iter().find(|(pieces, _)| names(pieces));
         found.map(|(_, value)| *value)
@@ -109,7 +110,7 @@ fn with_parents(path: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Whether `path` is these pieces in order, with anything between them.
-fn spans(pieces: &[String], path: &str) -> bool {
+fn matches_wildcard(pieces: &[String], path: &str) -> bool {
     let [first, middle @ .., last] = pieces else {
         return false;
     };

@@ -47,7 +47,7 @@ pub struct Scheme {
 impl Scheme {
     /// From a `quantization_config`, or the `quantization` of a `hf_quant_config.json`.
     pub fn read(config: &Fields, layers: usize) -> Result<Self> {
-        let mut targets = Targets {
+        let mut builder = SchemeBuilder {
             format: CheckpointFormat::Modelopt,
             int4_groups: Int4Groups::default(),
             excluded: Vec::new(),
@@ -55,18 +55,17 @@ impl Scheme {
             others: Quant::Bf16.into(),
         };
         for key in EXCLUSION_KEYS {
-            let patterns = config.texts(key)?.into_iter().flatten();
-            targets
-                .excluded
-                .extend(patterns.map(|p| (p.to_owned(), ())));
+            for pattern in config.texts(key)?.unwrap_or_default() {
+                builder.excluded.push((pattern.to_owned(), ()));
+            }
         }
-        targets.read(config)?;
+        builder.read(config)?;
         Ok(Self {
-            format: targets.format,
-            int4_groups: targets.int4_groups,
-            excluded: Patterns::new(&targets.excluded, layers)?,
-            named: Patterns::new(&targets.named, layers)?,
-            others: targets.others,
+            format: builder.format,
+            int4_groups: builder.int4_groups,
+            excluded: Patterns::new(&builder.excluded, layers)?,
+            named: Patterns::new(&builder.named, layers)?,
+            others: builder.others,
         })
     }
 
@@ -89,7 +88,8 @@ impl Scheme {
     }
 }
 
-struct Targets<'a> {
+/// A [`Scheme`] being read, before its patterns are compiled.
+struct SchemeBuilder<'a> {
     format: CheckpointFormat,
     int4_groups: Int4Groups,
     excluded: Vec<(String, ())>,
@@ -97,7 +97,7 @@ struct Targets<'a> {
     others: Storage,
 }
 
-impl<'a> Targets<'a> {
+impl<'a> SchemeBuilder<'a> {
     fn read(&mut self, config: &Fields<'a>) -> Result<()> {
         match config.text("quant_algo")? {
             Some("MIXED_PRECISION") => return self.read_mixed_precision(config),
@@ -233,10 +233,8 @@ fn model_opt(config: &Fields) -> Result<Storage> {
 /// Of a compressed-tensors group.
 fn group_storage(group: &Fields) -> Result<Storage> {
     let weights = group.required_child("weights")?;
-    let (kind, bits) = (
-        weights.text("type")?.unwrap_or("int"),
-        weights.size("num_bits")?,
-    );
+    let kind = weights.text("type")?.unwrap_or("int");
+    let bits = weights.size("num_bits")?;
     let in_blocks = weights.text("strategy")? == Some("block");
     let group_size = weights.number("group_size")?;
     let activations = group.get("input_activations").is_some();
@@ -248,11 +246,7 @@ fn group_storage(group: &Fields) -> Result<Storage> {
         ("float", 4, false) => WEIGHT_ONLY_NVFP4,
         ("int", 4, false) => Quant::Int4.into(),
         _ => {
-            let grouped = if group_size.is_some() {
-                " in groups"
-            } else {
-                ""
-            };
+            let grouped = group_size.map_or("", |_| " in groups");
             let with = if activations { "with" } else { "without" };
             let what = format!("{bits}-bit {kind}{grouped} {with} quantised activations");
             return Err(unmodelled(group, "weights", &what));
@@ -261,9 +255,6 @@ fn group_storage(group: &Fields) -> Result<Storage> {
 }
 
 fn unmodelled(config: &Fields, key: &str, what: &str) -> Error {
-    let what = excerpt(what);
-    config.error(
-        key,
-        format!("is {what}, a quantisation that is not modelled"),
-    )
+    let cause = format!("is {}, a quantisation that is not modelled", excerpt(what));
+    config.error(key, cause)
 }

@@ -1,4 +1,4 @@
-//! The blocks of each layer, from the text side of a config.
+//! The blocks of each layer, from the language model's part of a config.
 
 use super::family::{AttentionKind, ExpertKeys, Family, Window};
 use super::fields::Fields;
@@ -22,7 +22,10 @@ impl Shape<'_> {
     pub fn layers(&self) -> Result<Vec<Layer>> {
         let count = self.config.size("num_hidden_layers")?;
         within("`num_hidden_layers`", count.into(), limits::LAYERS.into())?;
-        let pairs = self.mixers(count)?.into_iter().zip(self.networks(count)?);
+        let pairs = self
+            .mixers(count)?
+            .into_iter()
+            .zip(self.feed_forwards(count)?);
         Ok(pairs.map(Layer::from).collect())
     }
 
@@ -31,8 +34,8 @@ impl Shape<'_> {
         match &self.family.draft {
             Some(key) if self.config.count(key)? > 0 => {
                 let experts = self.family.experts.as_ref();
-                let network = experts.map_or_else(|| self.mlp(), |keys| self.moe(keys))?;
-                Ok(vec![self.full_attention()?, network])
+                let feed_forward = experts.map_or_else(|| self.mlp(), |keys| self.moe(keys))?;
+                Ok(vec![self.full_attention()?, feed_forward])
             }
             _ => Ok(Vec::new()),
         }
@@ -81,20 +84,18 @@ impl Shape<'_> {
         Ok(is_local.into_iter().map(mixer).collect())
     }
 
-    fn networks(&self, count: u32) -> Result<Vec<Block>> {
+    fn feed_forwards(&self, count: u32) -> Result<Vec<Block>> {
         let Some(keys) = &self.family.experts else {
             return Ok(vec![self.mlp()?; count as usize]);
         };
         let is_dense = match self.per_layer("mlp_layer_types", count, "dense", "sparse")? {
             Some(listed) => listed,
             None => {
-                let leading = self.config.count("first_k_dense_replace")?;
-                let frequency = self.config.optional_size("moe_layer_freq")?.unwrap_or(1);
-                let step = self
-                    .config
-                    .optional_size("decoder_sparse_step")?
-                    .unwrap_or(1);
-                let mut named = self.config.counts("mlp_only_layers")?.unwrap_or_default();
+                let config = &self.config;
+                let leading = config.count("first_k_dense_replace")?;
+                let frequency = config.optional_size("moe_layer_freq")?.unwrap_or(1);
+                let step = config.optional_size("decoder_sparse_step")?.unwrap_or(1);
+                let mut named = config.counts("mlp_only_layers")?.unwrap_or_default();
                 named.sort_unstable();
                 Vec::from_iter((0..count).map(|index| {
                     index < leading
@@ -104,8 +105,8 @@ impl Shape<'_> {
                 }))
             }
         };
-        let network = |is_dense| if is_dense { self.mlp() } else { self.moe(keys) };
-        is_dense.into_iter().map(network).collect()
+        let feed_forward = |is_dense| if is_dense { self.mlp() } else { self.moe(keys) };
+        is_dense.into_iter().map(feed_forward).collect()
     }
 
     /// A list that calls each layer one of two names; true for the first name.

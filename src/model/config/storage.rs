@@ -50,12 +50,9 @@ impl WeightCounts {
 
     fn is_mostly_quantised(&self) -> bool {
         let counts = self.parts.values().flatten();
-        let signed = counts.map(|(quant, count)| {
-            if *quant == Quant::Bf16 {
-                -count
-            } else {
-                *count
-            }
+        let signed = counts.map(|(quant, count)| match quant {
+            Quant::Bf16 => -count,
+            _ => *count,
         });
         signed.sum::<f64>() > 0.0
     }
@@ -71,7 +68,7 @@ pub fn checkpoint(id: &str, scheme: &Scheme, model: &Model, layers: &[Layer]) ->
     let mut draft = WeightCounts::default();
     let draft_names = [name(layers.len()), "mtp.layers.0".to_owned()];
     draft.add_layer(scheme, &draft_names, &model.draft, model.hidden);
-    let mut checkpoint = Checkpoint::mixing(id, target.parts, draft.is_mostly_quantised());
+    let mut checkpoint = Checkpoint::from_shares(id, target.parts, draft.is_mostly_quantised());
     checkpoint.weight_only = target.weight_only;
     if checkpoint.main_quant() != Quant::Bf16 {
         checkpoint.format = scheme.format;

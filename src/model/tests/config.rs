@@ -35,7 +35,7 @@ fn a_config_of_a_catalogue_model_gives_its_entry() {
 
 #[test]
 fn a_nested_text_side_brings_its_own_quantisation() {
-    let text_side = json!({
+    let text_config = json!({
         "num_attention_heads": 64, "first_k_dense_replace": 1, "n_routed_experts": 384,
         "num_nextn_predict_layers": 0, "vocab_size": 163840, "max_position_embeddings": 262144,
         "quantization_config": {
@@ -46,7 +46,7 @@ fn a_nested_text_side_brings_its_own_quantisation() {
     });
     let config = json!({
         "architectures": ["KimiK25ForConditionalGeneration"], "model_type": "kimi_k25",
-        "text_config": with(latent(), text_side),
+        "text_config": with(latent(), text_config),
         "vision_config": {
             "vt_num_hidden_layers": 27, "vt_hidden_size": 1152, "vt_intermediate_size": 4304,
             "patch_size": 14, "init_pos_emb_height": 64, "init_pos_emb_width": 64,

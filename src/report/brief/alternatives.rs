@@ -31,7 +31,7 @@ impl Objective {
     }
 
     /// How `other` compares with the winner, as in "4% less throughput".
-    pub fn gap(self, winner: &impl Entry, other: &impl Entry) -> String {
+    pub fn compare(self, winner: &impl Entry, other: &impl Entry) -> String {
         let (best, bill) = (winner.bill(), other.bill());
         let (won, lost) = (&winner.estimate().outcome, &other.estimate().outcome);
         let per_token = best.per_million().zip(bill.per_million());
@@ -58,25 +58,20 @@ impl Objective {
     /// "4% less throughput: sglang 1.0.1 4×tp2, fp8/fp8, 12,541 tokens/s for 380 concurrent users"
     pub fn describe(self, winner: &impl Entry, other: &impl Entry) -> String {
         let estimate = other.estimate();
-        let (gap, label) = (
-            self.gap(winner, other),
-            phrases::label(&estimate.deployment),
+        let deployment = &estimate.deployment;
+        let mut text = format!(
+            "{}: {}",
+            self.compare(winner, other),
+            phrases::label(deployment)
         );
-        let gpu = &estimate.deployment.pool.gpu;
-        let site = (*gpu != winner.estimate().deployment.pool.gpu)
-            .then(|| format!(" on {}", phrases::gpu(gpu)));
-        let served = (estimate.load != winner.estimate().load).then(|| {
-            let (tokens, load) = (
-                phrases::throughput(estimate),
-                phrases::short_load(estimate.load),
-            );
-            format!(", {tokens} tokens/s at {load}")
-        });
-        format!(
-            "{gap}: {label}{}{}",
-            site.unwrap_or_default(),
-            served.unwrap_or_default()
-        )
+        if deployment.pool.gpu != winner.estimate().deployment.pool.gpu {
+            text += &format!(" on {}", phrases::gpu(deployment));
+        }
+        if estimate.load != winner.estimate().load {
+            let load = phrases::short_load(estimate.load);
+            text += &format!(", {} tokens/s at {load}", phrases::throughput(estimate));
+        }
+        text
     }
 }
 
@@ -88,49 +83,42 @@ pub fn section<E: Entry>(
 ) -> Section {
     let describe = |other: &E| objective.describe(winner, other);
     let estimate = winner.estimate();
+    let mut facts = Vec::new();
+    let mut add = |label: &str, text: &str| facts.push(Fact::new(label, phrases::sentence(text)));
 
     let chance = estimate.uncertainty.meet_probability;
     let is_risky = chance.is_some_and(|chance| chance < CONFIDENT);
-    let confident = others.confident.as_deref().filter(|_| is_risky);
-    let confident = confident.map(describe);
+    if is_risky && let Some(other) = others.confident.as_deref() {
+        add("90% sure", &describe(other));
+    }
     let was_searched = scenario.serving.len() != 1 && scenario.prefill_key().is_none();
-    let serving = match (estimate.deployment.serving(), &others.other_serving) {
-        (Serving::Disaggregated, Some(other)) => Some(("Single pool", describe(other) + ".")),
-        (Serving::Disaggregated, None) => {
-            was_searched.then(|| ("Single pool", "None is feasible.".into()))
-        }
-        (Serving::Aggregated, other) => {
-            (other.as_deref()).map(|other| ("Disaggregated", describe(other) + "."))
-        }
-    };
-    let speculative =
-        leaves_out_speculation(scenario, &estimate.deployment.model, &estimate.traffic).then(
-            || {
-                let gain = others.speculative.as_deref().map_or(
-                    "No gain on this layout".into(),
-                    |other| {
-                        let drafts = count(other.estimate().deployment.draft_tokens, "draft token");
-                        format!("{} or better, with {drafts}", objective.gap(winner, other))
-                    },
-                );
+    match (
+        estimate.deployment.serving(),
+        others.other_serving.as_deref(),
+    ) {
+        (Serving::Disaggregated, Some(other)) => add("Single pool", &describe(other)),
+        (Serving::Disaggregated, None) if was_searched => add("Single pool", "None is feasible"),
+        (Serving::Aggregated, Some(other)) => add("Disaggregated", &describe(other)),
+        (_, None) => {}
+    }
+    if leaves_out_speculation(scenario, &estimate.deployment.model, &estimate.traffic) {
+        let gain = match others.speculative.as_deref() {
+            None => "No gain on this layout".into(),
+            Some(other) => {
+                let drafts = count(other.estimate().deployment.draft_tokens, "draft token");
                 format!(
-                    "{gain}, assuming {} acceptance (--accept-rate).",
-                    percent(ASSUMED_ACCEPT_RATE)
+                    "{} or better, with {drafts}",
+                    objective.compare(winner, other)
                 )
-            },
-        );
-    let explored = others
-        .explored
-        .as_deref()
-        .map(|other| unproven(objective, winner, other));
-    let lines = [
-        confident.map(|text| ("90% sure", text)),
-        serving,
-        speculative.map(|text| ("Speculation", text)),
-        explored.map(|text| ("Unproven", text)),
-    ];
-    let facts = lines.into_iter().flatten();
-    let facts = facts.map(|(label, text)| Fact::new(label, phrases::sentence(&text)));
+            }
+        };
+        let rate = percent(ASSUMED_ACCEPT_RATE);
+        let text = format!("{gain}, assuming {rate} acceptance (--accept-rate)");
+        add("Speculation", &text);
+    }
+    if let Some(other) = others.explored.as_deref() {
+        add("Unproven", &unproven(objective, winner, other));
+    }
     Section::new("Alternatives", Block::facts(facts))
 }
 

@@ -8,10 +8,10 @@ use crate::rows::Bill;
 use crate::text::{figure, grouped, percent};
 use crate::units::Seconds;
 
-/// Below this chance of meeting the targets, a deployment sits at them.
-pub const COMFORTABLE: f64 = 0.75;
+/// A lower chance of meeting the targets is shown as a caution.
+pub const SAFE_CHANCE: f64 = 0.75;
 
-pub const OPTIMUM_MISSES: &str = "An optimum sits right at its target.";
+pub const OPTIMUM_AT_TARGET: &str = "An optimum sits right at its target.";
 
 /// The section on the first of `rows`. `remark` follows its chance of meeting the targets.
 pub fn section(rows: &[&Estimate], remark: &str, medium: Medium) -> Section {
@@ -42,7 +42,7 @@ pub fn meets(estimate: &Estimate, remark: &str) -> Option<Fact> {
         "{} that real hardware meets the targets. {remark}",
         chance(probability)
     );
-    Some(Fact::new("Chance", text.trim_end()).caution(probability < COMFORTABLE))
+    Some(Fact::new("Chance", text.trim_end()).caution(probability < SAFE_CHANCE))
 }
 
 /// Without a limit on waiting, a search gladly queues requests to gain throughput.
@@ -87,23 +87,16 @@ pub fn calibration(rows: &[&Estimate]) -> Option<Fact> {
 
 /// What the prediction borrowed or assumed.
 pub fn notes(estimate: &Estimate) -> impl Iterator<Item = Fact> {
-    let notes = estimate.notes.iter();
-    Fact::list(
-        "Assumed",
-        notes.map(|note| note.trim_end_matches('.').to_owned() + "."),
-    )
+    let with_stop = |note: &String| note.trim_end_matches('.').to_owned() + ".";
+    Fact::list("Assumed", estimate.notes.iter().map(with_stop))
 }
 
 pub fn figures(estimate: &Estimate) -> Vec<Figure> {
     let bill = Bill::of(estimate);
-    let gpu = phrases::gpu(&estimate.deployment.pool.gpu);
+    let gpus = format!("{} GPUs", phrases::gpu(&estimate.deployment));
     let per_gpu = format!("{} for each GPU", figure(bill.tokens_per_gpu()));
     let mut figures = vec![
-        Figure::new(
-            grouped(bill.gpus),
-            format!("{gpu} GPUs"),
-            phrases::load(estimate.load),
-        ),
+        Figure::new(grouped(bill.gpus), gpus, phrases::load(estimate.load)),
         Figure::new(phrases::throughput(estimate), "output tokens/s", per_gpu),
     ];
     if let Some((hourly, per_million)) = bill.per_hour().zip(bill.per_million()) {

@@ -10,7 +10,7 @@ use crate::predict::Estimate;
 use crate::ranges::{Aspect, Feature, PerLatency, Ranges, Widening, group_by};
 use crate::text::percent;
 
-const MOST_SHOWN: usize = 2;
+const MAX_SHOWN: usize = 2;
 /// The median change in a measured run from one engine release to another.
 const BETWEEN_RELEASES: PerLatency<f64> = PerLatency {
     tpot: 0.08,
@@ -43,7 +43,7 @@ impl Check {
     }
 
     fn describe(self, gaps: &[Aspect], deployment: &Deployment) -> String {
-        let (gpu, engine) = (phrases::gpu(&deployment.pool.gpu), &deployment.engine.title);
+        let (gpu, engine) = (phrases::gpu(deployment), &deployment.engine.title);
         let names = Vec::from_iter(gaps.iter().map(|gap| match gap {
             Aspect::OnEngine(Feature::AttentionDp | Feature::WideAttentionDp, _) => {
                 "attention DP".into()
@@ -95,7 +95,7 @@ pub fn most_important<'a>(estimates: impl IntoIterator<Item = &'a Estimate>) -> 
     }
     let mut ranked = Vec::from_iter(totals);
     ranked.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
-    let shown = ranked.into_iter().take(MOST_SHOWN);
+    let shown = ranked.into_iter().take(MAX_SHOWN);
     shown
         .map(|(text, (_, concerned))| (text, concerned))
         .collect()

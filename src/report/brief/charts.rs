@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::phrases::{self, Statistic, chance, statistics};
+use super::phrases::{self, chance, statistics};
 use super::{Block, Section, View};
 use crate::predict::Estimate;
 use crate::units::Seconds;
 
 /// Ranked rows beyond these would only crowd the chart.
-pub const MOST_SERIES: usize = 10;
+pub const MAX_SERIES: usize = 10;
 
 /// A latency this many times its target is off the chart.
 const FAR_PAST: f64 = 3.0;
@@ -56,58 +56,53 @@ pub enum Shade {
 }
 
 /// Throughput against each latency, for each ranked row and its deployment at other loads.
+/// The first row is the winner.
 pub fn frontier(rows: &[(&Estimate, &[Estimate])]) -> Section {
-    let rows = &rows[..rows.len().min(MOST_SERIES)];
-    let views = rows.first().into_iter().flat_map(|(winner, _)| {
-        let [ttft, tpot, e2e] = statistics(winner);
-        let statistic = phrases::statistic(&winner.targets);
-        let in_ms = |latency: Statistic| format!("{statistic} {}, ms", latency.name);
-        let speed = format!("output tokens/s for each user (1 / {statistic} TPOT)");
-        let per_user: fn(Seconds) -> f64 = |time| 1.0 / time.0;
-        let axes = [
-            Some(("Speed for each user", speed, 1, per_user, Shade::Left)),
-            Some(("TPOT", in_ms(tpot), 1, Seconds::ms, Shade::Right)),
-            Some(("TTFT", in_ms(ttft), 0, Seconds::ms, Shade::Right)),
-            (e2e.target).and(Some((
-                "End to end",
-                in_ms(e2e),
-                2,
-                Seconds::ms,
-                Shade::Right,
-            ))),
-        ];
-        let axes = axes.into_iter().flatten();
-        axes.filter_map(move |(name, x_label, latency, place, missed)| {
-            let axis = LatencyAxis { latency, place };
-            let Statistic {
-                name: limit,
-                target,
-                ..
-            } = statistics(winner)[latency];
-            let chart = Chart {
-                x_label,
-                y_label: "output tokens/s".into(),
-                series: (1..).zip(rows).map(|row| axis.series(row)).collect(),
-                rule: target.map(|target| Rule {
-                    x: place(target),
-                    label: format!("{limit} target, {}", phrases::target(target)),
-                    shade: Some(missed),
-                }),
-            };
-            let drawn = chart.series.iter().any(|series| !series.points.is_empty());
-            drawn.then(|| View::new(name, [Block::Chart(chart)]))
-        })
-    });
+    let rows = &rows[..rows.len().min(MAX_SERIES)];
+    let (winner, _) = rows[0];
+    let latencies = statistics(winner);
+    let statistic = phrases::statistic(&winner.targets);
+    let view = |name: &str, x_label: String, axis: LatencyAxis, missed: Shade| {
+        let latency = latencies[axis.latency];
+        let chart = Chart {
+            x_label,
+            y_label: "output tokens/s".into(),
+            series: (1..).zip(rows).map(|row| axis.series(row)).collect(),
+            rule: latency.target.map(|target| Rule {
+                x: (axis.to_x)(target),
+                label: format!("{} target, {}", latency.name, phrases::target(target)),
+                shade: Some(missed),
+            }),
+        };
+        let drawn = chart.series.iter().any(|series| !series.points.is_empty());
+        drawn.then(|| View::new(name, [Block::Chart(chart)]))
+    };
+    let in_ms = |name: &str, latency: usize| {
+        let x_label = format!("{statistic} {}, ms", latencies[latency].name);
+        let to_x = Seconds::ms;
+        view(name, x_label, LatencyAxis { latency, to_x }, Shade::Right)
+    };
+    let per_user = LatencyAxis {
+        latency: 1,
+        to_x: |tpot| 1.0 / tpot.0,
+    };
+    let speed = format!("output tokens/s for each user (1 / {statistic} TPOT)");
+    let views = [
+        view("Speed for each user", speed, per_user, Shade::Left),
+        in_ms("TPOT", 1),
+        in_ms("TTFT", 0),
+        winner.targets.e2e.and_then(|_| in_ms("End to end", 2)),
+    ];
     Section {
         title: "Throughput against latency",
-        views: views.collect(),
+        views: views.into_iter().flatten().collect(),
     }
 }
 
 struct LatencyAxis {
-    /// Its place in [`statistics`].
+    /// An index into [`statistics`].
     latency: usize,
-    place: fn(Seconds) -> f64,
+    to_x: fn(Seconds) -> f64,
 }
 
 impl LatencyAxis {
@@ -125,12 +120,12 @@ impl LatencyAxis {
     fn point(&self, estimate: &Estimate, marked: bool) -> Option<Point> {
         let latency = statistics(estimate)[self.latency];
         let far = (latency.target).is_some_and(|target| latency.value > target * FAR_PAST);
-        let x = (self.place)(latency.value);
+        let x = (self.to_x)(latency.value);
         if estimate.outcome.overloaded || !latency.exists || !x.is_finite() || (far && !marked) {
             return None;
         }
         // A percentile has no range of its own, so it takes the mean's, in proportion.
-        let end = |end: Seconds| (self.place)(end * (latency.value / latency.mean));
+        let end = |end: Seconds| (self.to_x)(end * (latency.value / latency.mean));
         let band = latency.range.map(|(low, high)| (end(low), end(high)));
         let meets = estimate.uncertainty.meet_probability;
         let meets = meets.map(|p| format!("{} chance of meeting the targets", chance(p)));

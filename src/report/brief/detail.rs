@@ -14,13 +14,13 @@ use crate::report::rows::Entry;
 use crate::text::{figure, grouped};
 use crate::units::Bytes;
 
-const MOST_VIEWS: usize = 50;
+const MAX_VIEWS: usize = 50;
 /// A share of the time that is not worth a bar.
 const NEGLIGIBLE: f64 = 1e-5;
 
 pub const LAUNCH_CAVEAT: &str = "No launch command or file has been run on a GPU.";
 
-pub fn settings(estimate: &Estimate) -> Vec<Fact> {
+pub fn settings(estimate: &Estimate) -> Fact {
     let deployment = &estimate.deployment;
     let kernels = |worker: Worker| {
         let experts = worker.moe_kernel().map(|name| format!(", {name} experts"));
@@ -37,16 +37,17 @@ pub fn settings(estimate: &Estimate) -> Vec<Fact> {
     let drafts = Some(deployment.draft_tokens).filter(|tokens| *tokens > 0);
     let drafts = drafts.map(|tokens| count(tokens, "draft token"));
     let settings = [kernels, budget].into_iter().chain(state).chain(drafts);
+    Fact::new("Settings", Vec::from_iter(settings).join(", ") + ".")
+}
+
+pub fn cache(estimate: &Estimate) -> Fact {
     let cache = format!(
         "{} tokens in {} GiB on each GPU; this load peaks at {} on a rank.",
         grouped(estimate.cache_tokens),
         figure(estimate.memory.cache.gib()),
         count(estimate.outcome.running, "request"),
     );
-    vec![
-        Fact::new("Settings", Vec::from_iter(settings).join(", ") + "."),
-        Fact::new("Cache", cache),
-    ]
+    Fact::new("Cache", cache)
 }
 
 pub fn breakdowns(estimate: &Estimate) -> Vec<Block> {
@@ -100,13 +101,11 @@ pub fn launch(estimate: &Estimate) -> Section {
         Some(_) => "This is a decode worker; --save DIR adds the prefill workers and the router.",
         None => "This is one worker; --save DIR writes the scripts, a manifest and a report.",
     };
-    Section::new(
-        "Launch",
-        command(estimate).chain([Block::Aside(rest.into())]),
-    )
+    let blocks = command(estimate).chain([Block::Aside(rest.into())]);
+    Section::new("Launch", blocks)
 }
 
-/// The command of one worker, under what to know before running it.
+/// The command of one worker, after its caveats.
 fn command(estimate: &Estimate) -> impl Iterator<Item = Block> + use<> {
     let caveats = Fact::list("Note", estimate.caveats.clone()).map(|fact| fact.caution(true));
     let command = Block::Command(launch::command(estimate));
@@ -133,7 +132,7 @@ pub fn section<'a, E: Entry + 'a>(
 ) -> Result<Section> {
     let view = |(name, entry): (String, &E)| {
         let estimate = entry.estimate();
-        let facts = (settings(estimate).into_iter())
+        let facts = ([settings(estimate), cache(estimate)].into_iter())
             .chain(assurance::range(estimate))
             .chain(assurance::cautions(estimate))
             .chain(assurance::notes(estimate));
@@ -141,10 +140,7 @@ pub fn section<'a, E: Entry + 'a>(
             .chain(breakdowns(estimate))
             .chain(launch_files(entry)?);
         let deployment = &estimate.deployment;
-        let (label, gpu) = (
-            phrases::label(deployment),
-            phrases::gpu(&deployment.pool.gpu),
-        );
+        let (label, gpu) = (phrases::label(deployment), phrases::gpu(deployment));
         let spares = entry.bill().gpus - deployment.gpus();
         let spares = (spares > 0).then(|| format!(", and {}", count(spares, "spare GPU")));
         let name = format!("{name}: {label} on {gpu}{}", spares.unwrap_or_default());
@@ -152,7 +148,7 @@ pub fn section<'a, E: Entry + 'a>(
     };
     Ok(Section {
         title: "Time, memory and launch",
-        views: entries.take(MOST_VIEWS).map(view).collect::<Result<_>>()?,
+        views: entries.take(MAX_VIEWS).map(view).collect::<Result<_>>()?,
     })
 }
 

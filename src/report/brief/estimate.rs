@@ -1,6 +1,6 @@
 //! The brief of one deployment under one load.
 
-use super::listing::{Cell, Listing, Need, Table};
+use super::listing::{Cell, Listing, Shown, Table};
 use super::phrases::{self, Statistic, duration, statistics};
 use super::{Block, Brief, Fact, Medium, Section, assurance, charts, detail};
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::units::Seconds;
 
 pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
     let latency = (!estimate.outcome.overloaded).then(|| Block::Table(latency_table(estimate)));
-    let facts = rates(estimate).chain(detail::settings(estimate));
+    let facts = rates(estimate).chain([detail::settings(estimate), detail::cache(estimate)]);
     let trust = (assurance::meets(estimate, "").into_iter())
         .chain(assurance::cautions(estimate))
         .chain([assurance::evidence(estimate)])
@@ -70,10 +70,8 @@ pub fn shortfall(estimate: &Estimate) -> Option<String> {
     match missed[..] {
         _ if estimate.outcome.overloaded => Some("is overloaded".into()),
         [] => {
-            let (asked, chance) = (
-                estimate.targets.confidence?,
-                estimate.uncertainty.meet_probability?,
-            );
+            let asked = estimate.targets.confidence?;
+            let chance = estimate.uncertainty.meet_probability?;
             let (shown, level) = (phrases::chance(chance), significant(asked * 100.0, 6));
             (chance < asked).then(|| {
                 format!("has a chance of {shown} of meeting the targets, short of the {level}% confidence asked for")
@@ -94,26 +92,20 @@ fn rates(estimate: &Estimate) -> impl Iterator<Item = Fact> {
     );
     let cost = phrases::cost(bill).map(|cost| Fact::new("Cost", cost + "."));
     let limit = front_end_limit(&estimate.outcome).map(|limit| Fact::new("Limit", limit));
-    [Fact::new("Throughput", rates)]
-        .into_iter()
-        .chain(limit)
-        .chain(cost)
+    let rates = Fact::new("Throughput", rates);
+    [Some(rates), limit, cost].into_iter().flatten()
 }
 
 fn latency_table(estimate: &Estimate) -> Table {
     let outcome = &estimate.outcome;
-    let (latencies, spreads) = (
-        statistics(estimate),
-        [&outcome.ttft, &outcome.tpot, &outcome.e2e],
-    );
+    let latencies = statistics(estimate);
+    let spreads = [&outcome.ttft, &outcome.tpot, &outcome.e2e];
     let time = |time: Option<Seconds>| Cell::number(time?.0, |time| duration(Seconds(time)));
     let mut listing = Listing::<Estimate>::new([]);
     let mut column = |header: &str, cells: [Option<Cell>; 3]| {
-        let cells = cells
-            .into_iter()
-            .zip(latencies)
-            .filter(|(_, latency)| latency.exists);
-        listing.cells(header, Need::Always, cells.map(|(cell, _)| cell));
+        let rows = latencies.iter().zip(cells);
+        let cells = rows.filter_map(|(latency, cell)| latency.exists.then_some(cell));
+        listing.cells(header, Shown::Always, cells);
     };
     column("", ["TTFT", "TPOT", "End to end"].map(Cell::text));
     column("mean", latencies.map(|latency| time(Some(latency.mean))));

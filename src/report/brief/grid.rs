@@ -1,6 +1,6 @@
 //! The winners of a sweep as a map: heat maps, curves, and the borders between layouts.
 
-use super::charts::{Chart, MOST_SERIES, Point, Series};
+use super::charts::{Chart, MAX_SERIES, Point, Series};
 use super::phrases::{self, count};
 use super::sweep::Metric;
 use super::{Block, Fact, Section, View};
@@ -9,9 +9,9 @@ use crate::report::rows::{Entry, axis_value};
 use crate::text::BLANK;
 
 /// For one metric, over all its heat maps.
-const MOST_TILES: usize = 10_000;
-const MOST_GRIDS: usize = 12;
-const MOST_CHANGES: usize = 8;
+const MAX_TILES: usize = 10_000;
+const MAX_GRIDS: usize = 12;
+const MAX_CHANGES: usize = 8;
 
 /// The last two axes of a sweep, at one value of each of the others.
 pub struct Grid {
@@ -34,24 +34,24 @@ pub struct Tile {
     pub differs_from_above: bool,
 }
 
-/// Cells are known by their place in the sweep.
-pub struct Map<'a, E> {
+/// Which layout wins each cell. A cell is named by its index in the sweep.
+pub struct WinnerMap<'a, E> {
     pub sweep: &'a Sweep<E>,
     /// Each kind of deployment that wins somewhere, in order of appearance.
     shapes: Vec<String>,
     shape_of: Vec<Option<usize>>,
 }
 
-impl<'a, E: Entry> Map<'a, E> {
+impl<'a, E: Entry> WinnerMap<'a, E> {
     pub fn new(sweep: &'a Sweep<E>) -> Self {
-        let winners = || sweep.cells.iter().map(|cell| cell.rows.first());
+        let winners = sweep.cells.iter().map(|cell| cell.rows.first());
         let names_gpu = sweep.axes.iter().all(|axis| axis.key != "gpu");
         let mut shapes = Vec::new();
         let mut place = |entry: &E| {
             let deployment = &entry.estimate().deployment;
             let mut shape = phrases::shape(deployment);
             if names_gpu {
-                shape += &format!(", on {}", phrases::gpu(&deployment.pool.gpu));
+                shape += &format!(", on {}", phrases::gpu(deployment));
             }
             let known = shapes.iter().position(|known| *known == shape);
             known.unwrap_or_else(|| {
@@ -59,7 +59,7 @@ impl<'a, E: Entry> Map<'a, E> {
                 shapes.len() - 1
             })
         };
-        let shape_of = winners().map(|winner| winner.map(&mut place)).collect();
+        let shape_of = winners.map(|winner| winner.map(&mut place)).collect();
         Self {
             sweep,
             shapes,
@@ -118,22 +118,15 @@ impl<'a, E: Entry> Map<'a, E> {
         let spanned = axes.iter().rev().take(2);
         let size: usize = spanned.map(|axis| axis.values.len()).product();
         let shown = (cells / size.max(1))
-            .min(MOST_GRIDS)
-            .min(MOST_TILES / size.max(1));
+            .min(MAX_GRIDS)
+            .min(MAX_TILES / size.max(1));
         let view = |metric: &Metric| {
             let grids = (0..shown).filter_map(|slice| self.grid(slice * size, metric));
             let mut legend = "The letter is the winning layout.".to_owned();
-            if self
-                .winners()
-                .any(|(_, entry)| entry.estimate().calibrated == Some(false))
-            {
-                legend += phrases::CALIBRATION_LEGEND;
-            }
+            legend += phrases::calibration_legend(self.winners().map(|(_, e)| e.estimate()));
             if shown * size < cells {
-                legend += &format!(
-                    " This is {} of {cells}.",
-                    count((shown * size) as f64, "cell")
-                );
+                let part = count((shown * size) as f64, "cell");
+                legend += &format!(" This is {part} of {cells}.");
             }
             let blocks = grids.map(Block::Grid).chain([Block::Aside(legend)]);
             View::new(metric.name, blocks.filter(|_| shown > 0))
@@ -153,25 +146,22 @@ impl<'a, E: Entry> Map<'a, E> {
             let value = cell.rows.first().and_then(|entry| metric.of(entry));
             let place = value.map(|value| (value / least).log(most / least));
             let place = place.filter(|place| place.is_finite()).unwrap_or(0.5);
-            let tip = match (cell.rows.first(), &cell.why) {
-                (Some(entry), _) => phrases::label(&entry.estimate().deployment),
-                (None, why) => why
-                    .as_ref()
-                    .map(|why| why.limit.clone())
-                    .unwrap_or_default(),
+            let heat = if metric.more_is_better {
+                place
+            } else {
+                1.0 - place
             };
-            let mark = cell
-                .rows
-                .first()
-                .map(|entry| phrases::calibration_mark(entry.estimate()));
+            let winner = cell.rows.first().map(Entry::estimate);
+            let tip = match (winner, &cell.why) {
+                (Some(winner), _) => phrases::label(&winner.deployment),
+                (None, Some(why)) => why.limit.clone(),
+                (None, None) => String::new(),
+            };
+            let mark = winner.map_or("", phrases::calibration_mark);
             Tile {
-                text: value.map_or(BLANK.into(), metric.show) + mark.unwrap_or_default(),
+                text: value.map_or(BLANK.into(), metric.show) + mark,
                 letter: self.letter(at),
-                heat: if metric.more_is_better {
-                    place
-                } else {
-                    1.0 - place
-                },
+                heat,
                 tip,
                 differs_from_left: self.border(at, across).is_some(),
                 differs_from_above: down.and_then(|down| self.border(at, down)).is_some(),
@@ -217,15 +207,11 @@ impl<'a, E: Entry> Map<'a, E> {
         let point = |at: usize, x: f64| {
             let entry = self.sweep.cells[at].rows.first()?;
             let (y, deployment) = (metric.of(entry)?, &entry.estimate().deployment);
-            let gpu = phrases::gpu(&deployment.pool.gpu);
+            let (gpu, shape) = (phrases::gpu(deployment), phrases::shape(deployment));
             let tip = vec![
                 self.settings(at, |index| index == axis),
                 format!("{} {}", (metric.show)(y), metric.unit()),
-                format!(
-                    "{} {gpu}: {}",
-                    entry.bill().gpus,
-                    phrases::shape(deployment)
-                ),
+                format!("{} {gpu}: {shape}", entry.bill().gpus),
             ];
             Some(Point {
                 x,
@@ -237,7 +223,7 @@ impl<'a, E: Entry> Map<'a, E> {
         };
         let starts = (0..self.sweep.cells.len()).filter(|at| self.before(*at, axis).is_none());
         let lines = self.sweep.cells.len() / numbers.len();
-        let series = starts.step_by(lines.div_ceil(MOST_SERIES)).map(|start| {
+        let series = starts.step_by(lines.div_ceil(MAX_SERIES)).map(|start| {
             let cells = (start..).step_by(self.stride(axis)).zip(numbers);
             let mut points = Vec::from_iter(cells.filter_map(|(at, x)| point(at, *x)));
             points.sort_by(|a, b| a.x.total_cmp(&b.x));
@@ -246,10 +232,9 @@ impl<'a, E: Entry> Map<'a, E> {
         });
         let series = series.filter(|series| !series.points.is_empty());
         let key = self.sweep.axes[axis].key;
-        let unit = if matches!(key, "ttft" | "tpot" | "e2e") {
-            ", ms"
-        } else {
-            ""
+        let unit = match key {
+            "ttft" | "tpot" | "e2e" => ", ms",
+            _ => "",
         };
         Chart {
             x_label: format!("{key}{unit}"),
@@ -275,8 +260,8 @@ impl<'a, E: Entry> Map<'a, E> {
         let mut steps = Vec::from_iter(axes.flat_map(|(index, axis)| {
             (1..axis.values.len()).filter_map(move |step| self.change(index, step))
         }));
-        let more = steps.len().saturating_sub(MOST_CHANGES);
-        steps.truncate(MOST_CHANGES);
+        let more = steps.len().saturating_sub(MAX_CHANGES);
+        steps.truncate(MAX_CHANGES);
         let more =
             (more > 0).then(|| format!("It changes at {}.", count(more as f64, "more step")));
         let blocks = [
@@ -289,22 +274,19 @@ impl<'a, E: Entry> Map<'a, E> {
 
     /// What changes on reaching one value of an axis from the one before.
     fn change(&self, axis: usize, step: usize) -> Option<Fact> {
-        const MOST_NAMED: usize = 3;
+        const MAX_NAMED: usize = 3;
         let (key, values) = (self.sweep.axes[axis].key, &self.sweep.axes[axis].values);
         let stride = self.stride(axis);
         let starts = (step * stride..self.sweep.cells.len()).step_by(stride * values.len());
         let cells = starts.flat_map(|start| start..start + stride);
         let borders = Vec::from_iter(cells.filter_map(|at| Some((self.border(at, axis)?, at))));
-        let named = borders.iter().take(MOST_NAMED).map(|&(before, at)| {
+        let named = borders.iter().take(MAX_NAMED).map(|&(before, at)| {
             let others = self.settings(at, |index| index != axis);
             let at_others = if others.is_empty() { "" } else { " at " };
-            format!(
-                "{} to {}{at_others}{others}",
-                self.letter(before),
-                self.letter(at)
-            )
+            let (from, to) = (self.letter(before), self.letter(at));
+            format!("{from} to {to}{at_others}{others}")
         });
-        let more = borders.len().saturating_sub(MOST_NAMED);
+        let more = borders.len().saturating_sub(MAX_NAMED);
         let more = (more > 0).then(|| format!("{more} more"));
         let text = Vec::from_iter(named.chain(more)).join("; ");
         let (from, to) = (&values[step - 1], &values[step]);

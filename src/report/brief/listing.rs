@@ -1,6 +1,9 @@
 //! Tables of deployments and fleets.
 
+use self::Shown::{Always, Derived, IfItFits, PageOnly};
+use super::alternatives::Objective;
 use super::phrases::{self, chance, dollars, statistics};
+use super::{Block, Section};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::questions::Fleet;
@@ -18,15 +21,15 @@ pub struct Table {
 pub struct Column {
     /// May hold a newline.
     pub header: String,
-    pub need: Need,
+    pub when: Shown,
     pub cells: Vec<Cell>,
 }
 
 /// When the terminal shows a column. The page shows all.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Need {
+pub enum Shown {
     Always,
-    IfRoom,
+    IfItFits,
     /// Follows from other columns, so it is the first to go.
     Derived,
     PageOnly,
@@ -74,7 +77,7 @@ impl Cell {
 /// A table being built, column by column. A row without an entry is blank.
 pub struct Listing<'a, E> {
     entries: Vec<Option<&'a E>>,
-    pub columns: Vec<Column>,
+    columns: Vec<Column>,
 }
 
 impl<'a, E: Entry> Listing<'a, E> {
@@ -86,25 +89,49 @@ impl<'a, E: Entry> Listing<'a, E> {
     }
 
     /// Appends a column, unless it is wholly blank.
-    pub fn cells(&mut self, header: &str, need: Need, cells: impl Iterator<Item = Option<Cell>>) {
+    pub fn cells(
+        &mut self,
+        header: &str,
+        when: Shown,
+        cells: impl IntoIterator<Item = Option<Cell>>,
+    ) {
         let cells = Vec::from_iter(cells);
         if cells.iter().any(Option::is_some) {
             let or_blank = |cell: Option<Cell>| cell.or(Cell::text(BLANK));
             self.columns.push(Column {
                 header: header.into(),
-                need,
+                when,
                 cells: cells.into_iter().filter_map(or_blank).collect(),
             });
         }
     }
 
-    pub fn column(&mut self, header: &str, need: Need, cell: impl Fn(&E) -> Option<Cell>) {
+    fn column(&mut self, header: &str, when: Shown, cell: impl Fn(&E) -> Option<Cell>) {
         let cells = Vec::from_iter(self.entries.iter().map(|entry| cell((*entry)?)));
-        self.cells(header, need, cells.into_iter());
+        self.cells(header, when, cells);
     }
 
-    fn estimated(&mut self, header: &str, need: Need, cell: impl Fn(&Estimate) -> Option<Cell>) {
-        self.column(header, need, |entry| cell(entry.estimate()));
+    fn numbers(
+        &mut self,
+        header: &str,
+        when: Shown,
+        show: fn(f64) -> String,
+        value: fn(&E) -> f64,
+    ) {
+        self.column(header, when, |entry| Cell::number(value(entry), show));
+    }
+
+    /// One column for each unit of load that occurs.
+    fn loads(&mut self, prefix: &str, load: fn(&E) -> Load) {
+        for unit in ["users", "req/s"] {
+            self.column(&format!("{prefix}{unit}"), Always, |entry| {
+                Cell::load(load(entry)).filter(|_| phrases::load_unit(load(entry)) == unit)
+            });
+        }
+    }
+
+    fn estimated(&mut self, header: &str, when: Shown, cell: impl Fn(&Estimate) -> Option<Cell>) {
+        self.column(header, when, |entry| cell(entry.estimate()));
     }
 
     fn estimates(&self) -> impl Iterator<Item = &'a Estimate> {
@@ -117,66 +144,61 @@ impl<'a, E: Entry> Listing<'a, E> {
         words.any(|word| Some(&word) != first.as_ref())
     }
 
-    pub fn ranks(&mut self, ranks: impl Iterator<Item = Option<usize>>) {
+    pub fn ranks(&mut self, ranks: impl Iterator<Item = usize>) {
         let cells = ranks.zip(&self.entries).map(|(rank, entry)| {
             let mark = if (*entry)?.is_near_tie() { "≈" } else { " " };
-            Cell::number(rank? as f64, |rank| format!("{rank}{mark}"))
+            Cell::number(rank as f64, |rank| format!("{rank}{mark}"))
         });
-        self.cells("#", Need::Always, Vec::from_iter(cells).into_iter());
+        self.cells("#", Always, Vec::from_iter(cells));
     }
 
     /// What runs where. `shown` are the keys that already have a column.
     pub fn deployment(&mut self, shown: &[&str]) {
-        // Beside a grid's axes, no headline has named the GPU.
+        // A sweep's headline does not name the GPU, so its table does.
         let varies = self.varies(|e| e.deployment.pool.gpu.name.clone());
         if !shown.contains(&"gpu") && (varies || !shown.is_empty()) {
-            let need = if varies { Need::Always } else { Need::IfRoom };
-            self.estimated("GPU", need, |e| {
-                Cell::text(phrases::gpu(&e.deployment.pool.gpu))
-            });
+            let when = if varies { Always } else { IfItFits };
+            self.estimated("GPU", when, |e| Cell::text(phrases::gpu(&e.deployment)));
         }
         let engine = |e: &Estimate| phrases::engine_keys(&e.deployment);
-        let need = if self.varies(engine) {
-            Need::Always
+        let when = if self.varies(engine) {
+            Always
         } else {
-            Need::IfRoom
+            IfItFits
         };
         if !shown.contains(&"engine") {
-            self.estimated("engine", need, |e| Cell::text(engine(e)));
+            self.estimated("engine", when, |e| Cell::text(engine(e)));
         } else {
-            self.estimated("release", need, |e| Cell::text(e.deployment.version()));
+            self.estimated("release", when, |e| Cell::text(e.deployment.version()));
         }
-        self.column(E::UNIT, Need::Always, |entry| {
+        self.column(E::UNIT, Always, |entry| {
             let deployment = &entry.estimate().deployment;
             Cell::text(phrases::pools(deployment, entry.live_replicas()))
         });
-        self.estimated("weights\n/cache", Need::Always, |e| {
+        self.estimated("weights\n/cache", Always, |e| {
             Cell::text(phrases::types(&e.deployment) + phrases::calibration_mark(e))
         });
-        self.estimated("draft\ntokens", Need::PageOnly, |e| {
+        self.estimated("draft\ntokens", PageOnly, |e| {
             let tokens = e.traffic.accept_rate.and(Some(e.deployment.draft_tokens));
             Cell::number(tokens?.into(), grouped)
         });
     }
 
-    pub fn throughput(&mut self) {
-        self.column("GPUs\nused", Need::Always, |entry| {
-            Cell::number(entry.bill().gpus.into(), grouped)
-        });
-        for unit in ["users", "req/s"] {
-            self.estimated(unit, Need::Always, |e| {
-                Cell::load(e.load).filter(|_| phrases::load_unit(e.load) == unit)
-            });
-        }
-        self.estimated("output\ntok/s", Need::Always, |e| {
+    /// The throughput, latency and cost of deployments.
+    pub fn deployment_results(&mut self) {
+        self.numbers("GPUs\nused", Always, grouped, |e| e.bill().gpus.into());
+        self.loads("", |e| e.estimate().load);
+        self.estimated("output\ntok/s", Always, |e| {
             Cell::number(e.outcome.output_tokens_per_s.0, figure)
         });
-        self.column("tok/s\n/GPU", Need::Derived, |entry| {
-            Cell::number(entry.bill().tokens_per_gpu(), figure)
+        self.numbers("tok/s\n/GPU", Derived, figure, |e| {
+            e.bill().tokens_per_gpu()
         });
+        self.latency();
+        self.cost(PageOnly);
     }
 
-    pub fn latency(&mut self) {
+    fn latency(&mut self) {
         let statistic = |e: &Estimate| phrases::statistic(&e.targets);
         let mut names = Vec::from_iter(self.estimates().map(statistic));
         names.dedup();
@@ -185,33 +207,33 @@ impl<'a, E: Entry> Listing<'a, E> {
             _ => "ms".into(),
         };
         for (index, name) in ["TTFT", "TPOT", "e2e"].into_iter().enumerate() {
-            self.estimated(&format!("{name}\n{unit}"), Need::Always, |e| {
+            self.estimated(&format!("{name}\n{unit}"), Always, |e| {
                 let latency = statistics(e)[index];
                 let shown = latency.exists && (latency.range.is_some() || latency.target.is_some());
                 Cell::number(latency.value.ms(), figure).filter(|_| shown)
             });
         }
-        self.estimated("chance", Need::IfRoom, |e| {
+        self.estimated("chance", IfItFits, |e| {
             Cell::number(e.uncertainty.meet_probability?, chance)
         });
     }
 
-    pub fn cost(&mut self, hourly: Need) {
+    fn cost(&mut self, hourly: Shown) {
         self.column("$/hour", hourly, |entry| {
             Cell::number(entry.bill().per_hour()?.0, dollars)
         });
-        self.column("$/M\ntokens", Need::Always, |entry| {
+        self.column("$/M\ntokens", Always, |entry| {
             Cell::number(entry.bill().per_million()?, dollars)
         });
     }
 
     pub fn evidence(&mut self) {
-        self.estimated("from\ntables", Need::PageOnly, |e| {
+        self.estimated("from\ntables", PageOnly, |e| {
             let tabled = [Evidence::Measured, Evidence::Interpolated];
             let shares = tabled.map(|kind| e.evidence.share(kind));
             Cell::number(shares.iter().sum(), percent)
         });
-        self.estimated("not in the\nfitted runs", Need::PageOnly, |e| {
+        self.estimated("not in the\nfitted runs", PageOnly, |e| {
             let gaps = &e.uncertainty.uncovered;
             Cell::number(gaps.len() as f64, |gaps| phrases::count(gaps, "feature"))
         });
@@ -226,13 +248,12 @@ impl<'a, E: Entry> Listing<'a, E> {
             disaggregated.then_some("; → leads from prefill to decode"),
             Some("."),
             tied.then_some(" ≈ marks a near-tie."),
-            (self.estimates().any(|e| e.calibrated == Some(false)))
-                .then_some(phrases::CALIBRATION_LEGEND),
+            Some(phrases::calibration_legend(self.estimates())),
         ];
         parts.into_iter().flatten().collect()
     }
 
-    /// For a table that no headline speaks for, and that may have no room for the engine's column.
+    /// Names the engine if all rows share it, since a narrow terminal then drops its column.
     pub fn common_engine(&self) -> Option<String> {
         let engine = |e: &Estimate| phrases::engine(&e.deployment);
         let first = self.estimates().next().filter(|_| !self.varies(engine))?;
@@ -249,24 +270,40 @@ impl<'a, E: Entry> Listing<'a, E> {
 }
 
 impl Listing<'_, Fleet> {
-    pub fn fleet(&mut self) {
-        self.column("replicas\n× GPUs", Need::Always, |fleet| {
+    /// The size, capacity, latency and cost of fleets.
+    pub fn fleet_results(&mut self) {
+        self.column("replicas\n× GPUs", Always, |fleet| {
             let size = format!("{} × {}", grouped(fleet.replicas), fleet.replica_gpus);
             Cell::number(fleet.gpus.into(), |_| size.clone())
         });
-        self.column("GPUs\nused", Need::PageOnly, |fleet| {
-            Cell::number(fleet.gpus.into(), grouped)
-        });
-        self.column("nodes", Need::IfRoom, |fleet| {
-            Cell::number(fleet.nodes.into(), grouped)
-        });
-        self.column("util.", Need::Derived, |fleet| {
-            Cell::number(fleet.utilisation, percent)
-        });
-        for unit in ["users", "req/s"] {
-            self.column(&format!("most\n{unit}"), Need::Always, |fleet| {
-                Cell::load(fleet.capacity).filter(|_| phrases::load_unit(fleet.capacity) == unit)
-            });
-        }
+        self.numbers("GPUs\nused", PageOnly, grouped, |fleet| fleet.gpus.into());
+        self.numbers("nodes", IfItFits, grouped, |fleet| fleet.nodes.into());
+        self.numbers("util.", Derived, percent, |fleet| fleet.utilisation);
+        self.loads("most\n", |fleet| fleet.capacity);
+        self.latency();
+        self.cost(Always);
     }
+}
+
+/// The ranked entries, each compared with the first. `footnote` follows the legend.
+pub fn ranking<'a, E: Entry>(
+    entries: &'a [E],
+    results: fn(&mut Listing<'a, E>),
+    objective: Objective,
+    footnote: &str,
+) -> Section {
+    let mut listing = Listing::new(entries.iter().map(Some));
+    listing.ranks(1..);
+    listing.deployment(&[]);
+    results(&mut listing);
+    listing.evidence();
+    let compare = |entry: &E| Cell::text(objective.compare(&entries[0], entry));
+    let others = entries[1..].iter().map(compare);
+    listing.cells(
+        "against the best",
+        PageOnly,
+        [None].into_iter().chain(others),
+    );
+    let legend = Block::Aside(listing.legend() + footnote);
+    Section::new("Ranking", [Block::Table(listing.table(true, true)), legend])
 }

@@ -17,7 +17,7 @@ pub use cautions::most_important as cautions;
 pub use charts::Chart;
 pub use estimate::shortfall;
 pub use grid::Grid;
-pub use listing::{Need, Table};
+pub use listing::{Shown, Table};
 
 use super::Answer;
 use crate::error::Result;

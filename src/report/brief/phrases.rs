@@ -1,7 +1,6 @@
 //! Deployments, loads and quantities in words.
 
 use crate::deployment::{Deployment, Layout, Pool};
-use crate::hardware::Gpu;
 use crate::predict::Estimate;
 use crate::rows::{Bill, has_tpot};
 use crate::scenario::Scenario;
@@ -9,7 +8,7 @@ use crate::serving::{Load, Spread, Targets};
 use crate::text::{figure, grouped, percent, significant};
 use crate::units::{Seconds, UsdPerHour};
 
-/// One latency of an estimate, as its target sees it.
+/// One latency of an estimate, with its target.
 #[derive(Clone, Copy)]
 pub struct Statistic {
     pub name: &'static str,
@@ -25,12 +24,8 @@ pub struct Statistic {
 
 /// TTFT, TPOT and end-to-end latency.
 pub fn statistics(estimate: &Estimate) -> [Statistic; 3] {
-    let Estimate {
-        outcome,
-        targets,
-        uncertainty,
-        ..
-    } = estimate;
+    let (outcome, targets) = (&estimate.outcome, &estimate.targets);
+    let ranges = &estimate.uncertainty;
     let statistic_of = |name, spread: &Spread, range, target| Statistic {
         name,
         value: (targets.percentile.and_then(|at| spread.percentile(at))).unwrap_or(spread.mean),
@@ -40,8 +35,8 @@ pub fn statistics(estimate: &Estimate) -> [Statistic; 3] {
         exists: name != "TPOT" || has_tpot(estimate),
     };
     [
-        statistic_of("TTFT", &outcome.ttft, Some(uncertainty.ttft), targets.ttft),
-        statistic_of("TPOT", &outcome.tpot, Some(uncertainty.tpot), targets.tpot),
+        statistic_of("TTFT", &outcome.ttft, Some(ranges.ttft), targets.ttft),
+        statistic_of("TPOT", &outcome.tpot, Some(ranges.tpot), targets.tpot),
         statistic_of("end-to-end latency", &outcome.e2e, None, targets.e2e),
     ]
 }
@@ -164,7 +159,8 @@ pub fn throughput(estimate: &Estimate) -> String {
     figure(estimate.outcome.output_tokens_per_s.0)
 }
 
-pub fn gpu(gpu: &Gpu) -> String {
+pub fn gpu(deployment: &Deployment) -> String {
+    let gpu = &deployment.pool.gpu;
     match gpu.like {
         None => gpu.name.to_uppercase(),
         Some(_) => gpu.name.clone(),
@@ -183,11 +179,7 @@ pub fn engine_keys(deployment: &Deployment) -> String {
 
 /// "8 B200"
 pub fn hardware(deployment: &Deployment) -> String {
-    format!(
-        "{} {}",
-        grouped(deployment.gpus()),
-        gpu(&deployment.pool.gpu)
-    )
+    format!("{} {}", grouped(deployment.gpus()), gpu(deployment))
 }
 
 /// "tp2 dp4 ep8", without the degrees that are 1.
@@ -207,7 +199,7 @@ fn each_pool(deployment: &Deployment, describe: impl Fn(&Pool) -> String) -> Str
     Vec::from_iter(pools.map(describe)).join(" → ")
 }
 
-/// "2×tp2 → 1×dp4 ep4", for one of so many replicas.
+/// "2×tp2 → 1×dp4 ep4", for one of `replicas` equal replicas.
 pub fn pools(deployment: &Deployment, replicas: u32) -> String {
     each_pool(deployment, |pool| {
         format!("{}×{}", pool.workers / replicas, layout(pool.layout))
@@ -218,14 +210,11 @@ pub fn types(deployment: &Deployment) -> String {
     format!("{}/{}", deployment.weights, deployment.kv)
 }
 
-/// What sets one kind of deployment apart from another, whatever its size.
+/// The engine, layouts and weight type, without the number of workers.
 pub fn shape(deployment: &Deployment) -> String {
     let layouts = each_pool(deployment, |pool| layout(pool.layout));
-    format!(
-        "{} {layouts}, {}",
-        engine_keys(deployment),
-        deployment.weights
-    )
+    let (engine, weights) = (engine_keys(deployment), deployment.weights);
+    format!("{engine} {layouts}, {weights}")
 }
 
 /// "sglang 1.0.1 2×tp4, fp8/fp8"
@@ -234,7 +223,7 @@ pub fn label(deployment: &Deployment) -> String {
     format!("{} {pools}, {types}", engine_keys(deployment))
 }
 
-/// "2 SGLang 1.0.1 workers (tp4) with fp8 weights and fp8 cache", for one of so many replicas.
+/// "2 SGLang 1.0.1 workers (tp4) with fp8 weights and fp8 cache", for one of `replicas` equal replicas.
 pub fn workers(deployment: &Deployment, replicas: u32) -> String {
     let describe = |pool: &Pool, role: &str| {
         let workers = count(pool.workers / replicas, &format!("{role} worker"));
@@ -262,7 +251,14 @@ pub fn calibration_mark(estimate: &Estimate) -> &'static str {
     }
 }
 
-pub const CALIBRATION_LEGEND: &str = " * marks what the calibration does not cover.";
+/// Explains [`calibration_mark`], if any of the rows has it.
+pub fn calibration_legend<'a>(mut rows: impl Iterator<Item = &'a Estimate>) -> &'static str {
+    if rows.any(|row| row.calibrated == Some(false)) {
+        " * marks what the calibration does not cover."
+    } else {
+        ""
+    }
+}
 
 pub fn models(scenario: &Scenario, winner: Option<&Estimate>) -> String {
     match scenario.vary.iter().find(|axis| axis.key == "model") {

@@ -1,8 +1,8 @@
 //! The brief of a capacity plan.
 
 use super::alternatives::{self, Objective};
-use super::charts::{Chart, MOST_SERIES, Point, Rule, Series};
-use super::listing::{Cell, Listing, Need};
+use super::charts::{Chart, MAX_SERIES, Point, Rule, Series};
+use super::listing::{self, Listing};
 use super::phrases::{self, amount, count, dollars};
 use super::sweep::{self, Metric, Subject};
 use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail};
@@ -22,13 +22,14 @@ const HOURLY: Metric = Metric {
 };
 
 pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result<Brief> {
+    let objective = Objective::HourlyCost;
     if !plan.axes.is_empty() {
         let subject = Subject {
             lead: "the best fleet takes",
             metrics: vec![HOURLY, Metric::GPUS, Metric::PER_MILLION],
-            results,
+            results: |listing| listing.fleet_results(),
             plotted: true,
-            objective: Objective::HourlyCost,
+            objective,
         };
         return sweep::brief(plan, &subject, medium);
     }
@@ -37,11 +38,13 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
     let Some(best) = fleets.first() else {
         return Ok(Brief::infeasible(cell.why.as_ref()));
     };
-    let others = alternatives::section(best, &cell.alternatives, Objective::HourlyCost, scenario);
+    let others = alternatives::section(best, &cell.alternatives, objective, scenario);
+    let footnote = " Results are with any headroom added and spares down.";
+    let ranking = listing::ranking(fleets, Listing::fleet_results, objective, footnote);
     let mut sections = vec![
         trust(fleets, medium),
         others,
-        ranking(fleets),
+        ranking,
         about(best, scenario),
     ];
     match medium {
@@ -66,7 +69,7 @@ fn headline(fleet: &Fleet) -> String {
         deployment.model.name,
         phrases::load(fleet.demand),
         grouped(fleet.gpus),
-        phrases::gpu(&deployment.pool.gpu),
+        phrases::gpu(deployment),
         count(fleet.nodes, "node"),
         count(fleet.replicas, "replica"),
         spares.unwrap_or_default(),
@@ -76,7 +79,7 @@ fn headline(fleet: &Fleet) -> String {
 }
 
 fn figures(fleet: &Fleet) -> Vec<Figure> {
-    let gpus = format!("{} GPUs", phrases::gpu(&fleet.estimate.deployment.pool.gpu));
+    let gpus = format!("{} GPUs", phrases::gpu(&fleet.estimate.deployment));
     let size = Figure::new(grouped(fleet.gpus), gpus, count(fleet.nodes, "node"));
     let cost = fleet.bill().per_hour().map(|hourly| {
         let monthly = format!("{} a month", dollars(hourly.0 * HOURS_A_MONTH));
@@ -84,31 +87,9 @@ fn figures(fleet: &Fleet) -> Vec<Figure> {
     });
     let capacity = format!("of {}", phrases::load(fleet.capacity));
     let used = Figure::new(percent(fleet.utilisation), "utilisation", capacity);
+    let latencies = assurance::latency_figures(&fleet.estimate);
     let figures = [size].into_iter().chain(cost).chain([used]);
-    figures
-        .chain(assurance::latency_figures(&fleet.estimate))
-        .collect()
-}
-
-fn results(listing: &mut Listing<Fleet>) {
-    listing.fleet();
-    listing.latency();
-    listing.cost(Need::Always);
-}
-
-fn ranking(fleets: &[Fleet]) -> Section {
-    let mut listing = Listing::new(fleets.iter().map(Some));
-    listing.ranks((1..).map(Some));
-    listing.deployment(&[]);
-    results(&mut listing);
-    listing.evidence();
-    let gaps = fleets.iter().enumerate().map(|(place, fleet)| {
-        Cell::text(Objective::HourlyCost.gap(&fleets[0], fleet)).filter(|_| place > 0)
-    });
-    listing.cells("against the best", Need::PageOnly, gaps);
-    let legend = listing.legend() + " Results are with any headroom added and spares down.";
-    let table = Block::Table(listing.table(true, true));
-    Section::new("Ranking", [table, Block::Aside(legend)])
+    figures.chain(latencies).collect()
 }
 
 fn about(fleet: &Fleet, scenario: &Scenario) -> Section {
@@ -132,7 +113,7 @@ fn about(fleet: &Fleet, scenario: &Scenario) -> Section {
         Fact::new("Capacity", capacity),
         Fact::new("Latency", phrases::sentence(&latency)),
     ];
-    let settings = detail::settings(estimate).into_iter().take(1);
+    let settings = [detail::settings(estimate)];
     let facts = facts.into_iter().chain(cost(fleet)).chain(settings);
     Section::new("About the winner", Block::facts(facts))
 }
@@ -154,7 +135,7 @@ fn cost(fleet: &Fleet) -> Option<Fact> {
 fn trust(fleets: &[Fleet], medium: Medium) -> Section {
     let estimate = &fleets[0].estimate;
     let probability = estimate.uncertainty.meet_probability.unwrap_or(1.0);
-    let remark = if probability < assurance::COMFORTABLE && estimate.targets.confidence.is_none() {
+    let remark = if probability < assurance::SAFE_CHANCE && estimate.targets.confidence.is_none() {
         "--confidence 0.9 sizes a safer fleet."
     } else {
         ""
@@ -165,14 +146,14 @@ fn trust(fleets: &[Fleet], medium: Medium) -> Section {
 
 /// What each fleet would cost at up to twice the demand, in whole replicas.
 fn cost_curves(fleets: &[Fleet]) -> Section {
-    const MOST_CURVES: usize = MOST_SERIES / 2;
+    const MAX_CURVES: usize = MAX_SERIES / 2;
     let best = &fleets[0];
     let priced = fleets.iter().all(|fleet| fleet.estimate.price.is_some());
     let curve = |(rank, fleet)| cost_curve(rank, fleet, priced);
     let chart = Chart {
         x_label: format!("demand, {}", phrases::load_unit(best.demand)),
         y_label: if priced { HOURLY } else { Metric::GPUS }.name.into(),
-        series: (1..).zip(fleets).take(MOST_CURVES).map(curve).collect(),
+        series: (1..).zip(fleets).take(MAX_CURVES).map(curve).collect(),
         rule: Some(Rule {
             x: amount(best.demand),
             label: format!("demand, {}", phrases::load(best.demand)),
@@ -186,7 +167,7 @@ fn cost_curves(fleets: &[Fleet]) -> Section {
 }
 
 fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
-    const MOST_STEPS: u32 = 40;
+    const MAX_STEPS: u32 = 40;
     let (live, demand) = (fleet.live_replicas(), amount(fleet.demand));
     let headroom = amount(fleet.estimate.load) / demand;
     let each = amount(fleet.capacity) / headroom / f64::from(live);
@@ -209,7 +190,7 @@ fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
         }
     };
     let mut points = vec![point(demand, live, true)];
-    let sizes = (1..=2 * live).step_by((2 * live).div_ceil(MOST_STEPS) as usize);
+    let sizes = (1..=2 * live).step_by((2 * live).div_ceil(MAX_STEPS) as usize);
     for replicas in sizes {
         let (from, to) = (f64::from(replicas - 1) * each, f64::from(replicas) * each);
         let ends = [from, to.min(2.0 * demand)].into_iter();
@@ -218,10 +199,7 @@ fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
     }
     points.sort_by(|a, b| a.y.total_cmp(&b.y).then(a.x.total_cmp(&b.x)));
     let deployment = &fleet.estimate.deployment;
-    let (gpu, shape) = (
-        phrases::gpu(&deployment.pool.gpu),
-        phrases::shape(deployment),
-    );
+    let (gpu, shape) = (phrases::gpu(deployment), phrases::shape(deployment));
     Series {
         name: format!("{rank}. {gpu} {shape}"),
         points,

@@ -1,8 +1,8 @@
 //! The brief of a search for the best deployment.
 
 use super::alternatives::{self, Objective};
-use super::assurance::{self, COMFORTABLE, OPTIMUM_MISSES};
-use super::listing::{Cell, Listing, Need};
+use super::assurance::{self, OPTIMUM_AT_TARGET, SAFE_CHANCE};
+use super::listing::{self, Listing};
 use super::phrases::{self, count};
 use super::{Bar, Bars, Block, Brief, Fact, Medium, Section, charts, detail};
 use crate::error::Result;
@@ -22,21 +22,18 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
     let objective = Objective::of(scenario);
     let trust = assurance::section(&rows, remark(found, winner, objective), medium);
     let others = alternatives::section(winner, &found.alternatives, objective, scenario);
-    let ranking = ranking(found, winner, objective);
+    let ranking = listing::ranking(&found.rows, Listing::deployment_results, objective, "");
     let curves = rows.iter().enumerate().map(|(place, row)| {
         let curve = found.curves.get(place).map(Vec::as_slice);
         (*row, curve.unwrap_or_default())
     });
     let frontier = charts::frontier(&Vec::from_iter(curves));
     let limit = found.limit.as_ref().map(|limit| Fact::new("Limit", limit));
-    let about = (limit.into_iter())
-        .chain(detail::settings(winner).into_iter().take(1))
-        .chain(
-            found
-                .nearest_run
-                .as_ref()
-                .map(|run| Fact::new("Nearest run", run)),
-        );
+    let nearest = found.nearest_run.as_ref();
+    let nearest = nearest.map(|run| Fact::new("Nearest run", run));
+    let about = [limit, Some(detail::settings(winner)), nearest]
+        .into_iter()
+        .flatten();
     let about = Section::new("About the winner", Block::facts(about));
     let weights = by_weights(found, medium);
     let mut sections = vec![trust, others, ranking, frontier, about, weights];
@@ -67,32 +64,14 @@ fn headline(winner: &Estimate) -> String {
     )
 }
 
-fn ranking(found: &Recommendation, winner: &Estimate, objective: Objective) -> Section {
-    let mut listing = Listing::new(found.rows.iter().map(Some));
-    listing.ranks((1..).map(Some));
-    listing.deployment(&[]);
-    listing.throughput();
-    listing.latency();
-    listing.cost(Need::PageOnly);
-    listing.evidence();
-    let gaps = found
-        .rows
-        .iter()
-        .enumerate()
-        .map(|(place, row)| Cell::text(objective.gap(winner, row)).filter(|_| place > 0));
-    listing.cells("against the best", Need::PageOnly, gaps);
-    let legend = Block::Aside(listing.legend());
-    Section::new("Ranking", [Block::Table(listing.table(true, true)), legend])
-}
-
 /// What to say after the winner's chance of meeting the targets.
 fn remark(found: &Recommendation, winner: &Estimate, objective: Objective) -> &'static str {
     match winner.uncertainty.meet_probability {
         Some(_) if found.alternatives.confident.is_none() => "No deployment reaches 90%.",
-        Some(..COMFORTABLE)
+        Some(..SAFE_CHANCE)
             if objective != Objective::FewestGpus && winner.targets.confidence.is_none() =>
         {
-            OPTIMUM_MISSES
+            OPTIMUM_AT_TARGET
         }
         _ => "",
     }
@@ -105,20 +84,9 @@ fn by_weights(found: &Recommendation, medium: Medium) -> Section {
     }
     let mut listing = Listing::new(found.best_by_weights.iter().map(Some));
     listing.deployment(&[]);
-    listing.throughput();
-    listing.latency();
-    listing.cost(Need::PageOnly);
+    listing.deployment_results();
     let caveat = "Lower precision of weights or cache may cost quality, which is not predicted.";
-    let partial = found
-        .best_by_weights
-        .iter()
-        .any(|row| row.calibrated == Some(false));
-    let caveat = caveat.to_owned()
-        + if partial {
-            phrases::CALIBRATION_LEGEND
-        } else {
-            ""
-        };
+    let caveat = caveat.to_owned() + phrases::calibration_legend(found.best_by_weights.iter());
     let table = Block::Table(listing.table(false, false));
     Section::new(TITLE, [table, Block::Aside(caveat)])
 }

@@ -1,9 +1,9 @@
 //! The brief of a grid of questions, whose answers are deployments or fleets.
 
 use super::alternatives::{self, Objective};
-use super::assurance::{self, COMFORTABLE, OPTIMUM_MISSES};
-use super::grid::Map;
-use super::listing::{Cell, Listing, Need};
+use super::assurance::{self, OPTIMUM_AT_TARGET, SAFE_CHANCE};
+use super::grid::WinnerMap;
+use super::listing::{Cell, Listing, Shown};
 use super::phrases::{self, chance, count, dollars};
 use super::{Block, Brief, Fact, Figure, Medium, Section, detail};
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::scenario::Scenario;
 use crate::text::{figure, grouped};
 
 /// A browser slows down past this; the CSV holds every row.
-const MOST_PAGE_ROWS: usize = 2_000;
+const MAX_PAGE_ROWS: usize = 2_000;
 
 /// A longer key breaks at its underscores.
 const HEADER_WIDTH: usize = 11;
@@ -66,8 +66,9 @@ impl Metric {
 
 /// What differs between a sweep of deployments and one of fleets.
 pub struct Subject<E> {
+    /// The headline's subject and verb.
     pub lead: &'static str,
-    /// The first that has a value leads.
+    /// The headline uses the first that has a value.
     pub metrics: Vec<Metric>,
     pub results: fn(&mut Listing<E>),
     /// Whether the terminal plots it too.
@@ -94,11 +95,7 @@ pub fn of_winners(sweep: &Sweep<Ranked>, scenario: &Scenario, medium: Medium) ->
     let subject = Subject {
         lead,
         metrics: metrics.into(),
-        results: |listing| {
-            listing.throughput();
-            listing.latency();
-            listing.cost(Need::PageOnly);
-        },
+        results: |listing| listing.deployment_results(),
         plotted: false,
         objective,
     };
@@ -106,7 +103,7 @@ pub fn of_winners(sweep: &Sweep<Ranked>, scenario: &Scenario, medium: Medium) ->
 }
 
 pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Result<Brief> {
-    let map = Map::new(sweep);
+    let map = WinnerMap::new(sweep);
     let mut metrics = subject.metrics.clone();
     metrics.retain(|metric| map.extremes(metric).is_some());
     let table = table(sweep, subject, medium);
@@ -123,14 +120,8 @@ pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -
         Medium::Page => {
             let named = map.winners().map(|(at, entry)| (map.name(at), entry));
             let (grids, curves) = (map.grids(&metrics), map.curves(&metrics));
-            vec![
-                trust,
-                grids,
-                changes,
-                curves,
-                table,
-                detail::section(named)?,
-            ]
+            let details = detail::section(named)?;
+            vec![trust, grids, changes, curves, table, details]
         }
     };
     let extremes = metrics.first().and_then(|metric| {
@@ -150,7 +141,7 @@ pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -
     })
 }
 
-fn headline<E: Entry>(map: &Map<E>, lead: &str, extremes: Option<&[Figure; 2]>) -> String {
+fn headline<E: Entry>(map: &WinnerMap<E>, lead: &str, extremes: Option<&[Figure; 2]>) -> String {
     let Sweep { axes, cells } = map.sweep;
     let keys = phrases::list(&Vec::from_iter(axes.iter().map(|axis| axis.key)));
     let all = count(cells.len() as f64, "cell");
@@ -178,9 +169,9 @@ fn table<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Se
         let places = 0..cell.rows.len().max(1);
         places.map(move |place| (cell, place))
     }));
-    let cut = medium == Medium::Page && rows.len() > MOST_PAGE_ROWS;
+    let cut = medium == Medium::Page && rows.len() > MAX_PAGE_ROWS;
     if cut {
-        rows.truncate(MOST_PAGE_ROWS);
+        rows.truncate(MAX_PAGE_ROWS);
     }
     let mut listing = Listing::new(rows.iter().map(|(cell, place)| cell.rows.get(*place)));
     for (index, axis) in sweep.axes.iter().enumerate() {
@@ -190,83 +181,60 @@ fn table<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Se
             Some(Cell { text, number })
         });
         let header = textwrap::fill(&axis.key.replace('_', "_ "), HEADER_WIDTH).replace(' ', "");
-        listing.cells(&header, Need::Always, cells);
+        listing.cells(&header, Shown::Always, cells);
     }
     if rows.iter().any(|(_, place)| *place > 0) {
-        listing.ranks(rows.iter().map(|(_, place)| Some(place + 1)));
+        listing.ranks(rows.iter().map(|(_, place)| place + 1));
     }
     listing.deployment(&Vec::from_iter(sweep.axes.iter().map(|axis| axis.key)));
     (subject.results)(&mut listing);
     listing.evidence();
 
-    let mut reasons = Reasons::new(medium);
+    let mut footnotes = Vec::new();
+    let limit = if medium == Medium::Page { 100 } else { 12 };
     let notes = rows.iter().map(|(cell, _)| {
         let why = cell.why.as_ref()?;
-        Cell::text(reasons.mark(reason(why)))
+        Cell::text(footnote(&mut footnotes, limit, reason(why)))
     });
-    listing.cells("why\nnot", Need::Always, notes);
+    listing.cells("why\nnot", Shown::Always, notes);
     let mut legend = listing.legend() + &listing.common_engine().unwrap_or_default();
     if cut {
-        let shown = grouped(MOST_PAGE_ROWS as f64);
+        let shown = grouped(MAX_PAGE_ROWS as f64);
         legend += &format!(" These are the first {shown} rows; ranked.csv holds them all.");
     }
     let legend = (sweep.cells.iter().any(|cell| !cell.rows.is_empty())).then_some(legend);
     let blocks = [Block::Table(listing.table(false, true))].into_iter();
     let blocks = blocks.chain(legend.map(Block::Aside));
-    Section::new("Every cell", blocks.chain(Block::facts(reasons.notes)))
+    Section::new("Every cell", blocks.chain(Block::facts(footnotes)))
 }
 
-/// Why cells are infeasible, as numbered notes under the table.
-struct Reasons {
-    notes: Vec<Fact>,
-    most: usize,
-}
-
-impl Reasons {
-    fn new(medium: Medium) -> Self {
-        let most = if medium == Medium::Page { 100 } else { 12 };
-        let notes = Vec::new();
-        Self { notes, most }
+/// The mark of the footnote that gives `reason`. Reasons past the limit share one last footnote.
+fn footnote(notes: &mut Vec<Fact>, limit: usize, reason: String) -> String {
+    if let Some(note) = notes.iter().find(|note| note.text == reason) {
+        return note.label.clone();
     }
-
-    fn mark(&mut self, reason: String) -> String {
-        if let Some(note) = self.notes.iter().find(|note| note.text == reason) {
-            return note.label.clone();
-        }
-        match self.notes.len() {
-            taken if taken < self.most => {
-                self.notes
-                    .push(Fact::new(format!("[{}]", taken + 1), reason));
-            }
-            taken if taken == self.most => {
-                let rest = "The `why` column of the CSV and JSON has the other reasons.";
-                self.notes.push(Fact::new("[+]", rest));
-            }
-            _ => {}
-        }
-        self.notes[self.notes.len() - 1].label.clone()
+    if notes.len() < limit {
+        notes.push(Fact::new(format!("[{}]", notes.len() + 1), reason));
+    } else if notes.len() == limit {
+        let rest = "The `why` column of the CSV and JSON has the other reasons.";
+        notes.push(Fact::new("[+]", rest));
     }
+    notes[notes.len() - 1].label.clone()
 }
 
-fn trust<E: Entry>(map: &Map<E>, objective: Objective) -> Section {
+fn trust<E: Entry>(map: &WinnerMap<E>, objective: Objective) -> Section {
     let winners = Vec::from_iter(map.winners().map(|(_, entry)| entry.estimate()));
-    let chances = || {
-        winners
-            .iter()
-            .filter_map(|winner| winner.uncertainty.meet_probability)
-    };
+    let chance_of = |winner: &&Estimate| winner.uncertainty.meet_probability;
+    let chances = || winners.iter().filter_map(chance_of);
     let span = chances().reduce(f64::min).zip(chances().reduce(f64::max));
     let meets = span.map(|(least, most)| {
         let mut span = vec![chance(least), chance(most)];
         span.dedup();
-        let mut text = format!(
-            "{} that real hardware meets the targets.",
-            span.join(" to ")
-        );
-        if least < COMFORTABLE {
-            text += &format!(" {OPTIMUM_MISSES} --confidence 0.9 leaves a margin.");
+        let mut text = span.join(" to ") + " that real hardware meets the targets.";
+        if least < SAFE_CHANCE {
+            text += &format!(" {OPTIMUM_AT_TARGET} --confidence 0.9 leaves a margin.");
         }
-        Fact::new("Chance", text).caution(least < COMFORTABLE)
+        Fact::new("Chance", text).caution(least < SAFE_CHANCE)
     });
     let cautions = super::cautions(winners.iter().copied()).into_iter();
     let cautions = cautions.map(|(text, cells)| format!("{text} ({})", count(cells, "cell")));
@@ -279,13 +247,10 @@ fn trust<E: Entry>(map: &Map<E>, objective: Objective) -> Section {
 }
 
 /// The cells that an unbacked layout would win, and the one where it leads most.
-fn explored<E: Entry>(map: &Map<E>, objective: Objective) -> Option<Fact> {
+fn explored<E: Entry>(map: &WinnerMap<E>, objective: Objective) -> Option<Fact> {
     let leads = Vec::from_iter(map.winners().filter_map(|(at, winner)| {
-        Some((
-            at,
-            winner,
-            map.sweep.cells[at].alternatives.explored.as_deref()?,
-        ))
+        let other = map.sweep.cells[at].alternatives.explored.as_deref()?;
+        Some((at, winner, other))
     }));
     let lead = |(_, winner, other): &&(usize, &E, &E)| {
         other.bill().tokens_per_gpu() / winner.bill().tokens_per_gpu()

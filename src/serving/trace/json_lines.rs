@@ -24,21 +24,12 @@ struct Line {
 /// The rows, and all their prefix hashes.
 pub fn parse(path: &Path, text: &str) -> Result<(Vec<Row>, Vec<u64>)> {
     if text.trim_start().starts_with('[') {
-        return Err(Error::in_file(
-            path,
-            "is a JSON array; a trace has one JSON object on each line",
-        ));
+        let cause = "is a JSON array; a trace has one JSON object on each line";
+        return Err(Error::in_file(path, cause));
     }
-    if text
-        .lines()
-        .filter(|line| line.contains('{'))
-        .nth(limits::ROWS)
-        .is_some()
-    {
-        return Err(Error::in_file(
-            path,
-            format!("has more rows than the limit of {}", limits::ROWS),
-        ));
+    if text.lines().filter(|line| line.contains('{')).count() > limits::ROWS {
+        let cause = format!("has more rows than the limit of {}", limits::ROWS);
+        return Err(Error::in_file(path, cause));
     }
     let (mut rows, mut hashes) = (Vec::new(), Vec::new());
     let mut lines = serde_json::Deserializer::from_str(text).into_iter::<Line>();
@@ -49,10 +40,8 @@ pub fn parse(path: &Path, text: &str) -> Result<(Vec<Row>, Vec<u64>)> {
             let message = message
                 .rsplit_once(" at line ")
                 .map_or(&*message, |(start, _)| start);
-            Error::in_file(
-                path,
-                format!("line {line}, column {column}: {}", excerpt(message)),
-            )
+            let cause = format!("line {line}, column {column}: {}", excerpt(message));
+            Error::in_file(path, cause)
         })?;
         let length = |field: &str, tokens: f64| {
             whole(tokens).and_then(checked_length).map_err(|cause| {

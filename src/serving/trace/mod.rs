@@ -56,16 +56,13 @@ impl Trace {
         };
         rows.sort_by(|a, b| a.time.0.total_cmp(&b.time.0));
         let [Row { time: start, .. }, .., Row { time: end, .. }] = rows[..] else {
-            return Err(Error::in_file(
-                path,
-                "needs at least two requests to have a rate",
-            ));
+            let cause = "needs at least two requests to have a rate";
+            return Err(Error::in_file(path, cause));
         };
-        if !(1e-6..=1e12).contains(&(end - start).0) {
-            let cause = format!(
-                "its requests arrive over {:e} s, which gives them no usable rate",
-                (end - start).0
-            );
+        let span = (end - start).0;
+        if !(1e-6..=1e12).contains(&span) {
+            let cause =
+                format!("its requests arrive over {span:e} s, which gives them no usable rate");
             return Err(Error::in_file(path, cause));
         }
         for row in &mut rows {
@@ -76,14 +73,11 @@ impl Trace {
         let reused = link_conversations(&mut rows, &hashes);
         let gaps = rows.windows(2).map(|pair| (pair[1].time - pair[0].time).0);
         let (gap, gap_variance) = mean_and_variance(gaps);
+        let contexts = rows.iter().map(|row| row.input + row.output);
         Ok(Self {
             path: path.to_owned(),
             moments: moments(&rows, reused),
-            longest_context: rows
-                .iter()
-                .map(|row| row.input + row.output)
-                .max()
-                .unwrap_or(0),
+            longest_context: contexts.max().unwrap_or(0),
             variability: gap_variance / (gap * gap),
             rows,
             hashes,
@@ -149,7 +143,7 @@ fn checked_length(tokens: u32) -> Result<u32> {
     Ok(tokens)
 }
 
-/// Numbers the conversations, and returns the mean prefix that an endless cache would hold.
+/// Numbers the conversations, and returns the mean prefix that a cache of unlimited size would hold.
 ///
 /// A request continues the one that first sent its last known block. Each is continued once, so a
 /// popular system prompt does not make one conversation of the whole trace.
@@ -176,14 +170,10 @@ fn link_conversations(rows: &mut [Row], hashes: &[u64]) -> f64 {
                 conversations - 1
             }
         };
-        let Row {
-            input,
-            shared_prefix,
-            ..
-        } = rows[index];
+        let row = &rows[index];
         reused += (known as f64 * BLOCK_TOKENS)
-            .max(shared_prefix.into())
-            .min(f64::from(input - 1));
+            .max(row.shared_prefix.into())
+            .min(f64::from(row.input - 1));
     }
     reused / rows.len() as f64
 }
