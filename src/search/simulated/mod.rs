@@ -14,7 +14,7 @@ use super::sizing::Sizing;
 use super::solution::Solution;
 use super::{DEFAULT_ROWS, Filter};
 use crate::serving::Load;
-use seed::{refine_under_seed, typical_seed};
+use seed::{refine_under_seed, under_typical_seed};
 
 /// Candidates of a family that the screen hands over.
 const CONTENDERS: usize = 12;
@@ -87,9 +87,9 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
         chosen: &'c [Solution<'a>],
         top: usize,
     ) -> (Vec<Solution<'a>>, &'c [Solution<'a>]) {
-        let seed = chosen
+        let typical = chosen
             .first()
-            .and_then(|leader| typical_seed(&self.evaluator, leader));
+            .and_then(|leader| under_typical_seed(&self.evaluator, leader));
         let (mut waiting, mut rows) = (chosen, Vec::new());
         while let ([leader, ..], true) = (waiting, rows.len() < top) {
             let leads =
@@ -102,7 +102,7 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
                 } else {
                     Fidelity::Coarse
                 };
-                refine_under_seed(&self.evaluator, seed, guess, fidelity)
+                refine_under_seed(&self.evaluator, typical, guess, fidelity)
             };
             rows.par_extend(wave.par_iter().with_max_len(1).filter_map(refine));
             waiting = later;
@@ -141,19 +141,22 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
                     .map(|counts| guess.with_counts(counts))
                     .collect(),
             };
-        let under = |seed| {
+        let under = |typical| {
             let best = |list: &Vec<Solution<'a>>| {
                 (list.par_iter().flat_map(at_every_count))
-                    .filter_map(|guess| refine_under_seed(evaluator, seed, &guess, Fidelity::Fine))
+                    .filter_map(|guess| {
+                        refine_under_seed(evaluator, typical, &guess, Fidelity::Fine)
+                    })
                     .min_by(Solution::order)
             };
             sorted(lists.par_iter().filter_map(best).collect())
         };
         let rows = under(None);
-        let seed = rows
+        let typical = rows
             .first()
-            .and_then(|leader| typical_seed(evaluator, leader));
-        let mut rows = if seed.is_some() { under(seed) } else { rows };
+            .and_then(|leader| under_typical_seed(evaluator, leader));
+        let other = typical.filter(|typical| typical.candidate.seed != evaluator.question.seed);
+        let mut rows = if other.is_some() { under(other) } else { rows };
         rows.truncate(top);
         rows
     }

@@ -5,7 +5,7 @@
 
 use rayon::prelude::*;
 
-use crate::search::bisect::{RATES, rate};
+use crate::search::bisect::{Bisection, RATES, rate};
 use crate::search::evaluator::Evaluator;
 use crate::search::goal::{Demand, amount};
 use crate::search::refine::{Fidelity, max_load_near, refine_by_simulation};
@@ -18,56 +18,83 @@ const AGREEMENT_STEPS: u32 = 2;
 /// Sets the seeds of one question apart from those of any question with a small seed.
 const SEED_STRIDE: u64 = 1_000_000;
 
-/// The seed under which the leader carries its median rate, if the question's own will not do.
-pub fn typical_seed<'a>(evaluator: &Evaluator<'a>, leader: &Solution<'a>) -> Option<u64> {
+/// What is known of the highest rate under one seed, as indices into [`RATES`].
+struct Bracket<'a> {
+    seed: u64,
+    passes: Option<(u32, Solution<'a>)>,
+    fails: u32,
+}
+
+impl<'a> Bracket<'a> {
+    /// Runs the simulation only if no earlier run settles the matter.
+    fn test(&mut self, evaluator: &Evaluator<'a>, leader: &Solution<'a>, index: u32) -> bool {
+        if index < self.fails && self.passes.is_none_or(|(known, _)| index > known) {
+            let candidate = leader.with_seed(self.seed).candidate;
+            match evaluator.evaluate(&candidate, leader.counts, rate(index), 1.0) {
+                Some(solution) => self.passes = Some((index, solution)),
+                None => self.fails = index,
+            }
+        }
+        index < self.fails
+    }
+}
+
+/// The leader at its highest rate under a typical seed, which its candidate names. Nothing if the
+/// question's rates do not hang on the seed.
+pub fn under_typical_seed<'a>(
+    evaluator: &Evaluator<'a>,
+    leader: &Solution<'a>,
+) -> Option<Solution<'a>> {
     let Evaluator { question, goal } = evaluator;
     let is_random = question.traffic.trace.is_none() && question.traffic.requests.is_none();
     if goal.demand != Demand::MaxRate || goal.targets.percentile.is_none() || !is_random {
         return None;
     }
-    let passes = |seed: u64, index: u32| {
-        let candidate = leader.with_seed(seed).candidate;
-        evaluator
-            .evaluate(&candidate, leader.counts, rate(index), 1.0)
-            .is_some()
+    let own = max_load_near(evaluator, leader, Fidelity::Fine)?;
+    let edge = RATES.index(amount(own.load));
+    let mut brackets = Vec::from_iter((0..SEEDS).map(|place| Bracket {
+        seed: question.seed ^ (place * SEED_STRIDE),
+        passes: (place == 0).then_some((edge, own)),
+        fails: if place == 0 { edge + 1 } else { u32::MAX },
+    }));
+    let agrees = |bracket: &mut Bracket<'a>| {
+        bracket.test(evaluator, leader, edge.saturating_sub(AGREEMENT_STEPS))
+            && !bracket.test(evaluator, leader, edge + AGREEMENT_STEPS + 1)
     };
-    let mut pivot = max_load_near(evaluator, leader, Fidelity::Fine)?;
-    let edge = |solution: &Solution| RATES.index(amount(solution.load));
-    let mut others = Vec::from_iter((1..SEEDS).map(|place| question.seed ^ (place * SEED_STRIDE)));
-    let below = edge(&pivot).saturating_sub(AGREEMENT_STEPS);
-    let above = edge(&pivot) + AGREEMENT_STEPS + 1;
-    let agrees = |&seed: &u64| passes(seed, below) && !passes(seed, above);
-    if others[..WITNESSES].par_iter().all(agrees) {
-        return None;
+    // Counting, unlike `all`, makes the same runs on any number of threads.
+    let witnesses = brackets[1..=WITNESSES].par_iter_mut().map(agrees);
+    if witnesses.filter(|&agrees| agrees).count() == WITNESSES {
+        return Some(own);
     }
-    // Quickselect: one run says on which side of the pivot a seed lies.
-    let mut wanted_above = others.len() / 2;
-    loop {
-        let is_higher = |&&seed: &&u64| passes(seed, edge(&pivot) + 1);
-        let (higher, lower): (Vec<u64>, Vec<u64>) = others.par_iter().partition(is_higher);
-        others = match wanted_above.checked_sub(higher.len()) {
-            Some(0) => return Some(pivot.candidate.seed).filter(|&seed| seed != question.seed),
-            Some(more) => {
-                wanted_above = more - 1;
-                lower
-            }
-            None => higher,
-        };
-        pivot = max_load_near(evaluator, &pivot.with_seed(others.pop()?), Fidelity::Fine)?;
-    }
+    // The median is the highest rate that most seeds pass.
+    let (median, ()) = Bisection::new(edge, 4).highest(0..=RATES.last_index, |index| {
+        let each = brackets.par_iter_mut().with_max_len(1);
+        let passed = each.map(|bracket| u64::from(bracket.test(evaluator, leader, index)));
+        (passed.sum::<u64>() > SEEDS / 2).then_some(())
+    })?;
+    let is_median = |bracket: &&Bracket| bracket.fails == median + 1;
+    let mut ending_there = brackets
+        .iter()
+        .filter(is_median)
+        .filter_map(|bracket| bracket.passes);
+    ending_there.find_map(|(index, solution)| (index == median).then_some(solution))
 }
 
-/// Refines under `seed`, but reports the question's own seed wherever that passes too.
+/// Refines under the seed of `typical`, but reports the question's own seed wherever that passes too.
 pub fn refine_under_seed<'a>(
     evaluator: &Evaluator<'a>,
-    seed: Option<u64>,
+    typical: Option<Solution<'a>>,
     guess: &Solution<'a>,
     fidelity: Fidelity,
 ) -> Option<Solution<'a>> {
-    let Some(seed) = seed else {
-        return refine_by_simulation(evaluator, guess, fidelity);
-    };
-    let found = refine_by_simulation(evaluator, &guess.with_seed(seed), fidelity)?;
-    let own = evaluator.evaluate(&guess.candidate, found.counts, found.load, fidelity.share());
-    own.or(Some(found))
+    let deployment = |solution: &Solution| (solution.candidate.place, solution.counts);
+    let seed = typical.unwrap_or(*guess).candidate.seed;
+    let known = typical.filter(|typical| deployment(typical) == deployment(guess));
+    let found =
+        known.or_else(|| refine_by_simulation(evaluator, &guess.with_seed(seed), fidelity))?;
+    let own = || evaluator.evaluate(&guess.candidate, found.counts, found.load, fidelity.share());
+    (seed != guess.candidate.seed)
+        .then(own)
+        .flatten()
+        .or(Some(found))
 }
