@@ -99,6 +99,9 @@ def main() -> int:
     parser.add_argument("binary", type=lambda path: Path(path).resolve())
     parser.add_argument("--questions", type=int, default=300, help="how many to ask")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--simulation-seed", type=int, default=99, help="not the search's own, which is 1"
+    )
     parser.add_argument("--save", type=Path, help="a folder to keep each answer in")
     parser.add_argument("--solver-only", action="store_true", help="ask with --method steady")
     options = parser.parse_args()
@@ -114,7 +117,8 @@ def main() -> int:
                 continue
             path = folder / f"{options.seed}-{number}.json"
             path.write_text(answer)
-            again = ask(options.binary, "estimate", str(path), "--method", "simulate")
+            simulate = ["--method", "simulate", "--seed", str(options.simulation_seed)]
+            again = ask(options.binary, "estimate", str(path), *simulate)
             assert again is not None
             winner, simulated = (json.loads(text)["rows"][0] for text in (answer, again))
             missed = misses(flags, winner, simulated)

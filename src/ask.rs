@@ -35,7 +35,7 @@ fn estimate(
     library: &Library,
     warn: &mut dyn FnMut(String),
 ) -> Result<Answer> {
-    let question = Question::resolve(&with_defaults(scenario, warn)?, library)?;
+    let question = Question::resolve(&with_defaults(scenario, library, warn)?, library)?;
     let (deployment, load) = question.pinned()?;
     let legal = deployment.check_legal(&question.traffic);
     legal.map_err(|broken| Error::input(broken.detail))?;
@@ -57,12 +57,20 @@ fn estimate(
 }
 
 /// The two keys that neither the model nor the engine has a default for.
-fn with_defaults(scenario: &Scenario, warn: &mut dyn FnMut(String)) -> Result<Scenario> {
+fn with_defaults(
+    scenario: &Scenario,
+    library: &Library,
+    warn: &mut dyn FnMut(String),
+) -> Result<Scenario> {
     let mut scenario = scenario.clone();
     if scenario.engine.is_empty() {
-        let first = crate::engine::Engine::built_in()?[0].name.clone();
-        warn(format!("no `engine` is given, so this is for {first}"));
-        scenario.engine = vec![first];
+        let first = crate::engine::Engine::built_in()?.swap_remove(0).name;
+        let owner = scenario.engine_of_version(library)?;
+        // A version that no engine knows has been warned of, and is not applied.
+        scenario.engine_version = scenario.engine_version.filter(|_| owner.is_some());
+        let engine = owner.unwrap_or(first);
+        warn(format!("no `engine` is given, so this is for {engine}"));
+        scenario.engine = vec![engine];
     }
     if !scenario.gives_load() {
         warn("no `concurrency` or `request_rate` is given, so this is for one user".into());

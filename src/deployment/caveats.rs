@@ -104,7 +104,8 @@ impl Deployment {
         (self.max_context.is_none() && context < most && !traffic.is_measured_run).then(|| {
             format!(
                 "The launch admits requests of up to {} tokens, not the model's {}, because the \
-                 cache holds no more with a safety margin. `max_context` sets this limit.",
+                 cache holds no more once 2% of the GPU's memory is kept as a margin. \
+                 `max_context` sets this limit.",
                 grouped(context),
                 grouped(most)
             )

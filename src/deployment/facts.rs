@@ -3,7 +3,7 @@
 use super::settings::USUAL_NODE;
 use super::{Role, Worker};
 use crate::engine::{DeploymentFact, Engine, Fact, Facts, ModelFact, Value, WorkerFact, stage};
-use crate::model::{Block, Model, Moe, Part};
+use crate::model::{Model, Moe, Part};
 use crate::precision::{Quant, StateType};
 use crate::serving::Traffic;
 
@@ -36,11 +36,7 @@ impl Facts for Model {
 
 /// Query heads, KV heads and their size.
 fn heads(model: &Model) -> [u32; 3] {
-    let heads = model.blocks().find_map(|(block, _)| match block {
-        Block::Attention(own) => Some([own.query_heads, own.kv_heads, own.head_size]),
-        Block::Mla(own) => Some([own.heads, 1, own.nope_size + own.rope_size]),
-        _ => None,
-    });
+    let heads = model.blocks().find_map(|(block, _)| block.heads());
     heads.unwrap_or_default()
 }
 
@@ -136,10 +132,10 @@ impl Facts for Worker<'_> {
     }
 }
 
-/// A worker, with one of its facts supposed to be another word.
-pub(super) struct Supposing<'a>(pub Worker<'a>, pub WorkerFact, pub &'static str);
+/// A worker, with another word for one of its facts.
+pub(super) struct WithOverride<'a>(pub Worker<'a>, pub WorkerFact, pub &'static str);
 
-impl Facts for Supposing<'_> {
+impl Facts for WithOverride<'_> {
     fn get(&self, fact: Fact) -> Value<'_> {
         match fact == Fact::Worker(self.1) {
             true => self.2.into(),

@@ -14,8 +14,8 @@ impl Deployment {
     pub(super) fn least_context(&self, traffic: &Traffic) -> u32 {
         const TEMPLATE_TOKENS: u32 = 256;
         let longest = traffic.longest_context();
-        let roomy = longest + TEMPLATE_TOKENS + self.draft_tokens;
-        roomy.min(self.model.max_context).max(longest)
+        let with_spare = longest + TEMPLATE_TOKENS + self.draft_tokens;
+        with_spare.min(self.model.max_context).max(longest)
     }
 
     pub fn check_context(&self, traffic: &Traffic) -> Verdict {
@@ -90,11 +90,11 @@ impl Worker<'_> {
             return Ok(());
         }
         let (gpu, engine) = (&self.pool.gpu, &self.deployment.engine);
-        let room = match engine.memory.pool {
+        let available = match engine.memory.pool {
             PoolRule::ShareOfFree(_) => memory.weights + memory.cache / memory.fraction,
             PoolRule::StaticShare(_) | PoolRule::ShareOfTotal(_) => memory.weights + memory.cache,
         };
-        let cause = match room < gpu.memory * 0.5 {
+        let cause = match available < gpu.memory * 0.5 {
             true => " under this `max_batch_tokens` and `memory_fraction`",
             false => "",
         };
@@ -106,7 +106,7 @@ impl Worker<'_> {
                 self.deployment.weights,
                 memory.weights.gib(),
                 engine.title,
-                room.gib().max(0.0),
+                available.gib().max(0.0),
                 gpu.name,
                 gpu.memory.gib(),
             ),
@@ -114,16 +114,16 @@ impl Worker<'_> {
     }
 
     fn check_one_request(&self, memory: &Memory, traffic: &Traffic) -> Verdict {
-        let (room, context) = (self.room_for_one(memory, traffic), memory.context);
+        let (available, context) = (self.cache_for_one_request(memory, traffic), memory.context);
         let tokens = memory.per_token * f64::from(context);
-        if tokens <= room {
+        if tokens <= available {
             return Ok(());
         }
         let states = match self.shared_pool(memory, traffic).1 < memory.per_request {
             true => " and the recurrent states that max_running sets aside",
             false => "",
         };
-        let held = (room / memory.per_token) as u32;
+        let held = (available / memory.per_token) as u32;
         let remedy =
             match held >= traffic.longest_context() && self.deployment.max_context.is_some() {
                 true => format!("; it holds a max_context of at most {}", grouped(held)),
@@ -135,7 +135,7 @@ impl Worker<'_> {
                 "the cache is too small: {:.2} GiB on each GPU, against {:.2} for one request of \
                  {context} tokens{states}{remedy}",
                 memory.cache.gib(),
-                (memory.cache - room + tokens).gib(),
+                (memory.cache - available + tokens).gib(),
             ),
         )
     }

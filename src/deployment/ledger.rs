@@ -3,7 +3,7 @@
 use super::cache::CacheSize;
 use super::weights::Shard;
 use super::{Memory, Role, Worker};
-use crate::engine::{Condition, PoolRule, Reserve, Trial};
+use crate::engine::{Condition, PoolRule, ProfileRun, Reserve};
 use crate::model::BlockTrait;
 use crate::serving::Traffic;
 use crate::units::Bytes;
@@ -29,7 +29,7 @@ pub(super) struct Ledger<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Division {
+pub(super) struct MemorySplit {
     pub running: u32,
     pub context: u32,
     pub fraction: f64,
@@ -73,7 +73,7 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub fn divide_for(&self, context: u32) -> Division {
+    pub fn divide_for(&self, context: u32) -> MemorySplit {
         let pinned = self.worker.pinned_running();
         self.divide(
             pinned.unwrap_or_else(|| self.running_to_cover(context)),
@@ -108,11 +108,15 @@ impl<'a> Ledger<'a> {
         let default = engine.scheduler.defaults(&worker).running;
         // Spare state slots would come out of the KV cache.
         let spare_is_free = !engine.memory.preallocates_state || self.size.state == Bytes::ZERO;
-        let roomy = f64::from(spare_is_free) * f64::from(default / worker.ranks_in_a_limit());
+        let with_spare = f64::from(spare_is_free) * f64::from(default / worker.ranks_in_a_limit());
         let wanted = |running| {
             let cache = self.divide(running, context).cache;
             let held = cache / self.mean_request;
-            held.max((held * SHORTER).min(roomy).min(cache / self.least_request))
+            held.max(
+                (held * SHORTER)
+                    .min(with_spare)
+                    .min(cache / self.least_request),
+            )
         };
         let mut low = 1;
         let mut high = (wanted(low) as u32).clamp(low, worker.most_running());
@@ -127,7 +131,7 @@ impl<'a> Ledger<'a> {
         low
     }
 
-    fn divide(&self, running: u32, context: u32) -> Division {
+    fn divide(&self, running: u32, context: u32) -> MemorySplit {
         let deployment = self.worker.deployment;
         let pinned = self.worker.pool.settings.memory_fraction;
         let free = self.worker.gpu.memory - self.runtime;
@@ -153,7 +157,7 @@ impl<'a> Ledger<'a> {
                 cache = (free - self.weights - work - buffers) * fraction;
             }
         }
-        Division {
+        MemorySplit {
             running,
             context,
             fraction,
@@ -214,7 +218,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The forward pass has freed its activations by the time of sampling.
-    fn peak_work(&self, trial: &Trial, running: u32, context: u32) -> Bytes {
+    fn peak_work(&self, trial: &ProfileRun, running: u32, context: u32) -> Bytes {
         let (deployment, layout) = (self.worker.deployment, self.worker.layout);
         let tokens = self.step_tokens(running);
         let expanded =
@@ -229,7 +233,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// A decode worker's low-latency kernels keep room for every token of a step at every expert.
-    fn all_to_all_buffers(&self, trial: &Trial, step_tokens: f64) -> Bytes {
+    fn all_to_all_buffers(&self, trial: &ProfileRun, step_tokens: f64) -> Bytes {
         let deployment = self.worker.deployment;
         let Some(moe) = self.all_to_all.then(|| deployment.moe()).flatten() else {
             return Bytes::ZERO;

@@ -1,7 +1,7 @@
 //! How an engine divides one GPU's memory, and the context that the result admits.
 
 use super::cache::CacheSize;
-use super::ledger::{Division, Ledger};
+use super::ledger::{Ledger, MemorySplit};
 use super::{Role, Worker};
 use crate::serving::Traffic;
 use crate::units::Bytes;
@@ -62,15 +62,15 @@ impl Worker<'_> {
         /// Of the GPU's memory: more than any start-up log's cache fell short by.
         const MARGIN: f64 = 0.02;
         const GRAIN: u32 = 1024;
-        let room = self.room_for_one(memory, traffic) - self.pool.gpu.memory * MARGIN;
-        match (room / memory.per_token) as u32 {
+        let available = self.cache_for_one_request(memory, traffic) - self.pool.gpu.memory * MARGIN;
+        match (available / memory.per_token) as u32 {
             tokens if tokens >= memory.context => memory.context,
             tokens => tokens / GRAIN * GRAIN,
         }
     }
 
     /// What the cache has for the tokens of a request that runs alone.
-    pub(super) fn room_for_one(&self, memory: &Memory, traffic: &Traffic) -> Bytes {
+    pub(super) fn cache_for_one_request(&self, memory: &Memory, traffic: &Traffic) -> Bytes {
         let (pool, per_request) = self.shared_pool(memory, traffic);
         pool - per_request - memory.size.shared_block().unwrap_or_default()
     }
@@ -95,13 +95,13 @@ impl Worker<'_> {
 }
 
 impl Ledger<'_> {
-    fn memory(&self, division: Division) -> Memory {
-        let Division {
+    fn memory(&self, split: MemorySplit) -> Memory {
+        let MemorySplit {
             cache,
             work,
             buffers,
             ..
-        } = division;
+        } = split;
         let mut parts = Vec::with_capacity(12);
         parts.extend(self.shard.parts());
         parts.push(("cache and state", cache));
@@ -117,9 +117,9 @@ impl Ledger<'_> {
             cache,
             per_token: self.size.per_token,
             per_request: self.per_request,
-            fraction: division.fraction,
-            running: division.running,
-            context: division.context,
+            fraction: split.fraction,
+            running: split.running,
+            context: split.context,
             size: self.size,
         }
     }

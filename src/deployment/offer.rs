@@ -1,6 +1,6 @@
 //! The types and worker layouts that a search tries.
 
-use super::facts::Supposing;
+use super::facts::WithOverride;
 use super::settings::USUAL_NODE;
 use super::{Deployment, Layout, Pins, Role, Violation, Worker};
 use crate::engine::{Condition, WorkerFact};
@@ -29,7 +29,7 @@ impl Deployment {
         for checkpoint in &self.model.checkpoints {
             trial.weights = checkpoint.weights;
             let worker = trial.worker();
-            let facts = Supposing(worker, WorkerFact::Quant, checkpoint.main_quant().name());
+            let facts = WithOverride(worker, WorkerFact::Quant, checkpoint.main_quant().name());
             let has_kernels = Condition::any_holds(&self.engine.types.native, &facts);
             let is_native = match checkpoint.weights {
                 // Even a generic kernel gains from FP8 cores.
@@ -48,7 +48,7 @@ impl Deployment {
 
     pub fn kv_on_offer(&self) -> Vec<KvType> {
         let runs = |kv: &KvType| {
-            let facts = Supposing(self.worker(), WorkerFact::Kv, kv.name());
+            let facts = WithOverride(self.worker(), WorkerFact::Kv, kv.name());
             Condition::any_holds(&self.engine.types.cache, &facts)
         };
         KvType::ALL.iter().copied().filter(runs).collect()

@@ -2,7 +2,7 @@
 
 use std::fmt::Arguments;
 
-use super::facts::Supposing;
+use super::facts::WithOverride;
 use super::{Deployment, Role, Violation, Worker};
 use crate::engine::{Condition, Kernels, WorkerFact};
 use crate::error::Error;
@@ -124,7 +124,7 @@ impl Worker<'_> {
             checkpoint.main_quant(),
             checkpoint.quant(Part::AttentionInput),
         ] {
-            let facts = Supposing(*self, WorkerFact::Quant, quant.name());
+            let facts = WithOverride(*self, WorkerFact::Quant, quant.name());
             require!(
                 self,
                 Condition::any_holds(&types.native, &facts)

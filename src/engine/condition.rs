@@ -56,15 +56,6 @@ impl<const LATEST: Stage> Condition<LATEST> {
     pub fn stage(&self) -> Stage {
         self.stage
     }
-
-    /// The words that it compares this fact with.
-    pub(super) fn words_for(&self, fact: Fact) -> impl Iterator<Item = &String> {
-        let own = self.terms.iter().filter(move |term| term.fact == fact);
-        own.flat_map(|term| match &term.test {
-            Test::Among(words) => words.as_slice(),
-            _ => &[],
-        })
-    }
 }
 
 impl<const LATEST: Stage> TryFrom<String> for Condition<LATEST> {
@@ -94,8 +85,12 @@ impl Term {
                 Some((name, by)) => (name, Test::Remainder(by.parse().map_err(Error::input)?)),
                 None => (plain, Test::IsSet),
             };
+            let fact: Fact = name.parse()?;
+            if test != Test::IsSet && !matches!(fact.kind(), Kind::Number) {
+                return Err(Error::input("only a number has a remainder"));
+            }
             return Ok(Self {
-                fact: name.parse()?,
+                fact,
                 test,
                 negated: word.starts_with('!'),
             });

@@ -62,9 +62,9 @@ pub enum PoolRule {
     /// Of the memory free before loading, for weights and cache. Work runs in the remainder.
     StaticShare(Reserve),
     /// Of the whole GPU, for everything.
-    ShareOfTotal(Trial),
+    ShareOfTotal(ProfileRun),
     /// Of what a trial step leaves free, for the cache.
-    ShareOfFree(Trial),
+    ShareOfFree(ProfileRun),
 }
 
 /// The terms of the remainder that a static share leaves by default.
@@ -96,7 +96,7 @@ pub struct Reserve {
 /// What an engine finds in use when it tries its largest step at start-up.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Trial {
+pub struct ProfileRun {
     /// The default memory fraction.
     pub fraction: f64,
     /// FP32 copies of each request's logits that sampling holds at its peak.

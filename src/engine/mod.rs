@@ -17,7 +17,7 @@ use serde::Deserialize;
 pub use condition::Condition;
 pub use execution::Execution;
 pub use fact::{DeploymentFact, Fact, Facts, LaunchFact, ModelFact, Value, WorkerFact, stage};
-pub use memory::{MemoryRules, PoolRule, Reserve, Trial};
+pub use memory::{MemoryRules, PoolRule, ProfileRun, Reserve};
 pub use profile::{Kernels, Parallelism, Scheduler, Types};
 pub use recipe::{Line, Process, Recipe};
 pub use refusal::{Caveat, Refusal};

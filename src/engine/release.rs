@@ -5,11 +5,11 @@ use std::sync::LazyLock;
 use include_dir::{Dir, File, include_dir};
 use toml::Table;
 
+use super::Engine;
 use super::overlay::overlay;
-use super::{Engine, Fact, WorkerFact};
 use crate::error::{Error, Result};
 
-static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/engines");
+pub(super) static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/engines");
 
 /// Each engine's releases, oldest first.
 static BUILT_IN: LazyLock<Result<Vec<Vec<Engine>>>> = LazyLock::new(|| {
@@ -34,7 +34,7 @@ fn read_releases(folder: &Dir) -> Result<Vec<Engine>> {
         let release = profile.clone().try_into::<Engine>();
         releases.push(release.map_err(|cause| Error::in_file(file.path(), cause))?);
     }
-    check_refusals(&releases).map_err(|error| error.at(folder.path().display()))?;
+    check_names(&releases, folder).map_err(|error| error.at(folder.path().display()))?;
     keep_own_refusals(&mut releases);
     Ok(releases)
 }
@@ -45,29 +45,40 @@ fn lay(profile: &mut Table, file: &File) -> Result<()> {
     laid.map_err(|error| error.at(file.path().display()))
 }
 
-/// A misspelt release or kernel would silently refuse nothing.
-fn check_refusals(releases: &[Engine]) -> Result<()> {
+/// A condition or refusal with a misspelt kernel or release would silently never hold.
+fn check_names(releases: &[Engine], folder: &Dir) -> Result<()> {
+    let check = |what, word: &str, known: &[&str]| match known.contains(&word) {
+        true => Ok(()),
+        false => Err(Error::unknown(what, word, known)),
+    };
     let versions = Vec::from_iter(releases.iter().map(|release| release.version.as_str()));
+    let refusals = releases.iter().flat_map(|release| &release.refusals);
+    for version in refusals.flat_map(|refusal| &refusal.releases) {
+        check("release", version, &versions)?;
+    }
     let kernels = releases
         .iter()
         .flat_map(|each| [&each.attention, &each.moe]);
-    let kernels = Vec::from_iter(kernels.flat_map(|kernels| kernels.names()));
-    for refusal in releases.iter().flat_map(|release| &release.refusals) {
-        let check = |what: &str, word: &String, known: &[&str]| match known.contains(&word.as_str())
-        {
-            true => Ok(()),
-            false => Err(Error::unknown(what, word, known).at(refusal.rule.0)),
-        };
-        for word in &refusal.releases {
-            check("release", word, &versions)?;
-        }
-        for fact in [WorkerFact::AttentionKernel, WorkerFact::MoeKernel] {
-            for word in refusal.condition.words_for(Fact::Worker(fact)) {
-                check("kernel", word, &kernels)?;
-            }
-        }
+    let mut kernels = Vec::from_iter(kernels.flat_map(|kernels| kernels.names()));
+    kernels.push("peer_attention_kernel");
+    for fact in ["attention_kernel", "moe_kernel"] {
+        compared_with(fact, folder).try_for_each(|word| check("kernel", word, &kernels))?;
     }
     Ok(())
+}
+
+/// The words that any condition in an engine's folder compares a fact with.
+pub(super) fn compared_with<'a>(fact: &'a str, folder: &'a Dir) -> impl Iterator<Item = &'a str> {
+    let files = folder.files().chain(folder.dirs().flat_map(Dir::files));
+    let terms = files
+        .filter_map(File::contents_utf8)
+        .flat_map(|text| text.split([' ', '"']));
+    let operands = terms.filter_map(move |term| {
+        term.strip_prefix(fact)?
+            .trim_start_matches('!')
+            .strip_prefix('=')
+    });
+    operands.flat_map(|words| words.split('|'))
 }
 
 fn keep_own_refusals(releases: &mut [Engine]) {
@@ -140,6 +151,12 @@ impl Engine {
         };
         let (own, asked) = (numbers(&self.version)?, numbers(version)?);
         Some((place(own).abs_diff(place(asked)), own[3].abs_diff(asked[3])))
+    }
+
+    /// Whether the version has this release's major and minor numbers.
+    pub fn is_of_series(&self, version: &str) -> bool {
+        let series = |version| numbers(version).map(|[major, minor, ..]| (major, minor));
+        series(version) == series(&self.version)
     }
 
     /// Whether the version is this release, however it is spelt: `v0.24` is 0.24.0.

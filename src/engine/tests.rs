@@ -48,6 +48,7 @@ fn a_faulty_condition_is_refused_on_load() {
         ),
         ("quant=fp8", "unknown quant `fp8`"),
         ("kv>bf16", "words are compared by"),
+        ("quant%128", "only a number"),
         ("tp>many", "needs a number"),
         ("all_to_all", "not yet known"),
         ("tp!=peer_tp", "not yet known"),
@@ -90,5 +91,17 @@ fn releases_are_in_order_and_each_refusal_has_a_source() {
             assert!(refusal.source.len() > 5, "{:?}", refusal.rule);
             assert!(refusal.reason.ends_with('.'), "{:?}", refusal.rule);
         }
+    }
+}
+
+#[test]
+fn every_architecture_that_a_profile_names_is_known() {
+    let known = crate::model::architectures().unwrap();
+    let folders = release::PROFILES.dirs();
+    let named =
+        Vec::from_iter(folders.flat_map(|folder| release::compared_with("architecture", folder)));
+    assert!(named.contains(&"GptOssForCausalLM"));
+    for name in named {
+        assert!(known.iter().any(|known| known == name), "{name}");
     }
 }

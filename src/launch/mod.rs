@@ -57,9 +57,15 @@ fn saved(name: &str, text: String) -> SavedFile {
 fn heading(estimate: &Estimate) -> String {
     let deployment = &estimate.deployment;
     let engine = &deployment.engine;
+    let caveats = String::from_iter(
+        estimate
+            .caveats
+            .iter()
+            .map(|each| format!("# Note: {}\n", clean(each))),
+    );
     format!(
         "# {} ({} weights) on {} x {}, as planned by inferplan.\n\
-         # Written for {} {} from its documented flags. It has not been run on a GPU.\n",
+         # Written for {} {} from its documented flags. It has not been run on a GPU.\n{caveats}",
         clean(&deployment.model.name),
         deployment.weights,
         deployment.gpus(),

@@ -228,7 +228,7 @@ impl Model {
 
     fn fp8_at_load(&self, source: &Checkpoint) -> Checkpoint {
         let mut parts = self.parts();
-        parts.retain(|part| !matches!(part, Part::GdnGates | Part::Router | Part::Head));
+        parts.retain(|part| part.is_quantised_at_load());
         let parts = parts.into_iter().map(|part| (part, Quant::Fp8Tensor));
         Checkpoint {
             quantised_at_load: true,

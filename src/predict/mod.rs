@@ -217,7 +217,7 @@ impl Predictor {
         let mut notes: Vec<String> = prefill
             .iter()
             .chain([&decode])
-            .flat_map(|side| side.cost.notes().cloned())
+            .flat_map(|pool| pool.cost.notes().cloned())
             .collect();
         notes.sort();
         notes.dedup();

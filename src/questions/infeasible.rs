@@ -16,7 +16,7 @@ use crate::units::Seconds;
 
 /// Asks whether changed goals can be met in a space.
 #[derive(Clone, Copy)]
-struct Oracle<'a> {
+struct FeasibilityCheck<'a> {
     question: &'a Question,
     space: &'a Space,
 }
@@ -46,11 +46,11 @@ pub fn explain(
     let mut bounded = question.clone();
     bounded.scenario.exhaustive = false;
     let question = &bounded;
-    let oracle = Oracle { question, space };
+    let feasibility = FeasibilityCheck { question, space };
     let within = budget_in_words(question, goal.budget);
-    let runs_at_all = oracle.allows(&without_targets(goal));
-    let looser = runs_at_all.then(|| oracle.loosened(goal)).flatten();
-    let lighter = oracle.most_load(goal);
+    let runs_at_all = feasibility.allows(&without_targets(goal));
+    let looser = runs_at_all.then(|| feasibility.loosened(goal)).flatten();
+    let lighter = feasibility.most_load(goal);
     let headroom = question.scenario.headroom.unwrap_or(0.0);
     let mut limit = match (&looser, lighter, goal.demand) {
         (_, Some(most), Demand::Fixed(load)) => {
@@ -94,7 +94,7 @@ pub fn explain(
     }
     if (!runs_at_all || lighter.is_some()) && goal.budget < limits::GPUS {
         let space = &Space::new(question, limits::GPUS)?;
-        remedies.extend(Oracle { question, space }.more_gpus(goal, runs_at_all));
+        remedies.extend(FeasibilityCheck { question, space }.more_gpus(goal, runs_at_all));
     }
     remedies.extend(looser.map(|looser| raise(&goal.targets, &looser)));
     remedies.extend(lighter.and_then(|load| lower(load, headroom)));
@@ -173,7 +173,7 @@ fn raise(asked: &Targets, looser: &Targets) -> String {
     format!("raise {}", Vec::from_iter(each).join(" and "))
 }
 
-impl Oracle<'_> {
+impl FeasibilityCheck<'_> {
     fn allows(&self, goal: &Goal) -> bool {
         self.best(Goal {
             first_feasible: true,

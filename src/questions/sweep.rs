@@ -50,6 +50,13 @@ pub fn over_grid<Row: Send>(
             for (axis, value) in axes.iter().zip(values(axes, index)) {
                 cell.set_varied(axis, value)?;
             }
+            // A version is not handed to the cells of other engines.
+            let varies_engine = scenario
+                .axis("engine")
+                .is_some_and(|axis| axis.values.len() > 1);
+            if varies_engine && cell.engine_of_version(library)?.is_none() {
+                cell.engine_version = None;
+            }
             let answer = Question::resolve(&cell, library).and_then(|question| answer(&question));
             on_cell();
             Ok(answer)

@@ -1,8 +1,10 @@
 //! The release of each engine that a scenario's `engine_version` picks.
 
+use super::Library;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::Model;
+use crate::scenario::Scenario;
 use crate::tables::Tables;
 
 /// Each engine's releases, oldest first.
@@ -20,33 +22,39 @@ pub(super) fn named(names: &[String]) -> Result<Vec<Releases>> {
     Ok(all)
 }
 
-/// Whether a version is meant for one of several engines. A number belongs to an engine that has
-/// tables of it, or else to the one with the nearest release; a build without one, to any.
-pub(super) fn is_meant_for(
-    version: &str,
-    own: Releases,
-    all: &[Releases],
-    tables: &Tables,
-) -> bool {
-    let remoteness = |releases: Releases| {
-        let distance = releases
-            .iter()
-            .filter_map(|each| each.distance_to(version))
-            .min();
-        let is_known = distance == Some((0, 0)) || tables.has_version(&releases[0].name, version);
-        (!is_known, distance)
-    };
-    all.iter().all(|other| remoteness(own) <= remoteness(other))
+/// Whether the engine has kernel tables of the version, or a described release of its series.
+pub(super) fn knows(releases: Releases, version: &str, tables: &Tables) -> bool {
+    releases.iter().any(|each| each.is_of_series(version))
+        || tables.has_version(&releases[0].name, version)
+}
+
+impl Scenario {
+    /// The first of the scenario's engines that knows its `engine_version`.
+    pub(crate) fn engine_of_version(&self, library: &Library) -> Result<Option<String>> {
+        let Some(version) = &self.engine_version else {
+            return Ok(None);
+        };
+        let predictor = library.predictor(self)?;
+        let mut engines = named(&self.engine)?.into_iter();
+        let found = engines.find(|releases| knows(releases, version, predictor.tables()));
+        Ok(found.map(|releases| releases[0].name.clone()))
+    }
 }
 
 /// The nearest release to a version, and the newest without one. A build with no number was made
 /// for a model that was new, so it takes the oldest release that serves the model.
 pub(super) fn pick(releases: Releases, version: Option<&str>, model: &Model) -> &'static Engine {
-    let picked = version.and_then(|version| {
-        let fitting = releases
-            .iter()
-            .filter(|each| each.distance_to(version).is_some() || model.runs_on(each));
-        fitting.min_by_key(|each| each.distance_to(version))
-    });
+    let picked = version
+        .filter(|version| !is_latest(version))
+        .and_then(|version| {
+            let fitting = releases
+                .iter()
+                .filter(|each| each.distance_to(version).is_some() || model.runs_on(each));
+            fitting.min_by_key(|each| each.distance_to(version))
+        });
     picked.unwrap_or(&releases[releases.len() - 1])
+}
+
+pub(super) fn is_latest(version: &str) -> bool {
+    version.eq_ignore_ascii_case("latest")
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Library, engines};
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::model::BlockTrait;
@@ -26,7 +27,10 @@ impl Scenario {
             }
         }
         let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
-        if self.gives("seed") && !simulates.iter().any(|key| self.gives(key)) {
+        // A search checks its first row against the targets by simulation.
+        let is_checked =
+            task != Task::Estimate && ["ttft", "tpot", "e2e"].iter().any(|key| self.gives(key));
+        if self.gives("seed") && !is_checked && !simulates.iter().any(|key| self.gives(key)) {
             warnings
                 .push("`seed` changes nothing here: the steady-state solver has no noise".into());
         }
@@ -106,23 +110,33 @@ impl Scenario {
         let named = engines::named(&self.values_in_cells("engine"))?;
         let mut warnings = Vec::new();
         for version in self.values_in_cells("engine_version") {
-            for &releases in &named {
-                let title = &releases[0].title;
+            if engines::is_latest(&version) {
+                continue;
+            }
+            let is_meant = |releases: &&engines::Releases| {
+                named.len() == 1 || engines::knows(releases, &version, tables)
+            };
+            let meant = Vec::from_iter(named.iter().filter(is_meant));
+            if meant.is_empty() {
+                warnings.push(format!("`engine_version` {version} is not known for any of the engines, so their newest releases are planned; give one `engine` with it"));
+            }
+            for releases in meant {
+                if releases.iter().any(|each| each.is_version(&version)) {
+                    continue;
+                }
+                let Engine { name, title, .. } = &releases[0];
                 let described =
                     Vec::from_iter(releases.iter().map(|each| &*each.version)).join(", ");
-                // Each cell of a sweep over engines has one, so the version is meant for it.
-                if self.axis("engine").is_none()
-                    && !engines::is_meant_for(&version, releases, &named, tables)
-                {
-                    warnings.push(format!("`engine_version` {version} is not one of {title}'s, so its newest release is planned"));
-                } else if !releases.iter().any(|each| each.is_version(&version)) {
-                    let own_tables = if tables.has_version(&releases[0].name, &version) {
-                        "its own"
-                    } else {
-                        "another version's"
-                    };
-                    warnings.push(format!("{title} {version} is not a described release ({described}), so it takes the rules and flags of the nearest, and {own_tables} kernel tables"));
-                }
+                let taken = match releases[0].distance_to(&version) {
+                    Some(_) => "the nearest",
+                    None => "the oldest that serves the model",
+                };
+                let whose = if tables.has_version(name, &version) {
+                    "its own"
+                } else {
+                    "another version's"
+                };
+                warnings.push(format!("{title} {version} is not a described release ({described}), so it takes the rules and flags of {taken}, and {whose} kernel tables"));
             }
         }
         Ok(warnings)

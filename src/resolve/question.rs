@@ -47,7 +47,7 @@ impl Question {
         let (mut engines, mut versioned_engines) = (Vec::new(), Vec::new());
         for &releases in &named {
             let is_meant = |version: &&str| {
-                engines::is_meant_for(version, releases, &named, predictor.tables())
+                named.len() == 1 || engines::knows(releases, version, predictor.tables())
             };
             let version = scenario.engine_version.as_deref().filter(is_meant);
             versioned_engines.extend(version.map(|_| releases[0].name.as_str()));
@@ -135,7 +135,10 @@ impl Question {
         };
         let is_versioned = self.versioned_engines.contains(&&*deployment.engine.name);
         Deployment {
-            engine_version: given.engine_version.clone().filter(|_| is_versioned),
+            engine_version: given
+                .engine_version
+                .clone()
+                .filter(|version| is_versioned && !engines::is_latest(version)),
             state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
             max_context: given.max_context,
             trust_remote_code: given.trust_remote_code,

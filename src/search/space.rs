@@ -367,7 +367,8 @@ fn worker_configs(
             continue;
         };
         let memory = worker.memory(traffic);
-        match worker.check_fit(&memory, traffic) {
+        let fit = worker.check_fit(&memory, traffic);
+        match fit.and_then(|()| check_prefill_context(scenario, worker, memory.context)) {
             Ok(()) => sized.push((max_batch_tokens, worker.policy_in(&memory, traffic), memory)),
             Err(violation) => misfits.push((memory.cache, violation)),
         }
@@ -418,6 +419,27 @@ fn worker_configs(
         );
     }
     Ok((configs, refusals))
+}
+
+/// A prefill worker needs so little cache that one whose weights barely fit can win, and would
+/// then limit every request of the deployment to about the planned length.
+fn check_prefill_context(
+    scenario: &Scenario,
+    worker: Worker,
+    context: u32,
+) -> std::result::Result<(), Violation> {
+    const LEAST_CONTEXT: u32 = 32_768;
+    let is_pinned = scenario.max_context.is_some() || !scenario.prefill_tp.is_empty();
+    let least = LEAST_CONTEXT.min(worker.deployment.model.max_context);
+    if worker.role != Role::Prefill || is_pinned || context >= least {
+        return Ok(());
+    }
+    Err(Violation {
+        rule: "the prefill worker would admit only short requests",
+        detail: format!(
+            "a prefill worker would admit requests of only {context} tokens; give `max_context` to accept such a limit"
+        ),
+    })
 }
 
 /// Attention and MoE kernels: those listed, or else the default and each measured one.

@@ -129,3 +129,53 @@ fn a_search_does_not_give_up_the_context_for_a_token_budget() {
         assert!(row["max_context"].as_u64() >= Some(131_072), "{row}");
     }
 }
+
+#[test]
+fn a_version_never_goes_to_another_engine() {
+    let question = "--model qwen3-8b --gpu h100 --isl 1000 --osl 100 --concurrency 4";
+    for (command, expected) in [
+        ("estimate --engine-version 0.24.0", "vllm 0.24.0"),
+        (
+            "estimate --engine sglang --engine-version latest",
+            "sglang 1.0.1",
+        ),
+        (
+            "sweep --gpus 1 --vary engine=vllm,sglang --engine-version 0.24.0",
+            "vllm 0.24.0, sglang 1.0.1",
+        ),
+    ] {
+        let name = |row: &serde_json::Value| format!("{} {}", row["engine"], row["engine_version"]);
+        let named = Vec::from_iter(rows(&format!("{command} {question}")).iter().map(name));
+        assert_eq!(named.join(", ").replace('"', ""), expected, "{command}");
+    }
+    let unknown = run(&format!(
+        "recommend {question} --gpus 1 --engine-version 0.11.0"
+    ));
+    assert!(unknown.stderr.contains("give one `engine`") && !unknown.stdout.contains("0.11.0"));
+}
+
+#[test]
+fn a_small_prefill_worker_limits_the_context_only_on_request() {
+    let question = "recommend --model llama-3.1-70b --gpu h100 --gpus 4 --engine sglang --isl 500 \
+                    --osl 500 --ttft 500 --tpot 30 --serving disaggregated --top 1";
+    assert!(rows(question)[0]["max_context"].as_u64() >= Some(32_768));
+    let short = rows(&format!("{question} --max-context 2048 --prefill-tp 1"));
+    assert_eq!(short[0]["max_context"], 2048);
+}
+
+#[test]
+fn a_sweep_and_its_launch_folders_say_what_a_checkpoint_needs() {
+    let folder = tempfile::tempdir().unwrap();
+    let printed = run(&format!(
+        "sweep --model kimi-k2.5 --gpu b200 --gpus 8 --tp 8 --engine vllm --isl 500 --osl 100 \
+         --vary concurrency=1,2 --save '{}'",
+        folder.path().display()
+    ));
+    let script = std::fs::read_to_string(folder.path().join("launch/cell-1/rank-1/serve.sh"));
+    for text in [printed.stdout, script.unwrap()] {
+        assert!(
+            text.replace('-', "_").contains("trust_remote_code"),
+            "{text}"
+        );
+    }
+}

@@ -68,6 +68,10 @@ impl BlockSpec for Attention {
         ]
     }
 
+    fn heads(&self) -> Option<[u32; 3]> {
+        Some([self.query_heads, self.kv_heads, self.head_size])
+    }
+
     fn splits(&self) -> Vec<Split> {
         vec![
             Split::Heads(self.query_heads, "query"),

@@ -57,6 +57,10 @@ impl BlockSpec for Gdn {
         ]
     }
 
+    fn heads(&self) -> Option<[u32; 3]> {
+        None
+    }
+
     fn splits(&self) -> Vec<Split> {
         vec![
             Split::Heads(self.key_heads, "gated delta net key"),

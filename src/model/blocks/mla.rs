@@ -81,6 +81,10 @@ impl BlockSpec for Mla {
         all
     }
 
+    fn heads(&self) -> Option<[u32; 3]> {
+        Some([self.heads, 1, self.nope_size + self.rope_size])
+    }
+
     fn splits(&self) -> Vec<Split> {
         vec![Split::Heads(self.heads, "attention")]
     }

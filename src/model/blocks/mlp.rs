@@ -46,6 +46,10 @@ impl BlockSpec for Mlp {
         vec![up.named(&["mlp.up_proj"]), down.named(&["mlp.down_proj"])]
     }
 
+    fn heads(&self) -> Option<[u32; 3]> {
+        None
+    }
+
     fn splits(&self) -> Vec<Split> {
         vec![Split::Width(Part::Mlp, self.width)]
     }

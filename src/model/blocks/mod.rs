@@ -64,6 +64,9 @@ pub trait BlockSpec {
     /// What one layer keeps on one of `tp` ranks between steps. None for a feed-forward block.
     fn cache(&self, tp: u32, kv: KvType, state: StateType) -> Option<CacheSpec>;
 
+    /// Query heads, KV heads and their size, if the block attends to earlier tokens.
+    fn heads(&self) -> Option<[u32; 3]>;
+
     fn routed_experts(&self) -> Option<&Moe> {
         None
     }
@@ -130,6 +133,22 @@ words! {
         Experts = "experts",
         Router = "router",
         Head = "head",
+    }
+}
+
+impl Part {
+    /// Whether an engine that quantises a checkpoint while loading it takes this part too.
+    pub(super) fn is_quantised_at_load(self) -> bool {
+        match self {
+            Self::GdnGates | Self::Router | Self::Head => false,
+            Self::AttentionInput
+            | Self::AttentionOutput
+            | Self::GdnInput
+            | Self::GdnOutput
+            | Self::Mlp
+            | Self::SharedExpert
+            | Self::Experts => true,
+        }
     }
 }
 

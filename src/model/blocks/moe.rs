@@ -94,6 +94,10 @@ impl BlockSpec for Moe {
         all
     }
 
+    fn heads(&self) -> Option<[u32; 3]> {
+        None
+    }
+
     fn splits(&self) -> Vec<Split> {
         vec![
             Split::Width(Part::Experts, self.width),

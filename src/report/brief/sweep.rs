@@ -240,10 +240,24 @@ fn trust<E: Entry>(map: &WinnerMap<E>, objective: Objective) -> Section {
     let cautions = cautions.map(|(text, cells)| format!("{text} ({})", count(cells, "cell")));
     let facts = (meets.into_iter())
         .chain(Fact::list("Caution", cautions).map(|fact| fact.caution(true)))
+        .chain(launch_notes(&winners))
         .chain(assurance::long_wait(winners.iter().copied()))
         .chain(assurance::calibration(&winners))
         .chain(explored(map, objective));
     Section::new("How sure this is", Block::facts(facts))
+}
+
+/// The commonest of the winners' caveats. Each launch folder has all of its own.
+fn launch_notes(winners: &[&Estimate]) -> impl Iterator<Item = Fact> + use<> {
+    const MOST: usize = 4;
+    let all = winners.iter().flat_map(|winner| &winner.caveats);
+    let mut counted = Vec::from_iter(crate::ranges::group_by(all, |caveat| *caveat));
+    counted.sort_by_key(|(_, cells)| std::cmp::Reverse(cells.len()));
+    let notes = counted
+        .iter()
+        .take(MOST)
+        .map(|(text, cells)| format!("{text} ({})", count(cells.len() as f64, "cell")));
+    Vec::from_iter(Fact::list("Note", notes).map(|fact| fact.caution(true))).into_iter()
 }
 
 /// The cells that an unbacked layout would win, and the one where it leads most.

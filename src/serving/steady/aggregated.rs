@@ -71,16 +71,19 @@ impl<'a> Aggregated<'a> {
         }
         let is_cache_bound = most_running == decoder.most_running
             && most_running < f64::from(policy.max_running) * decoder.ranks;
-        let prompt_room = moments.input + policy.request_overhead_tokens;
+        let prompt_cache_tokens = moments.input + policy.request_overhead_tokens;
         let (recomputed, slots_deviation) = match policy.when_full {
             // Admission leaves less than a prompt free, and an answer's worth fills before the next
             // request ends. Only a policy that keeps no reserve lets that happen often.
             WhenFull::Preempt if is_cache_bound && most_running > decoder.ranks => {
-                ((moments.output / prompt_room).min(1.0), 0.0)
+                ((moments.output / prompt_cache_tokens).min(1.0), 0.0)
             }
             WhenFull::NoEvict if is_cache_bound => {
                 let variance = most_running * (moments.input_variance + moments.output_variance);
-                (0.0, variance.sqrt() / (prompt_room + moments.output))
+                (
+                    0.0,
+                    variance.sqrt() / (prompt_cache_tokens + moments.output),
+                )
             }
             _ => (0.0, 0.0),
         };
