@@ -35,7 +35,8 @@ pub struct Prepared {
     /// Does not depend on the token budget, the lengths or the role's partner.
     pub cost: Arc<CompiledCost>,
     pub policy: Policy,
-    pub memory: Memory,
+    /// Shared by the workers of a search that differ only in their kernels.
+    pub memory: Arc<Memory>,
 }
 
 impl Prepared {
@@ -128,7 +129,7 @@ impl Predictor {
         Ok(Prepared {
             cost: self.compile(worker, traffic)?,
             policy: worker.policy(traffic),
-            memory: worker.memory(traffic),
+            memory: Arc::new(worker.memory(traffic)),
         })
     }
 
@@ -247,8 +248,8 @@ impl Predictor {
                 self.calibration.as_deref(),
             ),
             cache_tokens: (decode.policy.cache_tokens - state).max(0.0),
-            memory: decode.memory,
-            prefill_memory: prefill.map(|prefill| prefill.memory),
+            memory: Arc::unwrap_or_clone(decode.memory),
+            prefill_memory: prefill.map(|prefill| Arc::unwrap_or_clone(prefill.memory)),
             time_by_operator: breakdown.parts(),
             evidence,
             outcome,

@@ -369,7 +369,11 @@ fn worker_configs(
         let memory = worker.memory(traffic);
         let fit = worker.check_fit(&memory, traffic);
         match fit.and_then(|()| check_prefill_context(scenario, worker, memory.context)) {
-            Ok(()) => sized.push((max_batch_tokens, worker.policy_in(&memory, traffic), memory)),
+            Ok(()) => sized.push((
+                max_batch_tokens,
+                worker.policy_in(&memory, traffic),
+                Arc::new(memory),
+            )),
             Err(violation) => misfits.push((memory.cache, violation)),
         }
         legal_budget.get_or_insert(max_batch_tokens);

@@ -36,6 +36,8 @@ const CLOSED_REQUESTS: f64 = 6_000.0;
 const MANY_SLICES: u32 = 16;
 /// A run also measures this many times the requests in flight, up to the limit.
 const TURNOVERS: f64 = 3.0;
+/// The solver knows the population of a pool that only decodes, so that needs less time to settle.
+const DISAGGREGATED_TURNOVERS: f64 = 1.5;
 const MOST_REQUESTS: f64 = 1_000_000.0;
 const FEWEST_REQUESTS: f64 = 200.0;
 /// Shortens the runs of prompts that take hundreds of chunks.
@@ -158,9 +160,13 @@ impl Experiment<'_> {
             .trace
             .as_ref()
             .map(|trace| trace.rows.len() as f64);
+        let turnovers = self
+            .system
+            .prefill
+            .map_or(TURNOVERS, |_| DISAGGREGATED_TURNOVERS);
         let least = requests.min(MOST_CHUNKS / chunks);
         // It grows by doubling, so that nearby loads have runs of one length, and so the same gaps.
-        let doublings = (in_flight * TURNOVERS / least).log2().ceil().max(0.0);
+        let doublings = (in_flight * turnovers / least).log2().ceil().max(0.0);
         let wanted = (least * doublings.exp2()).min(MOST_REQUESTS);
         // Each request of a trace counts equally, in whole passes.
         let full = trace.map_or(wanted, |rows| rows * (wanted / rows).round().max(1.0));

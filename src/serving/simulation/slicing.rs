@@ -1,7 +1,7 @@
 //! Cutting a deployment into equal slices, of which one is simulated.
 
 use crate::limits;
-use crate::serving::{Load, Outcome, Ranks, StepCost, System, Traffic};
+use crate::serving::{Load, Outcome, Ranks, Solver, StepCost, System, Traffic};
 use crate::units::Seconds;
 
 /// A slice with more workers than this is replaced by a smaller one of nearly its proportions.
@@ -10,7 +10,10 @@ const EXACT_WORKERS: u32 = 8;
 const EXACT_BENCHMARK_WORKERS: u32 = 512;
 /// How far such a slice's share of the prefill workers may be off. Their speed makes up for it.
 const PREFILL_ROUNDING: f64 = 0.03;
-const SHORT_RUN_PREFILL_ROUNDING: f64 = 0.06;
+/// Short runs only guide a search. They round further, and most where workers are costly to run.
+const SHORT_RUN_ROUNDING: f64 = 0.06;
+const CROWDED_SHORT_RUN_ROUNDING: f64 = 0.15;
+const CROWDED_USERS: f64 = 1000.0;
 /// The same for users and requests. A closed loop turns each user too many into queueing.
 const LOAD_ROUNDING: f64 = 0.001;
 
@@ -82,10 +85,11 @@ pub fn with_small_slices(
         |count: u32, decoders: u32| f64::from(count) * f64::from(decoders) / f64::from(workers);
     let is_near_whole =
         |share: f64, rounding: f64| (share.round() - share).abs() <= share * rounding;
-    let rounding = if is_short {
-        SHORT_RUN_PREFILL_ROUNDING
-    } else {
-        PREFILL_ROUNDING
+    let on_worker = || Solver::new(real, traffic).saturating_users() / f64::from(workers);
+    let rounding = match is_short && prefills > 0 {
+        false => PREFILL_ROUNDING,
+        true if on_worker() < CROWDED_USERS => SHORT_RUN_ROUNDING,
+        true => CROWDED_SHORT_RUN_ROUNDING,
     };
     let decoders = (1..=workers / exact_slices / 2).find(|&decoders| {
         is_near_whole(share(prefills, decoders), rounding)
