@@ -118,7 +118,7 @@ impl Point<2> {
     }
 
     /// No work takes no time; past the last knot, time grows in proportion.
-    #[inline]
+    #[inline(always)]
     fn between(axis: &Axis, value: f64) -> Self {
         let knots = axis.knots;
         let last = knots.len() - 1;
