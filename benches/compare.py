@@ -62,7 +62,7 @@ class Scenario:
 
     def sweep(self, tpots: int) -> list[str]:
         """A grid of ten prompt lengths, ten answer lengths and `tpots` targets from 15 to 60 ms."""
-        axes = {
+        axes: dict[str, Sequence[float]] = {
             "input_tokens": [1000 * step for step in range(1, 11)],
             "output_tokens": [200 * step for step in range(1, 11)],
             "tpot": [round(15 + 45 * step / (tpots - 1), 2) for step in range(tpots)],

@@ -223,3 +223,15 @@ fn a_trace_that_starts_unlike_its_rest_has_one_winner_at_any_top() {
     );
     assert_eq!(rows(&format!("{question} --top 1"))[0], rows(&question)[0]);
 }
+
+#[test]
+fn a_winner_whose_users_form_convoys_is_backed_off_until_the_simulation_agrees() {
+    let traffic = "--model qwen3-8b --gpu b200 --engine trtllm --isl 12000 --osl 64";
+    let question = format!("recommend {traffic} --gpus 1 --ttft 600 --tpot 100");
+    let winner = &rows(&format!("{question} --top 1"))[0];
+    assert_eq!(winner, &rows(&question)[0]);
+    let keys = ["weights", "kv", "max_batch_tokens", "concurrency"];
+    let flags = keys.map(|key| format!("--{} {}", key.replace('_', "-"), winner[key]));
+    let estimate = format!("estimate {traffic} {} --method simulate", flags.join(" "));
+    assert!(number(&rows(&estimate)[0], "ttft_mean_ms") <= 630.0);
+}

@@ -235,7 +235,8 @@ impl Rank {
         request.pace = tokens / steps as f64;
         self.contexts += f64::from(request.input) + request.generated;
         self.growth += request.pace;
-        self.running.push((self.decode_steps + steps, id));
+        self.running
+            .push(self.decode_steps, (self.decode_steps + steps, id));
     }
 
     /// Takes a request that has left `running` out of the sums.

@@ -1,12 +1,12 @@
 //! The requests that decode on one rank, ordered by the decode step that ends each.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
 
 use super::request::Id;
 
 /// Every policy evicts a recent request. On a large rank, only so many of the latest are compared.
-const LATEST: usize = 16;
+const LATEST: usize = 8;
 const LARGE_RANK: usize = 64;
 
 /// The step that ends a request, and the request.
@@ -17,8 +17,8 @@ pub struct Running {
     heap: BinaryHeap<Reverse<Entry>>,
     /// Entries that stay in `heap` until they reach its top, as removing one sooner is slow.
     evicted: BinaryHeap<Reverse<Entry>>,
-    /// Some of these may have ended.
-    latest: VecDeque<Entry>,
+    /// In the order in which they started. Some may have ended.
+    started: Vec<Entry>,
 }
 
 impl Running {
@@ -34,12 +34,12 @@ impl Running {
         self.heap.peek().map(|&Reverse((end, _))| end)
     }
 
-    pub fn push(&mut self, entry: Entry) {
-        self.heap.push(Reverse(entry));
-        if self.latest.len() == LATEST {
-            self.latest.pop_front();
+    pub fn push(&mut self, step: u64, entry: Entry) {
+        if self.started.len() > 2 * self.len() + LARGE_RANK {
+            self.started.retain(|&(end, _)| end > step);
         }
-        self.latest.push_back(entry);
+        self.started.push(entry);
+        self.heap.push(Reverse(entry));
     }
 
     /// A request that has ended by this step.
@@ -57,17 +57,17 @@ impl Running {
         step: u64,
         order: impl Fn(&Entry, &Entry) -> std::cmp::Ordering,
     ) -> Option<Entry> {
-        let is_large = self.len() > LARGE_RANK;
-        let latest = self
-            .latest
-            .iter()
-            .copied()
-            .filter(|&(end, _)| is_large && end > step);
-        let victim = latest.min_by(&order).or_else(|| {
-            self.drop_all_evicted();
-            self.heap.iter().map(|&Reverse(entry)| entry).min_by(&order)
-        })?;
-        self.latest.retain(|&entry| entry != victim);
+        let compared = if self.len() > LARGE_RANK {
+            LATEST
+        } else {
+            LARGE_RANK
+        };
+        let newest_first = self.started.iter().enumerate().rev();
+        let running = newest_first
+            .filter(|(_, (end, _))| *end > step)
+            .take(compared);
+        let (place, _) = running.min_by(|a, b| order(a.1, b.1))?;
+        let victim = self.started.remove(place);
         self.evicted.push(Reverse(victim));
         self.drop_evicted_top();
         Some(victim)
@@ -78,17 +78,6 @@ impl Running {
             self.evicted.pop();
             self.heap.pop();
         }
-    }
-
-    fn drop_all_evicted(&mut self) {
-        let mut evicted = std::mem::take(&mut self.evicted).into_sorted_vec();
-        // A request that came back can have two equal entries, of which one stays.
-        self.heap.retain(|entry| {
-            evicted
-                .binary_search(entry)
-                .map(|at| evicted.remove(at))
-                .is_err()
-        });
     }
 }
 
@@ -102,12 +91,12 @@ mod tests {
         let (mut running, mut requests) = (Running::default(), Requests::default());
         let entries =
             Vec::from_iter((1..=200).map(|end| (end, requests.insert(Request::default()))));
-        entries.iter().for_each(|&entry| running.push(entry));
+        entries.iter().for_each(|&entry| running.push(0, entry));
         // Far more than the latest, and down to a small rank.
         for newest in entries[50..].iter().rev() {
             assert_eq!(running.evict(0, |a, b| b.cmp(a)), Some(*newest));
         }
-        running.push(entries[50]);
+        running.push(0, entries[50]);
         assert_eq!(running.len(), 51);
         let ended = Vec::from_iter(std::iter::from_fn(|| running.pop_ended(200)));
         assert!(ended.iter().eq(entries[..=50].iter().map(|(_, id)| id)));
