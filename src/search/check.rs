@@ -3,7 +3,6 @@
 //! A search is drawn to the solver's mistakes, so the row that people launch gets a second opinion.
 //! Rows keep the solver's numbers, which `estimate` gives again.
 
-use super::Filter;
 use super::bisect::Bisection;
 use super::candidate::Counts;
 use super::evaluator::{Evaluator, Target};
@@ -11,10 +10,14 @@ use super::exact::ExactSearch;
 use super::goal::Demand;
 use super::sizing::Sizing;
 use super::solution::Solution;
+use super::{Filter, SEED_STRIDE};
 use crate::serving::{self, Load};
 
 /// The simulation may miss a target by this share.
 const TOLERANCE: f64 = 0.05;
+/// A row that misses by more than this, or has been backed off, must pass under further seeds too.
+const MARGINAL: f64 = 0.02;
+const SEEDS: u64 = 3;
 /// So many families are backed off when they miss. Any more that miss are left out of the list.
 const FAMILIES_BACKED_OFF: usize = 3;
 /// The candidates of a family that are tried in turn when its best one misses.
@@ -87,14 +90,28 @@ fn best_that_holds<'a>(
 /// A deployment that is too large to simulate keeps the solver's word.
 fn holds(evaluator: &Evaluator, row: &Solution) -> bool {
     let (question, targets) = (evaluator.question, &evaluator.goal.targets);
-    let limits = Target::ALL.map(|target| Some((target, target.of(targets)?)));
+    let limits = Vec::from_iter(
+        Target::ALL
+            .into_iter()
+            .filter_map(|target| Some((target, target.of(targets)?))),
+    );
     let system = row.candidate.system(row.counts);
-    let simulate = || serving::simulate(&system, &question.traffic, row.load, question.seed).ok();
-    let outcome = limits.iter().flatten().next().and_then(|_| simulate());
-    outcome.is_none_or(|outcome| {
-        (limits.iter().flatten())
-            .all(|&(target, limit)| target.achieved(targets, &outcome) <= limit * (1.0 + TOLERANCE))
-    })
+    // The worst latency's excess over its target, as a share.
+    let excess = |place: u64| {
+        let seed = question.seed ^ (place * SEED_STRIDE);
+        let outcome = serving::simulate(&system, &question.traffic, row.load, seed).ok()?;
+        let each = limits
+            .iter()
+            .map(|&(target, limit)| target.achieved(targets, &outcome) / limit - 1.0);
+        each.reduce(f64::max)
+    };
+    let passes = |excess: Option<f64>| excess.is_none_or(|excess| excess <= TOLERANCE);
+    if limits.is_empty() {
+        return true;
+    }
+    let own = excess(0);
+    let is_clear = !row.is_backed_off && own.is_none_or(|own| own <= MARGINAL);
+    passes(own) && (is_clear || (1..SEEDS).map(excess).all(passes))
 }
 
 /// The same candidate with fewer users or more workers, where solver and simulation both pass.

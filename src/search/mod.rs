@@ -33,6 +33,8 @@ use exact::ExactSearch;
 use simulated::SimulatedSearch;
 
 pub const DEFAULT_ROWS: u32 = 10;
+/// Sets the seeds of one question apart from those of any question with a small seed.
+const SEED_STRIDE: u64 = 1_000_000;
 
 /// Narrows a search to part of its space.
 #[derive(Clone, Copy)]

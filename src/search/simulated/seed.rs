@@ -5,6 +5,7 @@
 
 use rayon::prelude::*;
 
+use crate::search::SEED_STRIDE;
 use crate::search::bisect::{Bisection, RATES, rate};
 use crate::search::evaluator::Evaluator;
 use crate::search::goal::{Demand, amount};
@@ -15,8 +16,6 @@ const SEEDS: u64 = 7;
 /// The question's own seed stands if this many others agree with it, to within so many steps.
 const WITNESSES: usize = 2;
 const AGREEMENT_STEPS: u32 = 2;
-/// Sets the seeds of one question apart from those of any question with a small seed.
-const SEED_STRIDE: u64 = 1_000_000;
 
 /// What is known of the highest rate under one seed, as indices into [`RATES`].
 struct Bracket<'a> {
