@@ -114,7 +114,14 @@ impl Repository<'_> {
 }
 
 fn agent(timeout: Duration) -> ureq::Agent {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds in seconds"
+    )]
+    let ring = rustls::crypto::ring::default_provider();
+    let tls = ureq::tls::TlsConfig::builder().unversioned_rustls_crypto_provider(ring.into());
     let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
         .timeout_global(Some(timeout))
         .redirect_auth_headers(ureq::config::RedirectAuthHeaders::SameHost);
     config.build().into()

@@ -111,7 +111,7 @@ fn default_kernels_follow_the_gpu_the_types_and_the_layout() {
         let (deployment, _) = planned(&format!("model=deepseek-r1 {keys}"));
         let worker = deployment.worker();
         let found = (worker.attention_kernel(), worker.moe_kernel().unwrap());
-        assert_eq!(found, (attention.into(), moe.into()), "{keys}");
+        assert_eq!(found, (attention, moe), "{keys}");
     }
 }
 
