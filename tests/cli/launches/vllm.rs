@@ -65,6 +65,8 @@ const LAUNCHED: &[(&str, &[&str], &[&str])] = &[
     ("deepseek-r1 --gpu h200 --dp 16 --ep 16 --prefill-dp 16 --prefill-ep 16", BOTH, &["deepep_high_throughput", "deepep_low_latency", "!MNNVL"]),
     ("deepseek-r1 --gpu gb200 --weights nvfp4 --dp 16 --ep 16 --prefill-dp 16 --prefill-ep 16", BOTH, &["!deepep_high_throughput", "VLLM_DEEPEP_LOW_LATENCY_USE_MNNVL=1", "UCX_CUDA_IPC_ENABLE_MNNVL=y"]),
     ("deepseek-r1 --gpu b200 --weights nvfp4 --tp 8 --draft-tokens 1 --accept-rate 0.8", BOTH, &[r#""moe_backend":"auto""#]),
+    ("deepseek-r1 --gpu a100 --weights nvfp4 --tp 8 --draft-tokens 1 --accept-rate 0.8", OLDER, &["!--moe-backend"]),
+    ("deepseek-r1 --gpu a100 --weights nvfp4 --tp 8 --draft-tokens 1 --accept-rate 0.8", NEWER, &["--moe-backend marlin"]),
     ("qwen3-30b-a3b --gpu b200 --tp 4", OLDER, &["--moe-backend triton"]),
     ("qwen3-30b-a3b --gpu b200 --tp 4", NEWER, &["--moe-backend flashinfer_trtllm"]),
     ("qwen3.5-35b-a3b --gpu h200 --prefill-tp 1 --tp 2 --shared-prefix-tokens 500", OLDER, &["--no-async-scheduling", "--mamba-cache-mode align"]),
