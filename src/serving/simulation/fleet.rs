@@ -17,7 +17,7 @@ pub struct Finished {
 }
 
 /// Prefill workers, and the links that leave them.
-struct PrefillSide<'a> {
+struct PrefillPool<'a> {
     rules: Rules<'a>,
     transfer: Transfer,
     /// When each link is next free: one for each rank of each worker.
@@ -29,7 +29,7 @@ struct PrefillSide<'a> {
 
 pub struct Fleet<'a> {
     rules: Rules<'a>,
-    prefill: Option<PrefillSide<'a>>,
+    prefill: Option<PrefillPool<'a>>,
     /// Decode workers come first.
     workers: Vec<Worker>,
     decode_workers: usize,
@@ -60,7 +60,7 @@ impl<'a> Fleet<'a> {
             let count = station.workers / slices;
             workers.extend((0..count).map(|_| Worker::new(&rules)));
             let links = vec![Seconds::ZERO; count as usize * station.policy.ranks as usize];
-            PrefillSide {
+            PrefillPool {
                 rules,
                 transfer,
                 links,

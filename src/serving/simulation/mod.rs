@@ -141,7 +141,7 @@ impl Experiment<'_> {
         slicing::slices(self.system, counts)
     }
 
-    fn require_room(&self, slices: u32, in_flight: impl Into<f64>) -> Option<()> {
+    fn check_size(&self, slices: u32, in_flight: impl Into<f64>) -> Option<()> {
         slicing::fits(self.system, slices, in_flight.into()).then_some(())
     }
 
@@ -216,7 +216,7 @@ impl Experiment<'_> {
         } else {
             1
         };
-        self.require_room(slices, users)?;
+        self.check_size(slices, users)?;
         let run = self.cold_run(Load::Concurrency(users), slices, requests as usize);
         let varies = is_random && self.traffic.length_floor < 1.0;
         let repeats = if varies {
@@ -239,7 +239,7 @@ impl Experiment<'_> {
             self.solver.means(users),
             CLOSED_REQUESTS,
         );
-        self.require_room(run.slices, users)?;
+        self.check_size(run.slices, users)?;
         let mut measurements = Measurements::new(run.measured, give_up);
         self.play(run, seed, &mut measurements)?;
         // Little's law, which has no edges of a window to add noise.
@@ -303,7 +303,7 @@ impl Experiment<'_> {
         let usual = expected.requests_per_s.0 * expected.e2e.0 / f64::from(run.slices);
         let queued =
             played_out.map_or(0.0, |all| f64::from(all) * (1.0 - capacity / rate).max(0.0));
-        self.require_room(run.slices, usual * f64::from(run.slices) + queued)?;
+        self.check_size(run.slices, usual * f64::from(run.slices) + queued)?;
         let suspicious =
             (usual * 1.5 + 4.0 * usual.sqrt() + (run.measured as f64).sqrt() / 2.0) as usize;
         let mut measurements = Measurements::new(run.measured, self.effort.give_up);

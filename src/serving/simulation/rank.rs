@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::policy::{Outlook, Tenant};
+use super::policy::{RankLoad, RunningRequest};
 use super::prefixes::Blocks;
 use super::request::{Id, Request, Requests};
 use super::running::{Entry, Running};
@@ -188,12 +188,12 @@ impl Rank {
         if self.admitted() == 0 {
             (self.held, self.to_come, self.calm_since) = (0.0, 0.0, self.decode_steps);
         } else {
-            let outlook = Outlook {
+            let load = RankLoad {
                 requests: self.admitted(),
                 tokens_to_come: self.to_come,
                 calm_steps: self.decode_steps - self.calm_since,
             };
-            let reserve = rules.admission.reserve(rules.policy, &outlook, to_come);
+            let reserve = rules.admission.reserve(rules.policy, &load, to_come);
             if held + (shared - self.shared).max(0.0) + reserve.max(self.growth) > free {
                 return None;
             }
@@ -252,12 +252,12 @@ impl Rank {
 
     fn evict(&mut self, rules: &Rules, requests: &mut Requests) {
         let step = self.decode_steps;
-        let tenant = |&(end, id): &Entry| Tenant {
+        let running = |&(end, id): &Entry| RunningRequest {
             admission: requests[id].admission,
             generated: f64::from(requests[id].output) - requests[id].pace * (end - step) as f64,
         };
-        let claim = |entry: &Entry| rules.admission.claim(rules.policy, &tenant(entry));
-        let newer_first = |a: &Entry, b: &Entry| tenant(b).admission.cmp(&tenant(a).admission);
+        let claim = |entry: &Entry| rules.admission.claim(rules.policy, &running(entry));
+        let newer_first = |a: &Entry, b: &Entry| running(b).admission.cmp(&running(a).admission);
         let order = |a: &Entry, b: &Entry| {
             claim(a)
                 .total_cmp(&claim(b))
@@ -266,7 +266,7 @@ impl Rank {
         let Some(entry @ (_, victim)) = self.running.evict(step, order) else {
             return;
         };
-        let generated = tenant(&entry).generated;
+        let generated = running(&entry).generated;
         let request = &mut requests[victim];
         self.stop(rules, request, generated);
         (request.generated, request.is_prefilled) = ((generated + ROUNDING).floor(), false);

@@ -21,7 +21,7 @@ pub trait Stepping {
 }
 
 /// What admission knows of a rank.
-pub struct Outlook {
+pub struct RankLoad {
     pub requests: usize,
     /// What they have yet to generate.
     pub tokens_to_come: f64,
@@ -30,7 +30,7 @@ pub struct Outlook {
 }
 
 /// What eviction knows of a running request.
-pub struct Tenant {
+pub struct RunningRequest {
     /// Counts up with each admission.
     pub admission: u64,
     pub generated: f64,
@@ -39,11 +39,11 @@ pub struct Tenant {
 /// How a rank keeps its cache from overflowing.
 pub trait Admission {
     /// The tokens that must stay free beside a new prompt, whose answer has `tokens_to_come`.
-    fn reserve(&self, policy: &Policy, rank: &Outlook, tokens_to_come: f64) -> f64;
+    fn reserve(&self, policy: &Policy, rank: &RankLoad, tokens_to_come: f64) -> f64;
 
     /// The running request with the lowest claim is evicted.
-    fn claim(&self, _policy: &Policy, tenant: &Tenant) -> f64 {
-        -(tenant.admission as f64)
+    fn claim(&self, _policy: &Policy, running: &RunningRequest) -> f64 {
+        -(running.admission as f64)
     }
 
     fn evicted_go_first(&self) -> bool {

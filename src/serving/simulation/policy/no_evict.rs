@@ -1,11 +1,11 @@
 //! Admits only what can run to its end, so the cache never fills.
 
-use super::{Admission, Outlook, Policy};
+use super::{Admission, Policy, RankLoad};
 
 pub struct NoEvict;
 
 impl Admission for NoEvict {
-    fn reserve(&self, _: &Policy, rank: &Outlook, tokens_to_come: f64) -> f64 {
+    fn reserve(&self, _: &Policy, rank: &RankLoad, tokens_to_come: f64) -> f64 {
         rank.tokens_to_come + tokens_to_come
     }
 }

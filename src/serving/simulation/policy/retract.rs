@@ -1,7 +1,7 @@
 //! Admits against a reserve for outputs that shrinks while all goes well. In a full cache the
 //! request with the fewest output tokens goes to the back of the queue.
 
-use super::{Admission, Outlook, Policy, Tenant};
+use super::{Admission, Policy, RankLoad, RunningRequest};
 
 /// The share of running requests' future tokens that is kept free, at first and at last.
 const FIRST_RATIO: f64 = 0.7;
@@ -14,7 +14,7 @@ const LONGEST_RESERVED: f64 = 4096.0;
 pub struct Retract;
 
 impl Admission for Retract {
-    fn reserve(&self, policy: &Policy, rank: &Outlook, tokens_to_come: f64) -> f64 {
+    fn reserve(&self, policy: &Policy, rank: &RankLoad, tokens_to_come: f64) -> f64 {
         let decayed = (rank.calm_steps as f64 / DECAY_STEPS).min(1.0);
         let scale = if policy.ranks > 1 {
             RATIO_UNDER_DP
@@ -28,11 +28,11 @@ impl Admission for Retract {
         ratio * running + tokens_to_come.min(LONGEST_RESERVED)
     }
 
-    fn claim(&self, policy: &Policy, tenant: &Tenant) -> f64 {
+    fn claim(&self, policy: &Policy, running: &RunningRequest) -> f64 {
         if policy.draft_tokens > 0 {
-            -(tenant.admission as f64)
+            -(running.admission as f64)
         } else {
-            tenant.generated
+            running.generated
         }
     }
 
