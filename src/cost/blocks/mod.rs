@@ -1,0 +1,75 @@
+//! The operators that each kind of block runs.
+
+mod attention;
+mod gdn;
+mod mla;
+mod mlp;
+mod moe;
+
+use super::lower::Lowering;
+use super::op::Driver;
+use super::op::RankSize::*;
+use super::parameters::Tuning;
+use crate::error::Result;
+use crate::model::{Block, QkNorm};
+use crate::precision::words;
+use crate::units::Seconds;
+
+words! {
+    /// What time is reported by.
+    Operator, "operator" {
+        Projections = "projections",
+        Attention = "attention",
+        Recurrence = "gated delta net",
+        Mlp = "dense mlp",
+        Experts = "experts",
+        Communication = "communication",
+        Head = "output head",
+        Speculation = "draft passes",
+        SmallKernels = "small kernels",
+        Host = "host overhead",
+    }
+}
+
+/// The time of a block's norms, rotations and other kernels that no table times.
+pub fn small_kernels(block: &Block, tuning: &Tuning) -> Seconds {
+    match block {
+        Block::Attention(attention) => match attention.qk_norm {
+            QkNorm::None => tuning.layer_kernels,
+            QkNorm::PerHead => tuning.layer_kernels + tuning.qk_norm,
+            // The sums are taken before the exchange, and applied after it.
+            QkNorm::AcrossHeads => tuning.layer_kernels + tuning.qk_norm * 2.0,
+        },
+        Block::Mla(_) => tuning.layer_kernels,
+        Block::Gdn(_) => tuning.layer_kernels + tuning.gdn_kernels,
+        Block::Mlp(_) | Block::Moe(_) => Seconds::ZERO,
+    }
+}
+
+impl Lowering<'_> {
+    pub fn block(&mut self, block: &Block) -> Result<()> {
+        let mut matrices = match block.is_mixer() {
+            true => block.matrices(self.hidden, self.worker.layout.tp),
+            false => block.matrices(self.hidden, self.worker.dense_tp()),
+        };
+        match block {
+            Block::Attention(attention) => self.attention(attention),
+            Block::Mla(mla) => self.mla(mla, &mut matrices)?,
+            Block::Gdn(gdn) => self.gdn(gdn),
+            Block::Mlp(_) => self.mlp(&matrices),
+            Block::Moe(moe) => self.moe(moe, &matrices),
+        }
+        if block.is_mixer() {
+            for matrix in matrices {
+                let size = if matrix.absorbed {
+                    PromptTokens
+                } else {
+                    Tokens
+                };
+                self.gemm(Operator::Projections, Driver::Rank(size), matrix);
+            }
+            self.all_reduce(self.hidden);
+        }
+        Ok(())
+    }
+}
