@@ -85,6 +85,12 @@ words! {
         Nvfp4 = "nvfp4",
         Mxfp4 = "mxfp4",
         Int4 = "int4",
+        /// FP8 with a one-byte scale for each 32 weights.
+        Mxfp8 = "mxfp8",
+        /// INT8 weights and activations.
+        Int8 = "int8",
+        /// INT4 weights in groups of 128, and FP8 activations.
+        W4a8 = "w4a8",
     }
 }
 
@@ -111,11 +117,13 @@ impl Quant {
     pub fn bytes(self) -> Bytes {
         Bytes(match self {
             Self::Bf16 => 2.0,
-            Self::Fp8Tensor => 1.0,
+            Self::Fp8Tensor | Self::Int8 => 1.0,
             Self::Fp8Block => 1.0 + 4.0 / (128.0 * 128.0),
             Self::Nvfp4 => 0.5 + 1.0 / 16.0,
             Self::Mxfp4 => 0.5 + 1.0 / 32.0,
             Self::Int4 => 0.5 + 2.0 / 32.0,
+            Self::Mxfp8 => 1.0 + 1.0 / 32.0,
+            Self::W4a8 => 0.5 + 2.0 / 128.0,
         })
     }
 }

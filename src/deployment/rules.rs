@@ -214,10 +214,11 @@ impl Worker<'_> {
         let checkpoint = self.deployment.checkpoint();
         let quant = checkpoint.quant(part);
         let block = match quant {
-            Quant::Fp8Block => 128,
+            Quant::Fp8Block | Quant::W4a8 => 128,
+            Quant::Mxfp8 => 32,
             Quant::Int4 => checkpoint.int4_groups.size.max(1),
             Quant::Nvfp4 => 16,
-            Quant::Bf16 | Quant::Fp8Tensor | Quant::Mxfp4 => 1,
+            Quant::Bf16 | Quant::Fp8Tensor | Quant::Mxfp4 | Quant::Int8 => 1,
         };
         require!(
             self,

@@ -29,9 +29,9 @@ impl CheckpointFormat {
         match quant {
             Quant::Bf16 => Self::Plain,
             Quant::Fp8Tensor | Quant::Fp8Block => Self::Fp8,
-            Quant::Nvfp4 => Self::Modelopt,
+            Quant::Nvfp4 | Quant::Mxfp8 => Self::Modelopt,
             Quant::Mxfp4 => Self::Mxfp4,
-            Quant::Int4 => Self::CompressedTensors,
+            Quant::Int4 | Quant::Int8 | Quant::W4a8 => Self::CompressedTensors,
         }
     }
 }
@@ -184,10 +184,10 @@ fn narrowest(quantised: &BTreeMap<Part, Shares>) -> Quant {
 fn weight_type(quant: Quant) -> Weights {
     match quant {
         Quant::Bf16 => Weights::Bf16,
-        Quant::Fp8Tensor | Quant::Fp8Block => Weights::Fp8,
+        Quant::Fp8Tensor | Quant::Fp8Block | Quant::Mxfp8 | Quant::Int8 => Weights::Fp8,
         Quant::Nvfp4 => Weights::Nvfp4,
         Quant::Mxfp4 => Weights::Mxfp4,
-        Quant::Int4 => Weights::Int4,
+        Quant::Int4 | Quant::W4a8 => Weights::Int4,
     }
 }
 

@@ -22,9 +22,11 @@ pub struct Roofline<'a> {
 pub fn peak(gpu: &Gpu, quant: Quant) -> FlopsPerSecond {
     let native = match quant {
         Quant::Bf16 | Quant::Int4 => None,
-        Quant::Fp8Tensor | Quant::Fp8Block => gpu.fp8_flops,
+        Quant::Fp8Tensor | Quant::Fp8Block | Quant::W4a8 => gpu.fp8_flops,
         Quant::Nvfp4 => gpu.fp4_flops,
-        Quant::Mxfp4 => gpu.fp4_flops.and(gpu.fp8_flops),
+        Quant::Mxfp4 | Quant::Mxfp8 => gpu.fp4_flops.and(gpu.fp8_flops),
+        // Ampere has no FP8, but multiplies INT8 at twice the rate of BF16.
+        Quant::Int8 => gpu.fp8_flops.or(Some(gpu.bf16_flops * 2.0)),
     };
     native.unwrap_or(gpu.bf16_flops)
 }
