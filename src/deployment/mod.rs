@@ -28,7 +28,8 @@ use crate::engine::Engine;
 use crate::hardware::Gpu;
 use crate::model::{Checkpoint, Model};
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::serving::Traffic;
+use crate::serving::{Router, Traffic};
+use crate::units::Bytes;
 
 words! {
     Serving, "kind of serving" {
@@ -54,6 +55,10 @@ pub struct Deployment {
     pub draft_tokens: u32,
     pub stream_interval: u32,
     pub trust_remote_code: bool,
+    /// The policy for both pools, when there are two.
+    pub router: Router,
+    /// Host memory for cache, for each GPU that prefills.
+    pub offload: Bytes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,6 +82,16 @@ impl std::ops::Deref for Worker<'_> {
 
     fn deref(&self) -> &Pool {
         self.pool
+    }
+}
+
+impl Worker<'_> {
+    /// Host memory for cache, for each of its GPUs. A worker that only decodes has none.
+    pub fn offload(&self) -> Bytes {
+        match self.role {
+            Role::Aggregated | Role::Prefill => self.deployment.offload,
+            Role::Decode => Bytes::ZERO,
+        }
     }
 }
 
@@ -104,6 +119,8 @@ impl Deployment {
             draft_tokens: 0,
             stream_interval: 1,
             trust_remote_code: false,
+            router: Router::RoundRobin,
+            offload: Bytes::ZERO,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Traffic, the steady-state solver and the scheduler simulation. Sees only a step cost and a policy.
 
 mod conditions;
+mod conversations;
 mod outcome;
 mod simulation;
 mod steady;
@@ -12,6 +13,7 @@ mod trace;
 mod traffic;
 
 pub use conditions::{Conditions, Targets};
+pub use conversations::Conversations;
 pub use outcome::{Outcome, Spread, TypicalStep};
 pub use simulation::{Effort, Saturation, Tail, simulate, simulate_with};
 pub use steady::{Decoder, Means, Prefiller, Solver, solve};
@@ -26,5 +28,22 @@ words! {
     Method, "method" {
         Steady = "steady",
         Simulate = "simulate",
+    }
+}
+
+words! {
+    /// How requests are dealt to workers.
+    Router, "router" {
+        RoundRobin = "round_robin" | "round-robin",
+        LeastLoaded = "least_loaded" | "least-loaded",
+        Sticky = "sticky",
+        CacheAware = "cache_aware" | "cache-aware",
+    }
+}
+
+impl Router {
+    /// Whether it sends a request where its prefix is, and so picks the attention-DP rank too.
+    pub fn has_affinity(self) -> bool {
+        matches!(self, Self::Sticky | Self::CacheAware)
     }
 }

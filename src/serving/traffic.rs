@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Trace;
+use super::{Conversations, Trace};
 use crate::units::PerSecond;
 
 /// What requests look like, apart from how many there are.
@@ -14,6 +14,10 @@ pub struct Traffic {
     /// Lengths are uniform from this share of the above.
     pub length_floor: f64,
     pub shared_prefix_tokens: u32,
+    /// How many distinct shared prefixes there are, all equally popular.
+    pub prefix_groups: u32,
+    /// `input_tokens` is then the first prompt.
+    pub conversations: Option<Conversations>,
     pub accept_rate: Option<f64>,
     /// The gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier.
     pub burstiness: f64,
@@ -31,6 +35,8 @@ impl Traffic {
             output_tokens,
             length_floor: 1.0,
             shared_prefix_tokens: 0,
+            prefix_groups: 1,
+            conversations: None,
             accept_rate: None,
             burstiness: 1.0,
             trace: None,

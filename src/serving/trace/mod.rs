@@ -25,6 +25,8 @@ pub struct Trace {
     /// In order of time, from zero.
     pub(super) rows: Vec<Row>,
     hashes: Vec<u64>,
+    /// The prompt tokens that one hash stands for. A prompt's last hash may stand for fewer.
+    pub(super) block_tokens: u32,
     pub(super) moments: Moments,
     pub(super) longest_context: u32,
     /// The variance of the gaps between arrivals over their squared mean.
@@ -39,6 +41,8 @@ pub(super) struct Row {
     pub shared_prefix: u32,
     /// Counts up in order of first arrival. A request joins the conversation that it continues.
     pub conversation: u32,
+    /// The pause since the last answer of its conversation, where the trace records one.
+    pub think_time: Option<Seconds>,
     hashes: Range<u32>,
 }
 
@@ -81,6 +85,7 @@ impl Trace {
             variability: gap_variance / (gap * gap),
             rows,
             hashes,
+            block_tokens: BLOCK_TOKENS as u32,
         })
     }
 
