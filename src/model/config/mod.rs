@@ -109,11 +109,11 @@ fn separate_scheme(text: &str, layers: usize) -> Result<Scheme> {
 fn grouped(layers: &[Layer]) -> Vec<Layers> {
     let mut kinds: Vec<Layers> = Vec::new();
     for layer in layers {
-        match kinds.iter_mut().find(|kind| kind.blocks == layer) {
+        match kinds.iter_mut().find(|kind| kind.blocks == *layer) {
             Some(kind) => kind.repeat += 1,
             None => kinds.push(Layers {
                 repeat: 1,
-                blocks: layer.to_vec(),
+                blocks: layer.clone(),
             }),
         }
     }

@@ -9,8 +9,8 @@ use crate::model::check::within;
 use crate::model::{Attention, Block, ExpertRouting, Gdn, Indexer, Mla, Mlp, Moe, QkNorm};
 use crate::precision::StateType;
 
-/// A block that mixes tokens, then a feed-forward one.
-pub type Layer = [Block; 2];
+/// Mostly a block that mixes tokens, then a feed-forward one.
+pub type Layer = Vec<Block>;
 
 pub struct Shape<'a> {
     pub family: &'a Family,
@@ -26,7 +26,7 @@ impl Shape<'_> {
             .mixers(count)?
             .into_iter()
             .zip(self.feed_forwards(count)?);
-        Ok(pairs.map(Layer::from).collect())
+        Ok(pairs.map(|(mixer, network)| vec![mixer, network]).collect())
     }
 
     /// Engines run one draft layer repeatedly, however many a checkpoint has.
@@ -84,7 +84,7 @@ impl Shape<'_> {
         Ok(is_local.into_iter().map(mixer).collect())
     }
 
-    fn feed_forwards(&self, count: u32) -> Result<Vec<Block>> {
+    pub(super) fn feed_forwards(&self, count: u32) -> Result<Vec<Block>> {
         let Some(keys) = &self.family.experts else {
             return Ok(vec![self.mlp()?; count as usize]);
         };
@@ -110,7 +110,13 @@ impl Shape<'_> {
     }
 
     /// A list that calls each layer one of two names; true for the first name.
-    fn per_layer(&self, key: &str, count: u32, yes: &str, no: &str) -> Result<Option<Vec<bool>>> {
+    pub(super) fn per_layer(
+        &self,
+        key: &str,
+        count: u32,
+        yes: &str,
+        no: &str,
+    ) -> Result<Option<Vec<bool>>> {
         let Some(names) = self.config.texts(key)? else {
             return Ok(None);
         };
@@ -151,7 +157,7 @@ impl Shape<'_> {
         }
     }
 
-    fn attention(&self, window: Option<u32>) -> Result<Block> {
+    pub(super) fn attention(&self, window: Option<u32>) -> Result<Block> {
         let config = &self.config;
         let query_heads = config.size("num_attention_heads")?;
         let hidden = config.size("hidden_size")?;
@@ -179,7 +185,7 @@ impl Shape<'_> {
         }))
     }
 
-    fn mla(&self, indexer: Option<Indexer>) -> Result<Block> {
+    pub(super) fn mla(&self, indexer: Option<Indexer>) -> Result<Block> {
         let config = &self.config;
         let query_rank = config.optional_size("q_lora_rank")?.ok_or_else(|| {
             let cause = "is missing: MLA without compressed queries is not modelled";
@@ -196,7 +202,7 @@ impl Shape<'_> {
         }))
     }
 
-    fn indexer(&self) -> Result<Indexer> {
+    pub(super) fn indexer(&self) -> Result<Indexer> {
         let config = &self.config;
         let kinds = config.texts("indexer_types")?.unwrap_or_default();
         if kinds.iter().any(|kind| *kind != "full") || config.count("index_topk_freq")? > 1 {
@@ -220,12 +226,12 @@ impl Shape<'_> {
         }))
     }
 
-    fn mlp(&self) -> Result<Block> {
+    pub(super) fn mlp(&self) -> Result<Block> {
         let width = self.config.size("intermediate_size")?;
         Ok(Block::Mlp(Mlp { width, gated: true }))
     }
 
-    fn moe(&self, keys: &ExpertKeys) -> Result<Block> {
+    pub(super) fn moe(&self, keys: &ExpertKeys) -> Result<Block> {
         let config = &self.config;
         let width = config.size(keys.width.as_deref().unwrap_or("moe_intermediate_size"))?;
         let count = |key: &Option<String>| key.as_ref().map_or(Ok(0), |key| config.count(key));
