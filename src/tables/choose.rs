@@ -22,6 +22,8 @@ mod apart {
     pub const BACKEND: f64 = 1.4;
     pub const ALTERNATIVE_BACKEND: f64 = 0.3;
     pub const SCALE_LAYOUT: f64 = 0.6;
+    /// Taken off the last.
+    pub const LIKE_SCALES: f64 = 0.1;
     pub const WEIGHT_WIDTH: f64 = 1.7;
     pub const ARITHMETIC: f64 = 2.2;
     pub const KV_TYPE: f64 = 2.0;
@@ -165,7 +167,7 @@ impl<'a> Query<'a> {
     }
 
     fn is_current(&self, table: &Table) -> bool {
-        self.is_version_asked(table) || self.rules.is_default_version(&table.label)
+        self.is_version_asked(table) || self.rules.default_rank(&table.label).is_some()
     }
 
     fn preference(&self, table: &Table) -> f64 {
@@ -189,8 +191,13 @@ impl<'a> Query<'a> {
             true => apart::STATE_TYPE,
             false => apart::KV_TYPE,
         };
-        let quants = asked.quant.zip(measured.quant);
-        let quant = quants.map_or(0.0, |(asked, measured)| self.quant_gap(asked, measured));
+        let quant = match (asked.quant, measured.quant) {
+            (Some(asked), Some(measured)) => self.quant_gap(asked, measured),
+            (Some(_), None) => apart::SCALE_LAYOUT,
+            (None, Some(_)) => return None,
+            (None, None) => 0.0,
+        };
+        let quant = quant * borrowing.weight_share;
         let routing = apart::ROUTING * f64::from(asked.routing != measured.routing);
         Some(operator + cache + quant + routing)
     }
@@ -205,7 +212,10 @@ impl<'a> Query<'a> {
         } else if widths > 0.2 {
             apart::WEIGHT_WIDTH
         } else {
-            apart::SCALE_LAYOUT
+            // Scales for each block or group need another kind of kernel than one for a whole row.
+            let is_per_row = |quant| matches!(quant, Quant::Fp8Tensor | Quant::Int8);
+            let is_alike = is_per_row(asked) == is_per_row(measured);
+            apart::SCALE_LAYOUT - apart::LIKE_SCALES * f64::from(is_alike)
         }
     }
 
@@ -244,7 +254,9 @@ impl<'a> Query<'a> {
         }
         match self.kernel.kind.operator {
             operator if operator.provider() == Provider::Library => apart::ENGINE_SAME_LIBRARY,
-            Operator::Experts if self.is_same_experts(table) => apart::ENGINE_SAME_LIBRARY,
+            Operator::Experts | Operator::UngatedExperts if self.is_same_experts(table) => {
+                apart::ENGINE_SAME_LIBRARY
+            }
             _ => apart::ENGINE,
         }
     }

@@ -40,11 +40,13 @@ pub struct Borrowing {
     pub features: Option<fn([f32; 6], &Gpu) -> Features>,
     /// The size at which a measured shape, the last, is as busy as this kernel is at a size.
     pub like_size: fn(&Kernel, Size, Shape) -> Size,
-    /// An operator of the same shape, listed just before, whose tables serve for want of its own.
+    /// An operator of the same shape, listed before it, whose tables serve for want of its own.
     pub stand_in: Option<Operator>,
     /// Its [`Cache`] is a recurrent state, whose type matters less than a KV cache's.
     pub keeps_state: bool,
     pub communicates: bool,
+    /// How much the type of its weights matters, from 0 to 1.
+    pub weight_share: f64,
 }
 
 /// Whose code runs.
@@ -71,6 +73,12 @@ impl Columns {
 }
 
 impl Borrowing {
+    /// A whole sparse block, whose engine says more about its time than the type of its weights.
+    pub const MODULE: Self = Self {
+        weight_share: 0.3,
+        ..Self::of(Provider::Engine)
+    };
+
     /// Shapes are near if their first figures are, and are read at the same size.
     pub const fn of(provider: Provider) -> Self {
         Self {
@@ -80,6 +88,7 @@ impl Borrowing {
             stand_in: None,
             keeps_state: false,
             communicates: false,
+            weight_share: 1.0,
         }
     }
 }
@@ -146,7 +155,7 @@ impl Size {
 pub type Shape = [u32; 6];
 
 /// The figures that no table records, as upstream timed only one value of each.
-pub type Unrecorded = [u32; 9];
+pub type Unrecorded = [u32; 10];
 
 pub fn padded<const N: usize>(figures: &[u32]) -> [u32; N] {
     std::array::from_fn(|place| figures.get(place).copied().unwrap_or(0))

@@ -3,7 +3,7 @@
 use super::Timings;
 use super::choose::{Choice, Query};
 use super::kernel::Size;
-use super::kernels::combine_time;
+use super::kernels::{Operator, combine_time};
 use super::roofline::Roofline;
 use super::rules::Action;
 use super::surface::Surface;
@@ -220,7 +220,10 @@ impl Query<'_> {
                 .fact(name)
                 .filter(|value| differs && !value.is_empty())
         };
-        let stand_in = format!("plain {}", kind.spec().in_words);
+        let stand_in = match asked.operator {
+            Operator::UngatedExperts => "gated expert".to_owned(),
+            _ => format!("plain {}", kind.spec().in_words),
+        };
         let words = [
             fact(!self.is_gpus(table), "gpu"),
             fact(!is_engines, "engine"),

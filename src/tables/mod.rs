@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 pub use import::{Import, Importer};
 pub use kernel::{Kernel, Phase, Provider, Size};
-pub use kernels::{Experts, MlaShape, Operator};
+pub use kernels::{BlockSparseShape, CompressedShape, Experts, MlaShape, Operator};
 pub use pack::{MAGIC as PACK_MAGIC, Pack};
 pub use table::{ImportCounts, Label, Table};
 
@@ -32,6 +32,7 @@ use self::rules::{Action, Rules};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
 use crate::hardware::Gpu;
+use crate::units::Seconds;
 
 static BUILT_IN: &[u8] = include_bytes!("../../data/tables/kernels.pack");
 
@@ -224,7 +225,11 @@ impl Tables {
         };
         let theirs = other.read(Some(&chosen), sizes)?.latencies;
         let pairs = theirs.iter().zip(&timings.latencies);
-        let is_less = Vec::from_iter(pairs.map(|(theirs, own)| theirs.total() < own.total()));
+        let most = Seconds::from_us(rule.below_us.unwrap_or(f64::INFINITY));
+        let is_less = |(theirs, own): (&Latency, &Latency)| {
+            theirs.total() < own.total() && own.total() < most
+        };
+        let is_less = Vec::from_iter(pairs.map(is_less));
         let modelled = |time: &Latency| time.at_best(Evidence::Modelled);
         let reason = &rule.reason;
         let borrowed = Timings {

@@ -99,38 +99,37 @@ impl Neighbours {
             evidence: Evidence::Interpolated,
         };
         let entries = &body.entries[..];
-        for (row, row_weight) in found.bracket(entries, 0, shape[0], 1.0) {
-            let outputs = entries[row].shape[0];
+        let all = || entries.chunk_by(|a, b| a.shape[0] == b.shape[0]);
+        // A table may add one model's shapes off the grid, in rows that span few inputs.
+        let spans =
+            |row: &&[Entry]| (row[0].shape[1]..=row[row.len() - 1].shape[1]).contains(&shape[1]);
+        let mut rows = Vec::from_iter(all().filter(spans).map(|row| row[0].shape[0]));
+        if rows.is_empty() {
+            rows.extend(all().map(|row| row[0].shape[0]));
+        }
+        for (row, row_weight) in found.bracket(&rows, shape[0], 1.0) {
+            let outputs = rows[row];
             let start = entries.partition_point(|entry| entry.shape[0] < outputs);
             let end = entries.partition_point(|entry| entry.shape[0] <= outputs);
-            for (index, weight) in found.bracket(&entries[start..end], 1, shape[1], row_weight) {
+            let inputs = Vec::from_iter(entries[start..end].iter().map(|entry| entry.shape[1]));
+            for (index, weight) in found.bracket(&inputs, shape[1], row_weight) {
                 found.weights.push((start + index, weight));
             }
         }
         found
     }
 
-    /// Shares `weight` among the entries on either side of `value`.
-    fn bracket(
-        &mut self,
-        entries: &[Entry],
-        axis: usize,
-        value: u32,
-        weight: f64,
-    ) -> Vec<(usize, f64)> {
+    /// Shares `weight` among the knots on either side of `value`.
+    fn bracket(&mut self, knots: &[u32], value: u32, weight: f64) -> Vec<(usize, f64)> {
         const BETWEEN: f64 = 0.02;
         const BEYOND: f64 = 0.4;
-        let above = entries.partition_point(|entry| entry.shape[axis] < value);
-        let near = above.min(entries.len() - 1);
-        let apart = |index: usize| {
-            (f64::from(entries[index].shape[axis]) / f64::from(value))
-                .ln()
-                .abs()
-        };
-        if entries[near].shape[axis] == value {
+        let above = knots.partition_point(|&knot| knot < value);
+        let near = above.min(knots.len() - 1);
+        let apart = |index: usize| (f64::from(knots[index]) / f64::from(value)).ln().abs();
+        if knots[near] == value {
             return vec![(near, weight)];
         }
-        if above == 0 || above == entries.len() {
+        if above == 0 || above == knots.len() {
             self.distance += weight * (BETWEEN + BEYOND * apart(near));
             self.evidence = Evidence::Extrapolated;
             return vec![(near, weight)];

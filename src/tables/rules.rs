@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::kernels::MlaShape;
+use super::kernels::{CompressedShape, MlaShape};
 use super::table::{Label, Table};
 use crate::error::{Error, Result};
 use crate::files;
@@ -23,6 +23,7 @@ pub struct Rules {
     pub backends: Vec<Backend>,
     same_experts: Vec<Vec<String>>,
     pub sparse_architectures: BTreeMap<String, MlaShape>,
+    pub compressed_models: BTreeMap<String, CompressedShape>,
     #[serde(rename = "rule")]
     pub all: Vec<Rule>,
 }
@@ -31,7 +32,8 @@ pub struct Rules {
 #[serde(deny_unknown_fields)]
 struct Engine {
     name: String,
-    version: String,
+    /// The versions that serve by default, the first where it can.
+    versions: Vec<String>,
     #[serde(default)]
     aliases: Vec<String>,
 }
@@ -50,7 +52,11 @@ pub struct Rule {
     pub when: Conditions,
     pub unless: Option<Conditions>,
     /// Limits a drop to rows of at least this many tokens or sequences.
-    pub from_count: Option<u32>,
+    from_count: Option<u32>,
+    /// Limits a drop to sequences of these lengths, both included.
+    lengths: Option<[u32; 2]>,
+    /// Limits a cap to times below this, which are those that a launch floor hides.
+    pub below_us: Option<f64>,
     /// The engine whose table a `cap` compares with.
     pub by: Option<String>,
     pub reason: String,
@@ -58,8 +64,12 @@ pub struct Rule {
 
 crate::precision::words! {
     Action, "action" {
-        /// The rows are not imported.
+        /// The rows are faulty, and are not imported.
         Drop = "drop",
+        /// The rows are sound, but would be taken for others, so they are not imported.
+        Unused = "unused",
+        /// The rows time experts that have no gate.
+        Ungated = "ungated",
         /// The rows are imported only for a shape that has no others.
         SecondChoice = "second_choice",
         Bf16State = "bf16_state",
@@ -129,11 +139,23 @@ impl Action {
 
     /// Whether it acts on rows as they are read, rather than on whole tables.
     pub fn is_for_rows(self) -> bool {
-        matches!(self, Self::Drop | Self::SecondChoice | Self::Bf16State)
+        matches!(
+            self,
+            Self::Drop | Self::Unused | Self::Ungated | Self::SecondChoice | Self::Bf16State
+        )
     }
 }
 
 impl Rule {
+    pub fn is_for_all_sizes(&self) -> bool {
+        self.from_count.is_none() && self.lengths.is_none()
+    }
+
+    pub fn is_for_size(&self, count: u32, length: u32) -> bool {
+        let [least, most] = self.lengths.unwrap_or([0, u32::MAX]);
+        count >= self.from_count.unwrap_or(0) && (least..=most).contains(&length)
+    }
+
     pub fn applies(&self, facts: Facts) -> bool {
         let holds = |conditions: &Conditions| conditions.hold(facts);
         holds(&self.when) && !self.unless.as_ref().is_some_and(holds)
@@ -194,18 +216,25 @@ impl Rules {
             .any(|names| holds(names, one) && holds(names, other))
     }
 
-    pub fn is_default_version(&self, label: &Label) -> bool {
-        self.engines
-            .iter()
-            .any(|engine| engine.name == label.engine && engine.version == label.version)
+    /// The block that a table of compressed attention times, by its `model` column.
+    pub fn compressed_model(&self, name: &str) -> Option<&CompressedShape> {
+        let mut all = self.compressed_models.iter();
+        all.find(|(pattern, _)| fits(pattern, name))
+            .map(|(_, block)| block)
     }
 
-    /// Sorts the default version first, then the newest.
+    /// Its place among its engine's default versions.
+    pub fn default_rank(&self, label: &Label) -> Option<usize> {
+        let engine = self.engines.iter().find(|one| one.name == label.engine)?;
+        engine.versions.iter().position(|one| *one == label.version)
+    }
+
+    /// Sorts the default versions first, then the newest.
     pub fn version_rank(&self, label: &Label) -> impl Ord + use<> {
         let numbers = label.version.split(|letter: char| !letter.is_ascii_digit());
         let numbers: Vec<u64> = numbers.filter_map(|number| number.parse().ok()).collect();
-        let is_default = self.is_default_version(label);
-        Reverse((is_default, numbers, label.version.clone()))
+        let default = self.default_rank(label).unwrap_or(usize::MAX);
+        (default, Reverse((numbers, label.version.clone())))
     }
 
     pub fn for_label(&'static self, label: &Label) -> impl Iterator<Item = &'static Rule> {

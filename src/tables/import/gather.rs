@@ -7,12 +7,14 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::clean::Sample;
-use super::layout::{Layout, Unread, layouts};
+use super::excess::{Excess, Module};
+use super::geometry::GeometryRow;
+use super::layout::{Layout, Role, Unread, layouts};
 use super::row::Row;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::tables::kernel::{Cache, Provider, Shape};
-use crate::tables::kernels::Field;
+use crate::tables::kernels::{Field, Operator};
 use crate::tables::rules::{Action, Rule, Rules};
 use crate::tables::table::Label;
 use crate::{files, limits};
@@ -29,6 +31,9 @@ pub struct Gathered {
     pub tables: BTreeMap<Label, Source>,
     pub samples: Vec<Vec<Sample>>,
     pub left_out: BTreeMap<String, usize>,
+    pub excess: Excess,
+    /// The rules that mend faults are not applied.
+    pub as_given: bool,
 }
 
 pub struct Source {
@@ -40,6 +45,7 @@ pub struct Source {
 /// Where the rows that share all their labels go.
 enum Route {
     Series(Vec<Target>),
+    Correction(Layout, Module),
     LeftOut(String),
 }
 
@@ -47,8 +53,8 @@ struct Target {
     layout: Layout,
     series: usize,
     is_second_choice: bool,
-    /// A rule that drops the rows from some count up.
-    cut: Option<(u32, &'static str)>,
+    /// Rules that drop the rows of some sizes.
+    cuts: Vec<&'static Rule>,
 }
 
 /// Reads the rows of one file.
@@ -63,20 +69,28 @@ pub struct Gatherer<'a> {
     pub rows: usize,
 }
 
+/// None for a row with a cached prefix.
+fn sample(layout: &Layout, row: &dyn Row) -> Result<Option<Sample>> {
+    Ok(layout.read(row)?.map(|(length, count, time)| Sample {
+        length,
+        count,
+        seconds: time.0 as f32,
+        is_extra: layout.role == Role::Extra,
+        is_second_choice: false,
+    }))
+}
+
 impl Gathered {
     fn add(&mut self, target: &Target, row: &dyn Row) -> Result<()> {
-        match (target.layout.read(row)?, target.cut) {
-            (None, _) => self.leave_out(CACHED_PREFIX, 1),
-            (Some((_, count, _)), Some((from, reason))) if count >= from => {
-                self.leave_out(reason, 1)
-            }
-            (Some((length, count, time)), _) => self.samples[target.series].push(Sample {
-                length,
-                count,
-                seconds: time.0 as f32,
-                is_extra: target.layout.is_extra,
-                is_second_choice: target.is_second_choice,
-            }),
+        let Some(mut sample) = sample(&target.layout, row)? else {
+            self.leave_out(CACHED_PREFIX, 1);
+            return Ok(());
+        };
+        sample.is_second_choice = target.is_second_choice;
+        let mut cuts = target.cuts.iter();
+        match cuts.find(|rule| rule.is_for_size(sample.count, sample.length)) {
+            Some(rule) => self.leave_out(&rule.reason, 1),
+            None => self.samples[target.series].push(sample),
         }
         Ok(())
     }
@@ -104,6 +118,9 @@ impl<'a> Gatherer<'a> {
     }
 
     pub fn add(&mut self, row: &dyn Row) -> Result<()> {
+        if row.has(Field::Geometry) && !row.has(Field::OpName) {
+            return self.add(&GeometryRow::of(row)?);
+        }
         if self.rows == 0 {
             self.label_fields = Field::ALL.to_vec();
             self.label_fields
@@ -127,6 +144,10 @@ impl<'a> Gatherer<'a> {
         };
         match route {
             Route::LeftOut(reason) => self.into.leave_out(reason, 1),
+            Route::Correction(layout, module) => match sample(layout, row)? {
+                Some(sample) => self.into.excess.add(module, layout.role, sample),
+                None => self.into.leave_out(CACHED_PREFIX, 1),
+            },
             Route::Series(targets) => {
                 for target in targets {
                     self.into.add(target, row)?;
@@ -148,17 +169,24 @@ impl<'a> Gatherer<'a> {
         let mut targets = Vec::new();
         for layout in layouts {
             let mut label = self.label(row, &layout, sheet)?;
+            if layout.role.is_correction() {
+                return Ok(Route::Correction(layout, Module::of(&label, layout.shape)));
+            }
             let applies = |rule: &&Rule| {
-                rule.action.is_for_rows() && rule.applies(&|name| self.fact(row, &label, name))
+                let is_waived = self.into.as_given && rule.action == Action::Drop;
+                rule.action.is_for_rows()
+                    && !is_waived
+                    && rule.applies(&|name| self.fact(row, &label, name))
             };
             let rules: Vec<_> = self.rules.all.iter().filter(applies).collect();
             let rule = |action| rules.iter().find(|rule| rule.action == action);
-            let mut cut = None;
-            if let Some(&rule) = rule(Action::Drop) {
-                let Some(from) = rule.from_count else {
-                    return Ok(Route::LeftOut(rule.reason.clone()));
-                };
-                cut = Some((from, rule.reason.as_str()));
+            let mut cuts = rules.clone();
+            cuts.retain(|rule| matches!(rule.action, Action::Drop | Action::Unused));
+            if let Some(rule) = cuts.iter().find(|rule| rule.is_for_all_sizes()) {
+                return Ok(Route::LeftOut(rule.reason.clone()));
+            }
+            if rule(Action::Ungated).is_some() {
+                label.kind.operator = Operator::UngatedExperts;
             }
             if rule(Action::Bf16State).is_some() && !row.has(Field::StateDtype) {
                 label.kind.cache = Some(Cache::Bf16);
@@ -168,7 +196,7 @@ impl<'a> Gatherer<'a> {
                 layout,
                 series: self.series(label, layout.shape)?,
                 is_second_choice,
-                cut,
+                cuts,
             });
         }
         Ok(Route::Series(targets))

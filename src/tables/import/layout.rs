@@ -19,8 +19,24 @@ pub struct Layout {
     pub length: Option<Length>,
     /// The columns that add up to its time, and their unit.
     pub time: (&'static [Field], Seconds),
-    /// Set for a step that is timed in its own row, and is added to the row with the same key.
-    pub is_extra: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Whole,
+    /// A step that is timed in its own row, and is added to the row with the same key.
+    Extra,
+    /// One step of a module alone, as the module's own benchmark ran it.
+    AsTimed,
+    /// The same step as it runs in service.
+    AsServed,
+}
+
+impl Role {
+    pub fn is_correction(self) -> bool {
+        matches!(self, Self::AsTimed | Self::AsServed)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -63,6 +79,9 @@ impl Layout {
             Some(Length::Of(field)) => row.positive(field)?,
             Some(Length::Prompt) if step()?.unwrap_or(0) > 0 => return Ok(None),
             Some(Length::Prompt) => row.positive(Field::Isl)?,
+            Some(Length::Cached) if self.role.is_correction() && row.positive(Field::Isl)? > 1 => {
+                return Ok(None);
+            }
             Some(Length::Cached) => {
                 (step()?.ok_or_else(|| row.missing(Field::Step))?).saturating_add(1)
             }
@@ -71,7 +90,9 @@ impl Layout {
         for &field in fields {
             let figure = row.number(field)?.ok_or_else(|| row.missing(field))?;
             time += unit * figure;
-            if figure < 0.0 || time <= Seconds::ZERO || time > LONGEST {
+            // A step that was skipped takes no time.
+            let is_blank = time <= Seconds::ZERO && !self.role.is_correction();
+            if figure < 0.0 || is_blank || time > LONGEST {
                 let most = LONGEST.0;
                 let cause =
                     format!("is {figure:?}; a time must be above 0 and below {most} seconds");
@@ -161,7 +182,9 @@ impl Source<'_> {
             "fp8" => Quant::Fp8Tensor,
             "w4a16_mxfp4" | "w4a8_mxfp4_mxfp8" => Quant::Mxfp4,
             "int4_wo" => Quant::Int4,
-            "int8_wo" | "sq" | "w4afp8" | "fp8_static" | "fp8_ootb" => Err(self.unused(field))?,
+            "sq" => Quant::Int8,
+            "w4afp8" => Quant::W4a8,
+            "int8_wo" | "fp8_static" | "fp8_ootb" => Err(self.unused(field))?,
             _ => self.parsed(field)?,
         };
         Ok(self.kind().with_quant(quant))
@@ -179,8 +202,23 @@ impl Source<'_> {
             count,
             length: None,
             time: (&[Field::Latency], Seconds::from_ms(1.0)),
-            is_extra: false,
+            role: Role::Whole,
         })
+    }
+
+    /// A recurrent state is FP32 unless a column says otherwise.
+    pub fn with_state(&self, kind: Kind) -> Result<Kind> {
+        let state = self
+            .given(Field::StateDtype)
+            .map(|field| self.parsed(field));
+        Ok(kind.with_cache(state.transpose()?.unwrap_or(Cache::Fp32)))
+    }
+
+    /// By sequences and, in prefill, their length.
+    pub fn recurrent(&self, kind: Kind, figures: &[Field]) -> Read<Layout> {
+        let mut layout = self.layout(kind, figures, Field::BatchSize)?;
+        layout.length = kind.has_length().then_some(Length::Of(Field::SeqLen));
+        Ok(layout)
     }
 
     /// The columns that every attention table has.

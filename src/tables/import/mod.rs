@@ -1,7 +1,9 @@
 //! Reads upstream tables, as CSV or Parquet, and packs into one pack.
 
 mod clean;
+mod excess;
 mod gather;
+mod geometry;
 mod layout;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -14,7 +16,7 @@ use rayon::prelude::*;
 
 use self::clean::{Cleaned, clean};
 use self::gather::{Gathered, Gatherer};
-pub(super) use self::layout::{Layout, Length, Read, Source};
+pub(super) use self::layout::{Layout, Length, Read, Role, Source};
 use self::row::SheetRow;
 use super::kernels::Field;
 use super::pack::{self, Pack};
@@ -130,10 +132,15 @@ impl Importer {
             self.keep_lean(rules)?;
         }
         let mut gathered = self.gathered;
-        let mut pending = Vec::new();
+        let (mut pending, as_given) = (Vec::new(), gathered.as_given);
         for (label, source) in std::mem::take(&mut gathered.tables) {
-            let take =
-                |(shape, place): (_, usize)| (shape, std::mem::take(&mut gathered.samples[place]));
+            let take = |(shape, place): (_, usize)| {
+                let mut samples = std::mem::take(&mut gathered.samples[place]);
+                if !as_given {
+                    gathered.excess.subtract(&label, shape, &mut samples);
+                }
+                (shape, samples)
+            };
             let series = source.series.into_iter().map(take).collect();
             pending.push((label, series, source.path));
         }

@@ -11,6 +11,12 @@ impl Kernel {
         let kernel = |operator| Self::new(Kind::of(operator).in_phase(phase), &shape);
         [Operator::Dispatch, Operator::Combine].map(kernel)
     }
+
+    /// A dispatch or a combine that sends NVFP4, in place of FP8 or BF16.
+    pub fn sent_in_fp4(self) -> Self {
+        let kind = self.kind.with_quant(Quant::Nvfp4);
+        Self { kind, ..self }
+    }
 }
 
 pub const DISPATCH: KernelSpec = KernelSpec {
@@ -48,12 +54,22 @@ pub const DISPATCH: KernelSpec = KernelSpec {
 
 pub const COMBINE: KernelSpec = KernelSpec {
     pack_code: 16,
-    columns: Columns::new(&["moe_a2a", "alltoall_combine", "ll", "normal"], read),
+    columns: Columns::new(
+        &[
+            "moe_a2a",
+            "alltoall_combine",
+            "alltoall_combine_low_precision",
+            "ll",
+            "normal",
+        ],
+        read,
+    ),
     roofline: |roofline, size| exchange(roofline, size.count, BF16),
     ..DISPATCH
 };
 
-fn exchange(roofline: &Roofline, tokens: f64, element_bytes: f64) -> Seconds {
+fn exchange(roofline: &Roofline, tokens: f64, usual_bytes: f64) -> Seconds {
+    let element_bytes = (roofline.kind.quant).map_or(usual_bytes, |quant| quant.bytes().0);
     let ([gpus, hidden, _, top_k, ..], gpu) = (roofline.shape, roofline.gpu);
     let copy = Bytes(tokens * hidden * element_bytes);
     let reached = |places: f64| places * (1.0 - (1.0 - 1.0 / places).powf(top_k));
@@ -82,12 +98,29 @@ fn read(source: &Source) -> Read<Layout> {
                 Some("ll" | "generation") => Phase::Decode,
                 _ => return Err(source.unused(Field::CommBackend)),
             };
+            let kind = sent_as(source, kind, Field::CommDtype);
             Ok(layout(kind.in_phase(phase), EpSize)?.in_microseconds(&[Field::Latency]))
         }
-        name => Ok(Layout {
-            is_extra: name == "alltoall_prepare",
-            ..layout(source.kind(), MoeEpSize)?
-        }),
+        name => {
+            let kind = match name {
+                "alltoall_combine_low_precision" => source.kind().with_quant(Quant::Nvfp4),
+                _ => sent_as(source, source.kind(), Field::MoeDtype),
+            };
+            let mut layout = layout(kind, MoeEpSize)?;
+            if name == "alltoall_prepare" {
+                layout.role = Role::Extra;
+            }
+            Ok(layout)
+        }
+    }
+}
+
+/// Only dispatch in FP4 has tables of its own.
+fn sent_as(source: &Source, kind: Kind, field: Field) -> Kind {
+    let is_fp4 = source.row.text(field).eq_ignore_ascii_case("nvfp4");
+    match is_fp4 && kind.operator == Operator::Dispatch {
+        true => kind.with_quant(Quant::Nvfp4),
+        false => kind,
     }
 }
 

@@ -4,7 +4,7 @@ use super::*;
 
 /// The most that a power-law draw is sure to touch, as a share of the experts.
 const SKEWED_SHARE: f64 = 0.9;
-/// Gate, up and down. The tables time only gated experts.
+/// Gate, up and down.
 const MATRICES: u32 = 3;
 
 /// The shape is the whole layer's.
@@ -22,11 +22,15 @@ pub struct Experts {
 impl Kernel {
     /// `dispatched` is set when tokens arrive by all-to-all, which has kernels for each phase.
     pub fn experts(of: Experts, quant: Quant, dispatched: Option<Phase>) -> Self {
-        let operator = dispatched.map_or(Operator::Experts, |_| Operator::DispatchedExperts);
+        let operator = match dispatched {
+            Some(_) => Operator::DispatchedExperts,
+            None if of.gated => Operator::Experts,
+            None => Operator::UngatedExperts,
+        };
         let mut kind = Kind::of(operator).with_quant(quant).in_phase(dispatched);
         kind.routing = Some(Routing::Skewed);
         let shape = [of.hidden, of.width, of.experts, of.top_k, of.tp, of.ep];
-        Self::new(kind, &shape).with_unrecorded(&[2 + u32::from(of.gated)], &[MATRICES])
+        Self::new(kind, &shape).with_unrecorded(&[2 + u32::from(of.gated)], &[timed_matrices(kind)])
     }
 }
 
@@ -67,6 +71,22 @@ pub const DISPATCHED: KernelSpec = KernelSpec {
     ..EXPERTS
 };
 
+/// Upstream's rows do not say that they have no gate, so a rule picks them out.
+pub const UNGATED: KernelSpec = KernelSpec {
+    pack_code: 17,
+    in_words: "ungated expert",
+    columns: Columns::new(&[], read),
+    borrowing: Borrowing {
+        stand_in: Some(Operator::Experts),
+        ..EXPERTS.borrowing
+    },
+    ..EXPERTS
+};
+
+fn timed_matrices(kind: Kind) -> u32 {
+    MATRICES - u32::from(kind.operator == Operator::UngatedExperts)
+}
+
 fn read(source: &Source) -> Read<Layout> {
     use Field::*;
     let routing = match source.lowercase(Distribution)?.starts_with("power_law") {
@@ -82,7 +102,8 @@ fn read(source: &Source) -> Read<Layout> {
 
 fn roofline(roofline: &Roofline, size: Size) -> Seconds {
     let [hidden, width, experts, top_k, tp, ep] = roofline.shape;
-    let matrices = roofline.unrecorded.map_or(MATRICES, |figures| figures[0]);
+    let matrices =
+        (roofline.unrecorded).map_or(timed_matrices(roofline.kind), |figures| figures[0]);
     let (picks, quant) = (size.count * top_k, roofline.quant());
     let touched = match roofline.kind.routing {
         Some(Routing::Balanced) => picks.min(experts),

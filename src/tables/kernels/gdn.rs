@@ -3,7 +3,13 @@
 use super::*;
 
 /// Of the convolution in every table.
-const CONV_WIDTH: u32 = 4;
+pub(super) const CONV_WIDTH: u32 = 4;
+pub(super) const SHAPE: [Field; 4] = [
+    Field::NumKHeads,
+    Field::NumVHeads,
+    Field::HeadKDim,
+    Field::HeadVDim,
+];
 
 impl Kernel {
     /// The shape is key heads, value heads, key size and value size.
@@ -22,13 +28,7 @@ pub const CONVOLUTION: KernelSpec = KernelSpec {
     in_words: "GDN",
     axes: Axes::new(4, &[Phase::Prefill]),
     columns: Columns::new(&["gdn"], read),
-    roofline: |roofline, size| {
-        // Prefill reads and writes each value once. Decode reads at least half of its window.
-        let width = roofline.unrecorded.map_or(CONV_WIDTH, |figures| figures[0]);
-        let passes = roofline.by_phase(2.0, f64::from(width) / 2.0);
-        let values = roofline.new_tokens(size) * channels(roofline);
-        Bytes(passes * values * BF16) / roofline.gpu.bandwidth
-    },
+    roofline: |roofline, size| convolve(roofline, size, channels(roofline)),
     borrowing: Borrowing {
         features: Some(|[key_heads, value_heads, key_size, value_size, ..], _| {
             let (keys, values) = (0.3 * key_heads.ln(), 0.5 * value_heads.ln());
@@ -59,19 +59,20 @@ fn channels(roofline: &Roofline) -> f64 {
     2.0 * key_heads * key_size + value_heads * value_size
 }
 
+/// Prefill reads and writes each value once. Decode reads at least half of its window.
+pub(super) fn convolve(roofline: &Roofline, size: Size, channels: f64) -> Seconds {
+    let width = roofline.unrecorded.map_or(CONV_WIDTH, |figures| figures[0]);
+    let passes = roofline.by_phase(2.0, f64::from(width) / 2.0);
+    Bytes(passes * (roofline.new_tokens(size) * channels) * BF16) / roofline.gpu.bandwidth
+}
+
 fn read(source: &Source) -> Read<Layout> {
-    use Field::*;
-    let mut kind = match source.lowercase(KernelSource)? {
+    let kind = match source.lowercase(Field::KernelSource)? {
         name if name.contains("conv1d") => source.only(Operator::GdnConvolution)?,
         name if name.contains("delta_rule") => {
-            let kind = source.only(Operator::GdnDeltaRule)?;
-            let state = source.given(StateDtype).map(|field| source.parsed(field));
-            kind.with_cache(state.transpose()?.unwrap_or(Cache::Fp32))
+            source.with_state(source.only(Operator::GdnDeltaRule)?)?
         }
-        _ => return Err(source.unused(KernelSource)),
+        _ => return Err(source.unused(Field::KernelSource)),
     };
-    kind.phase = Some(source.parsed(Phase)?);
-    let mut layout = source.layout(kind, &[NumKHeads, NumVHeads, HeadKDim, HeadVDim], BatchSize)?;
-    layout.length = kind.has_length().then_some(Length::Of(SeqLen));
-    Ok(layout)
+    source.recurrent(kind.in_phase(Some(source.parsed(Field::Phase)?)), &SHAPE)
 }

@@ -23,19 +23,19 @@ pub struct MlaShape<Figure = u32> {
 }
 
 /// The block that every dense table times.
-const DENSE: Unrecorded = [7168, 1536, 512, 128, 64, 128, 0, 0, 0];
+const DENSE: Unrecorded = [7168, 1536, 512, 128, 64, 128, 0, 0, 0, 0];
 /// The least of each figure among the sparse blocks that are timed, so a bound on them all.
-const LEAST_SPARSE: Unrecorded = [0, 1536, 512, 128, 64, 128, 32, 128, 2048];
+const LEAST_SPARSE: Unrecorded = [0, 1536, 512, 128, 64, 128, 32, 128, 2048, 0];
 
 #[rustfmt::skip]
 impl MlaShape {
-    fn figures(self) -> Unrecorded {
+    pub(super) fn figures(self) -> Unrecorded {
         [self.hidden, self.query_rank, self.kv_rank, self.nope_size, self.rope_size, self.value_size,
-         self.index_heads, self.index_size, self.top_k]
+         self.index_heads, self.index_size, self.top_k, 0]
     }
 
-    fn of(roofline: &Roofline, tabled: Unrecorded) -> MlaShape<f64> {
-        let [hidden, query_rank, kv_rank, nope_size, rope_size, value_size, index_heads, index_size, top_k] =
+    pub(super) fn of(roofline: &Roofline, tabled: Unrecorded) -> MlaShape<f64> {
+        let [hidden, query_rank, kv_rank, nope_size, rope_size, value_size, index_heads, index_size, top_k, _] =
             roofline.unrecorded.unwrap_or(&tabled).map(f64::from);
         MlaShape { hidden, query_rank, kv_rank, nope_size, rope_size, value_size, index_heads, index_size, top_k }
     }
@@ -77,7 +77,8 @@ impl Kernel {
         let own = block.figures();
         let distance = |timed: &Unrecorded| -> f64 {
             let apart = |(&own, &timed)| (f64::from(own) / f64::from(timed)).ln().abs();
-            own.iter().zip(timed).map(apart).sum()
+            let recorded = own.iter().zip(timed).filter(|(_, timed)| **timed > 0);
+            recorded.map(apart).sum()
         };
         let sparse = Rules::get()?.sparse_architectures.values();
         let sparse = sparse.filter(|_| block.top_k > 0).map(|one| one.figures());
@@ -158,9 +159,7 @@ pub const SPARSE_MODULE: KernelSpec = KernelSpec {
         Ok(layout)
     }),
     roofline: |roofline, size| {
-        let mut tabled = LEAST_SPARSE;
-        tabled[0] = roofline.shape[1] as u32;
-        let block = MlaShape::of(roofline, tabled);
+        let block = tabled_sparse(roofline);
         projections(roofline, size, &block)
             + core(roofline, size, &block, block.top_k)
             + indexer(roofline, size, &block)
@@ -171,13 +170,19 @@ pub const SPARSE_MODULE: KernelSpec = KernelSpec {
     },
 };
 
+pub(super) fn tabled_sparse(roofline: &Roofline) -> MlaShape<f64> {
+    let mut tabled = LEAST_SPARSE;
+    tabled[0] = roofline.shape[1] as u32;
+    MlaShape::of(roofline, tabled)
+}
+
 fn read_module(source: &Source) -> Read<Layout> {
     let kind = source.weighted(Field::GemmType)?;
     source.attention(kind, &[Field::NumHeads], Length::Of(Field::Step))
 }
 
 /// Prefill attends over expanded heads, and decode over the latent itself.
-fn core(roofline: &Roofline, size: Size, block: &MlaShape<f64>, keys: f64) -> Seconds {
+pub(super) fn core(roofline: &Roofline, size: Size, block: &MlaShape<f64>, keys: f64) -> Seconds {
     let heads = roofline.shape[0];
     let per_head = roofline.by_phase(block.nope_size + block.value_size, 2.0 * block.kv_rank)
         + block.rope_size;
@@ -194,7 +199,7 @@ fn absorb(roofline: &Roofline, size: Size, head_size: fn(&MlaShape<f64>) -> f64)
 }
 
 /// The down projection is not counted, as some module tables leave it out.
-fn projections(roofline: &Roofline, size: Size, block: &MlaShape<f64>) -> Seconds {
+pub(super) fn projections(roofline: &Roofline, size: Size, block: &MlaShape<f64>) -> Seconds {
     let per_head = block.query_rank * (block.nope_size + block.rope_size)
         + block.kv_rank * (block.nope_size + block.value_size)
         + block.value_size * block.hidden;
@@ -206,8 +211,8 @@ fn projections(roofline: &Roofline, size: Size, block: &MlaShape<f64>) -> Second
 
 /// The tables' indexers skip the tokens up to their `top_k`, which are all selected. That does not
 /// follow a block's own `top_k`: past it every token is scored, so a larger one saves nothing.
-fn indexer(roofline: &Roofline, size: Size, block: &MlaShape<f64>) -> Seconds {
-    let [.., skipped] = LEAST_SPARSE;
+pub(super) fn indexer(roofline: &Roofline, size: Size, block: &MlaShape<f64>) -> Seconds {
+    let [.., skipped, _] = LEAST_SPARSE;
     let length = (size.length - f64::from(skipped)).max(0.0);
     let pairs = roofline.pairs(Size { length, ..size }, length);
     let flops = 2.0 * pairs * block.index_heads * block.index_size;

@@ -2,16 +2,25 @@
 
 mod all_to_all;
 mod attention;
+mod block_sparse;
 mod collective;
+mod compressed;
+mod encoder;
 mod experts;
 mod gdn;
 mod gemm;
+mod hyper_connections;
+mod kda;
+mod mamba2;
 mod mla;
+mod sparse_mla;
 
+pub use block_sparse::BlockSparseShape;
+pub use compressed::CompressedShape;
 pub use experts::{Experts, combine_time};
 pub use mla::MlaShape;
 
-use super::import::{Layout, Length, Read, Source};
+use super::import::{Layout, Length, Read, Role, Source};
 use super::kernel::*;
 use super::roofline::{BF16, Roofline};
 use crate::precision::{KvType, Quant, StateType, words};
@@ -34,14 +43,27 @@ operators! {
     Gemm = "gemm" => gemm::GEMM,
     Experts = "experts" | "moe" => experts::EXPERTS,
     DispatchedExperts = "dispatched_experts" => experts::DISPATCHED,
+    UngatedExperts = "ungated_experts" => experts::UNGATED,
     Attention = "attention" => attention::ATTENTION,
     Mla = "mla" => mla::CORE,
     AbsorbQuery = "mla_absorb_query" => mla::ABSORB_QUERY,
     AbsorbOutput = "mla_absorb_output" => mla::ABSORB_OUTPUT,
     MlaModule = "mla_module" => mla::MODULE,
     SparseMlaModule = "sparse_mla_module" => mla::SPARSE_MODULE,
+    SharedIndexMlaModule = "shared_index_mla_module" => sparse_mla::SHARED_INDEX_MODULE,
+    PooledMlaModule = "pooled_mla_module" => sparse_mla::POOLED_MODULE,
+    Csa = "csa_module" => compressed::CSA,
+    Hca = "hca_module" => compressed::HCA,
+    BlockSparseModule = "block_sparse_module" => block_sparse::MODULE,
+    EncoderAttention = "encoder_attention" => encoder::ATTENTION,
+    HyperConnections = "hyper_connections" => hyper_connections::HYPER_CONNECTIONS,
     GdnConvolution = "gdn_convolution" => gdn::CONVOLUTION,
     GdnDeltaRule = "gdn_delta_rule" => gdn::DELTA_RULE,
+    KdaConvolution = "kda_convolution" => kda::CONVOLUTION,
+    Kda = "kda" => kda::RECURRENCE,
+    KdaVerify = "kda_verify" => kda::VERIFY,
+    Mamba2Convolution = "mamba2_convolution" => mamba2::CONVOLUTION,
+    Mamba2Scan = "mamba2_scan" => mamba2::SCAN,
     EngineAllReduce = "engine_all_reduce" => collective::ENGINE_ALL_REDUCE,
     AllReduce = "all_reduce" => collective::ALL_REDUCE,
     AllGather = "all_gather" => collective::ALL_GATHER,
@@ -66,6 +88,8 @@ words! {
         KernelSource = "kernel_source",
         Phase = "phase",
         Architecture = "architecture",
+        Model = "model",
+        ScoreMode = "score_mode",
         Distribution = "distribution",
         CommBackend = "comm_backend",
         GemmDtype = "gemm_dtype",
@@ -97,17 +121,25 @@ words! {
         NumVHeads = "num_v_heads",
         HeadKDim = "head_k_dim",
         HeadVDim = "head_v_dim",
+        Nheads = "nheads",
+        DState = "d_state",
+        NGroups = "n_groups",
+        HcMult = "hc_mult",
+        NumSites = "num_sites",
         NumGpus = "num_gpus",
         NodeNum = "node_num",
         DispatchSms = "dispatch_sms",
+        SeqLen = "seq_len",
         M = "m",
         NumTokens = "num_tokens",
         NumToken = "num_token",
         BatchSize = "batch_size",
         MessageSize = "message_size",
         Isl = "isl",
-        SeqLen = "seq_len",
         Step = "step",
+        Geometry = "geometry",
+        Prefix = "prefix",
+        X = "x",
         Latency = "latency",
         DispatchAvgUs = "dispatch_avg_t_us",
         CombineAvgUs = "combine_avg_t_us",
