@@ -57,6 +57,9 @@ words! {
         Nvfp4 = "nvfp4",
         Mxfp4 = "mxfp4",
         Int4 = "int4",
+        Mxfp8 = "mxfp8",
+        Int8 = "int8" | "w8a8",
+        W4a8 = "w4a8" | "w4afp8",
     }
 }
 

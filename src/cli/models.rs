@@ -178,6 +178,9 @@ fn summary(model: &Model) -> String {
         let vision = billions(model.vision_parameters as f64);
         said += &format!(" Its vision tower of {vision} takes memory, but only text is planned.");
     }
+    if let Some(drafter) = &model.drafter {
+        said += &format!(" It speculates with the EAGLE3 drafter {}.", drafter.id);
+    }
     text::prose(&said)
 }
 
@@ -246,6 +249,7 @@ fn shape_row(model: &Model) -> Row {
         "max_context": model.max_context,
         "blocks": block_kinds(model),
         "has_draft": !model.draft.is_empty(),
+        "drafter": model.drafter.as_ref().map(|drafter| &drafter.id),
     }
 }
 

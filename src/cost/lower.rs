@@ -79,17 +79,24 @@ pub fn lower(worker: Worker, tables: &Tables, kind: PassKind) -> Result<Vec<Op>>
 impl Lowering<'_> {
     fn head(&mut self) {
         const SAMPLED: Driver = Driver::Rank(RankSize::SampledTokens);
-        let (tp, vocabulary) = (
-            self.worker.layout.tp,
-            self.worker.deployment.model.vocabulary,
-        );
+        let (tp, deployment) = (self.worker.layout.tp, self.worker.deployment);
+        let model = &deployment.model;
+        let own = model.drafter_vocabulary().filter(|_| self.is_drafter());
+        let vocabulary = own.unwrap_or(model.vocabulary);
         let head = Matrix::new(Part::Head, vocabulary.div_ceil(tp), self.hidden);
         self.gemm(Operator::Head, SAMPLED, head);
         self.collective(tables::Operator::AllGather, SAMPLED, tp, vocabulary);
         if self.kind == PassKind::Draft {
-            let join = Matrix::new(Part::Head, self.hidden, 2 * self.hidden);
-            self.gemm(Operator::Projections, TOKENS, join);
+            self.gemm(Operator::Projections, TOKENS, model.draft_input(tp));
+        } else if let Some(fusion) = deployment.drafter().and(model.drafter_fusion()) {
+            let gemm = Kernel::gemm(fusion.outputs, fusion.inputs, Quant::Bf16);
+            self.push(Operator::Speculation, TOKENS, Work::Kernel(gemm));
         }
+    }
+
+    /// Whether this is the pass of a separate drafter.
+    pub fn is_drafter(&self) -> bool {
+        self.kind == PassKind::Draft && self.worker.deployment.drafter().is_some()
     }
 
     pub fn push(&mut self, operator: Operator, driver: Driver, work: Work) -> &mut Op {

@@ -95,6 +95,7 @@ impl Facts for Worker<'_> {
             F::Kv => deployment.kv.name().into(),
             F::Quant => deployment.checkpoint().quant(Part::Experts).name().into(),
             F::DenseQuant => (deployment.checkpoint().quant(Part::AttentionInput).name()).into(),
+            F::Weights => deployment.weights.name().into(),
             F::Format => deployment.checkpoint().format.name().into(),
             F::Int4Group => deployment.checkpoint().int4_groups.size.into(),
             F::ReasoningParser => parsers().and_then(|own| own.reasoning.as_deref()).into(),
@@ -110,8 +111,9 @@ impl Facts for Worker<'_> {
             F::Bf16Draft => {
                 let checkpoint = deployment.checkpoint();
                 let differs = checkpoint.main_quant() != Quant::Bf16 && !checkpoint.draft_quantised;
-                (deployment.draft_tokens > 0 && differs).into()
+                (deployment.draft_tokens > 0 && differs && model.drafter.is_none()).into()
             }
+            F::Drafter => deployment.drafter().map(|drafter| &*drafter.id).into(),
             F::StreamInterval => deployment.stream_interval.into(),
             F::RecvInterval => self.recv_interval().into(),
             F::TrustRemoteCode => deployment.trust_remote_code.into(),

@@ -26,7 +26,7 @@ pub use support::Unverified;
 
 use crate::engine::Engine;
 use crate::hardware::Gpu;
-use crate::model::{Checkpoint, Model};
+use crate::model::{Checkpoint, Drafter, Model};
 use crate::precision::{KvType, StateType, Weights, words};
 use crate::serving::{Router, Traffic};
 use crate::units::Bytes;
@@ -143,6 +143,14 @@ impl Deployment {
         self.model
             .checkpoint(self.weights)
             .unwrap_or(&self.model.checkpoints[0])
+    }
+
+    /// The separate checkpoint that it speculates with, if it does.
+    pub fn drafter(&self) -> Option<&Drafter> {
+        self.model
+            .drafter
+            .as_ref()
+            .filter(|_| self.draft_tokens > 0)
     }
 
     /// The worker that decodes.

@@ -35,7 +35,7 @@ impl Deployment {
                 // Even a generic kernel gains from FP8 cores.
                 Weights::Fp8 => self.pool.gpu.fp8_flops.is_some(),
                 Weights::Nvfp4 => has_kernels && self.pool.gpu.fp4_flops.is_some(),
-                Weights::Bf16 | Weights::Mxfp4 | Weights::Int4 => has_kernels,
+                _ => has_kernels,
             };
             match worker.check_types() {
                 Ok(()) if is_native => native.push(checkpoint.weights),

@@ -7,7 +7,7 @@ use super::{Deployment, Role, Violation, Worker};
 use crate::engine::{Condition, Kernels, WorkerFact};
 use crate::error::Error;
 use crate::files::excerpt;
-use crate::model::{Moe, Part, Split};
+use crate::model::{Int4Groups, Moe, Part, Split};
 use crate::precision::Quant;
 use crate::serving::{Order, Traffic};
 
@@ -145,7 +145,12 @@ impl Worker<'_> {
 
     fn check_shapes(&self) -> Verdict {
         let tp = self.layout.tp;
-        for (block, _) in self.deployment.model.blocks() {
+        let model = &self.deployment.model;
+        let drafter = model
+            .draft
+            .iter()
+            .filter(|_| self.deployment.drafter().is_some());
+        for block in model.blocks().map(|(block, _)| block).chain(drafter) {
             if let Some(moe) = block.routed_experts() {
                 self.check_experts(moe)?;
             }
@@ -167,7 +172,7 @@ impl Worker<'_> {
                 }
             }
             // A head can be narrower than an INT4 group.
-            if self.deployment.checkpoint().quant(Part::AttentionOutput) == Quant::Int4 {
+            if Int4Groups::apply_to(self.deployment.checkpoint().quant(Part::AttentionOutput)) {
                 let matrices = block.matrices(self.deployment.model.hidden, 1);
                 for matrix in matrices.iter().filter(|m| m.part == Part::AttentionOutput) {
                     self.check_slices(matrix.part, matrix.inputs)?;
@@ -214,11 +219,11 @@ impl Worker<'_> {
         let checkpoint = self.deployment.checkpoint();
         let quant = checkpoint.quant(part);
         let block = match quant {
-            Quant::Fp8Block | Quant::W4a8 => 128,
+            Quant::Fp8Block => 128,
+            Quant::Int4 | Quant::W4a8 => checkpoint.int4_groups.size.max(1),
             Quant::Mxfp8 => 32,
-            Quant::Int4 => checkpoint.int4_groups.size.max(1),
             Quant::Nvfp4 => 16,
-            Quant::Bf16 | Quant::Fp8Tensor | Quant::Mxfp4 | Quant::Int8 => 1,
+            Quant::Bf16 | Quant::Fp8Tensor | Quant::Int8 | Quant::Mxfp4 => 1,
         };
         require!(
             self,
@@ -283,14 +288,15 @@ impl Worker<'_> {
         require!(
             self,
             drafts == 0 || !deployment.model.draft.is_empty(),
-            "speculation needs an MTP layer",
-            "draft_tokens must be 0: the model has no MTP layer to speculate with"
+            "speculation needs an MTP layer or a drafter",
+            "draft_tokens must be 0: the model has no MTP layer to speculate with, and no \
+             `drafter` is given"
         );
         require!(
             self,
             drafts == 0 || self.layout.pp == 1,
             "speculation does not run in a pipeline",
-            "MTP speculation does not run with pipeline parallelism: pp must be 1, or \
+            "speculation does not run with pipeline parallelism: pp must be 1, or \
              draft_tokens 0"
         );
         let interval = self.recv_interval();

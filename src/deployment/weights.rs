@@ -54,8 +54,12 @@ impl Worker<'_> {
             for block in &model.draft {
                 self.add_block(&mut draft, block, 1.0, checkpoint.draft_quantised);
             }
-            let joining_projection = Quant::Bf16.bytes() * (2.0 * hidden * hidden);
-            shard.draft = draft.total() + joining_projection;
+            let around = model.draft_input(self.layout.tp).weights()
+                + model
+                    .drafter_fusion()
+                    .map_or(0.0, |fusion| fusion.weights())
+                + f64::from(model.drafter_vocabulary().unwrap_or(0)) * hidden / tp;
+            shard.draft = draft.total() + Quant::Bf16.bytes() * around;
         }
         let table = f64::from(model.vocabulary) * hidden / tp;
         let (embedding, head) = (

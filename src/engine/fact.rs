@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::error::{Error, Result};
 use crate::model::{BlockTrait, CheckpointFormat, ExpertRouting};
-use crate::precision::{KvType, Quant};
+use crate::precision::{KvType, Quant, Weights};
 
 /// When a fact becomes known. A rule that decides a fact may ask only about earlier ones.
 pub type Stage = u8;
@@ -116,6 +116,7 @@ facts! {
         Quant = "quant": word_of!(Quant),
         /// Of attention's input projections.
         DenseQuant = "dense_quant": word_of!(Quant),
+        Weights = "weights": word_of!(Weights),
         Format = "format": word_of!(CheckpointFormat),
         Int4Group = "int4_group",
         ReasoningParser = "reasoning_parser": Kind::Text,
@@ -125,8 +126,10 @@ facts! {
         StateDtype = "state_dtype": Kind::Word(|| vec!["float32", "bfloat16"]),
         DraftTokens = "draft_tokens",
         VerifiedTokens = "verified_tokens",
-        /// It speculates with a BF16 draft layer beside quantised weights.
+        /// It speculates with a BF16 MTP layer beside quantised weights.
         Bf16Draft = "bf16_draft",
+        /// The id of the EAGLE3 checkpoint that it speculates with.
+        Drafter = "drafter": Kind::Text,
         StreamInterval = "stream_interval",
         RecvInterval = "recv_interval",
         TrustRemoteCode = "trust_remote_code",

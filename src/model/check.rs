@@ -8,7 +8,7 @@ use crate::units::Bytes;
 pub(super) const HEADS: u32 = 4_096;
 pub(super) const HEAD_SIZE: u32 = 4_096;
 pub(super) const WIDTH: u32 = 1 << 20;
-const VOCABULARY: u32 = 1 << 24;
+pub(super) const VOCABULARY: u32 = 1 << 24;
 const VISION_PARAMETERS: u64 = 1_000_000_000_000;
 /// Each block that a model lists is costed apart, so this bounds the time of a search.
 const LISTED_BLOCKS: u64 = 1_024;
@@ -55,6 +55,7 @@ impl Model {
                 .check()
                 .map_err(|error| error.at(format!("{} block", block.kind())))?;
         }
+        self.check_drafter()?;
         let caches =
             |block: &Block| block.whole_cache().unwrap_or_default().per_token > Bytes::ZERO;
         if !self.blocks().any(|(block, _)| caches(block)) {

@@ -21,6 +21,10 @@ words! {
         Awq = "awq",
         Gptq = "gptq",
         Mxfp4 = "mxfp4",
+        Mxfp8 = "mxfp8",
+        /// INT4 experts beside block FP8.
+        W4afp8 = "w4afp8",
+        W8a8Int8 = "w8a8_int8",
     }
 }
 
@@ -29,8 +33,9 @@ impl CheckpointFormat {
         match quant {
             Quant::Bf16 => Self::Plain,
             Quant::Fp8Tensor | Quant::Fp8Block => Self::Fp8,
-            Quant::Nvfp4 | Quant::Mxfp8 => Self::Modelopt,
+            Quant::Nvfp4 => Self::Modelopt,
             Quant::Mxfp4 => Self::Mxfp4,
+            Quant::Mxfp8 => Self::Mxfp8,
             Quant::Int4 | Quant::Int8 | Quant::W4a8 => Self::CompressedTensors,
         }
     }
@@ -47,14 +52,21 @@ pub struct Int4Groups {
 
 impl Default for Int4Groups {
     fn default() -> Self {
-        Self {
-            size: 32,
-            zero_points: false,
-        }
+        Self::usual_for(Quant::Int4)
     }
 }
 
 impl Int4Groups {
+    pub fn apply_to(quant: Quant) -> bool {
+        matches!(quant, Quant::Int4 | Quant::W4a8)
+    }
+
+    fn usual_for(quant: Quant) -> Self {
+        let size = if quant == Quant::W4a8 { 128 } else { 32 };
+        let zero_points = false;
+        Self { size, zero_points }
+    }
+
     fn bytes_per_weight(self) -> Bytes {
         let per_group = if self.zero_points { 2.5 } else { 2.0 };
         match self.size {
@@ -106,7 +118,7 @@ impl Checkpoint {
             weights_of: id.to_owned(),
             parsers: None,
             format: CheckpointFormat::usual_for(narrowest(&quantised)),
-            int4_groups: Int4Groups::default(),
+            int4_groups: Int4Groups::usual_for(narrowest(&quantised)),
             weights: weight_type(narrowest(&quantised)),
             quantised_at_load: false,
             draft_quantised: draft_quantised && !quantised.is_empty(),
@@ -143,15 +155,15 @@ impl Checkpoint {
 
     pub fn bytes_per_weight(&self, part: Part) -> Bytes {
         let bytes = |(quant, share): (Quant, f64)| match quant {
-            Quant::Int4 => self.int4_groups.bytes_per_weight() * share,
+            Quant::Int4 | Quant::W4a8 => self.int4_groups.bytes_per_weight() * share,
             _ => quant.bytes() * share,
         };
         self.shares(part).map(bytes).sum()
     }
 
     pub(super) fn has_int4(&self) -> bool {
-        let mut stored = self.quantised.values();
-        stored.any(|shares| shares.contains_key(&Quant::Int4))
+        let stored = self.quantised.values().flat_map(Shares::keys);
+        stored.copied().any(Int4Groups::apply_to)
     }
 
     /// The storage that gives the checkpoint its weight type.
@@ -184,10 +196,13 @@ fn narrowest(quantised: &BTreeMap<Part, Shares>) -> Quant {
 fn weight_type(quant: Quant) -> Weights {
     match quant {
         Quant::Bf16 => Weights::Bf16,
-        Quant::Fp8Tensor | Quant::Fp8Block | Quant::Mxfp8 | Quant::Int8 => Weights::Fp8,
+        Quant::Fp8Tensor | Quant::Fp8Block => Weights::Fp8,
         Quant::Nvfp4 => Weights::Nvfp4,
         Quant::Mxfp4 => Weights::Mxfp4,
-        Quant::Int4 | Quant::W4a8 => Weights::Int4,
+        Quant::Int4 => Weights::Int4,
+        Quant::Mxfp8 => Weights::Mxfp8,
+        Quant::Int8 => Weights::Int8,
+        Quant::W4a8 => Weights::W4a8,
     }
 }
 
@@ -230,12 +245,13 @@ impl Model {
         let mut parts = self.parts();
         parts.retain(|part| part.is_quantised_at_load());
         let parts = parts.into_iter().map(|part| (part, Quant::Fp8Tensor));
+        let has_mtp = !self.draft.is_empty() && self.drafter.is_none();
         Checkpoint {
             quantised_at_load: true,
             weights_of: source.weights_of.clone(),
             parsers: source.parsers.clone(),
             format: CheckpointFormat::Plain,
-            ..Checkpoint::published(&source.id, parts, !self.draft.is_empty())
+            ..Checkpoint::published(&source.id, parts, has_mtp)
         }
     }
 }

@@ -9,7 +9,7 @@ use super::check::{check_id, within};
 use super::checkpoint::Shares;
 use super::parsers::check_names;
 use super::{
-    Block, Checkpoint, CheckpointFormat, Int4Groups, Layers, Model, ParsersByEngine, Part,
+    Block, Checkpoint, CheckpointFormat, Drafter, Int4Groups, Layers, Model, ParsersByEngine, Part,
 };
 use crate::error::{Error, Result};
 use crate::files;
@@ -39,6 +39,7 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     draft: Vec<String>,
     layers: Vec<LayersEntry>,
+    drafter: Option<Drafter>,
     blocks: BTreeMap<String, Block>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     parsers: ParsersByEngine,
@@ -100,6 +101,7 @@ impl Document {
             max_context: self.max_context,
             layers: layers.collect::<Result<_>>()?,
             draft: self.named_blocks(&self.draft)?,
+            drafter: self.drafter.clone(),
             vision_parameters: self.vision_parameters.unwrap_or(0),
             state_dtype: self.state_dtype.unwrap_or(StateType::Fp32),
             checkpoints: Vec::new(),
@@ -197,13 +199,20 @@ impl CheckpointEntry {
             .iter()
             .filter(|part| !unquantised.contains(part))
             .map(|part| (*part, self.mixed.get(part).unwrap_or(&whole).clone()));
+        if self.draft_quantised && model.drafter.is_some() {
+            return Err(Error::input(
+                "`draft_quantised` is for an MTP layer; a `drafter` is planned in BF16",
+            ));
+        }
         let draft_quantised = self.draft_quantised && !model.draft.is_empty();
         let checkpoint = Checkpoint::from_shares(&self.id, stored.collect(), draft_quantised);
         if checkpoint.quantised.is_empty() && self.format.is_some_and(|f| f != checkpoint.format) {
             return Err(Error::input("`format` needs a `quant`"));
         }
         if !checkpoint.has_int4() && (self.group_size.is_some() || self.zero_points.is_some()) {
-            return Err(Error::input("`group_size` and `zero_points` are for int4"));
+            return Err(Error::input(
+                "`group_size` and `zero_points` are for int4 and w4a8",
+            ));
         }
         let format = self.format.unwrap_or(checkpoint.format);
         Ok(Checkpoint {
@@ -267,6 +276,7 @@ impl Model {
             vision_parameters: Some(self.vision_parameters).filter(|count| *count > 0),
             state_dtype: Some(self.state_dtype).filter(|state| *state != StateType::Fp32),
             draft: Vec::new(),
+            drafter: self.drafter.clone(),
             layers: Vec::new(),
             blocks: BTreeMap::new(),
             checkpoints: published

@@ -19,8 +19,7 @@ impl Model {
 
     /// By catalogue name or checkpoint id, else by path, else by Hub id.
     pub fn load_from(name: &str, inputs: &Inputs) -> Result<Self> {
-        let name = name.trim();
-        let name = name.strip_prefix(HUB_PAGE).unwrap_or(name);
+        let name = bare(name);
         if let Some(model) = catalogue::find(name)? {
             return Ok(model);
         }
@@ -40,6 +39,30 @@ impl Model {
         model.name = name.to_owned();
         Ok(model)
     }
+
+    /// Drafting with the EAGLE3 checkpoint of this path or Hub id.
+    pub fn with_drafter(self, name: &str, inputs: &Inputs) -> Result<Self> {
+        let name = bare(name);
+        if self.drafter.as_ref().is_some_and(|own| own.id == name) {
+            return Ok(self);
+        }
+        let path = Path::new(name);
+        let (id, config) = if inputs.is_folder(path) {
+            let path = path.join(CONFIG);
+            (folder_of(&path), read_file(&path, inputs)?)
+        } else if inputs.is_file(path) || looks_like_a_path(name) || !is_hub_id(name) {
+            (folder_of(path), read_file(path, inputs)?)
+        } else {
+            let unfetched = |cause| Error::input(format!("as a Hub id, {cause}")).at(name);
+            let (config, _) = fetch(name).map_err(unfetched)?;
+            (name.to_owned(), source(&path.join(CONFIG), &config)?)
+        };
+        config::eagle3::attach(self, &id, name, &config)
+    }
+}
+
+fn bare(name: &str) -> &str {
+    name.trim().strip_prefix(HUB_PAGE).unwrap_or(name.trim())
 }
 
 fn looks_like_a_path(name: &str) -> bool {
@@ -67,7 +90,7 @@ fn is_hub_id(name: &str) -> bool {
 }
 
 fn from_file(path: &Path, inputs: &Inputs) -> Result<Model> {
-    let read = |path: &Path| source(path, &inputs.bytes(path, limits::DOCUMENT_BYTES)?);
+    let read = |path: &Path| read_file(path, inputs);
     let file = read(path)?;
     if !has_ending(&file.place, ".json") && !file.text.trim_start().starts_with('{') {
         return Model::from_toml(path, &file.text);
@@ -77,13 +100,20 @@ fn from_file(path: &Path, inputs: &Inputs) -> Result<Model> {
     let quant_path = stem.map(|stem| PathBuf::from(format!("{stem}{QUANT_CONFIG}")));
     let quant_path = quant_path.filter(|path| inputs.is_file(path));
     let quant_config = quant_path.map(|path| read(&path)).transpose()?;
-    // Launch files run elsewhere, so they need the whole path of a checkpoint on disk.
+    config::read(&folder_of(path), &file, quant_config.as_ref())
+}
+
+fn read_file(path: &Path, inputs: &Inputs) -> Result<Source> {
+    source(path, &inputs.bytes(path, limits::DOCUMENT_BYTES)?)
+}
+
+/// Launch files run elsewhere, so they need the whole path of a checkpoint on disk.
+fn folder_of(path: &Path) -> String {
     let on_disk = files::disk::exists(path);
     let absolute = std::path::absolute(path).ok().filter(|_| on_disk);
     let folder = absolute.as_deref().unwrap_or(path).parent();
     let folder = folder.filter(|folder| *folder != "");
-    let folder = folder.unwrap_or(Path::new(".")).display().to_string();
-    config::read(&folder, &file, quant_config.as_ref())
+    folder.unwrap_or(Path::new(".")).display().to_string()
 }
 
 fn from_hub(id: &str) -> Result<Model> {

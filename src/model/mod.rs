@@ -6,6 +6,7 @@ mod check;
 mod checkpoint;
 mod config;
 mod document;
+mod drafter;
 #[cfg(feature = "hub")]
 mod hub;
 mod load;
@@ -17,6 +18,7 @@ mod tests;
 pub use blocks::*;
 pub use checkpoint::{Checkpoint, CheckpointFormat, Int4Groups};
 pub use config::architectures;
+pub use drafter::Drafter;
 pub use parsers::ParsersByEngine;
 
 use crate::precision::{StateType, Weights};
@@ -36,8 +38,9 @@ pub struct Model {
     pub tied_embeddings: bool,
     pub max_context: u32,
     pub layers: Vec<Layers>,
-    /// The multi-token prediction layer; empty if the model has none.
+    /// The multi-token prediction layer, or the drafter's blocks; empty if the model has neither.
     pub draft: Vec<Block>,
+    pub drafter: Option<Drafter>,
     /// Held in memory as BF16, and never run.
     pub vision_parameters: u64,
     pub state_dtype: StateType,

@@ -36,7 +36,8 @@ impl Model {
     /// The parts that the model has, in their declared order.
     pub fn parts(&self) -> Vec<Part> {
         let mut parts = BTreeSet::from([Part::Head]);
-        for block in self.blocks().map(|(block, _)| block).chain(&self.draft) {
+        let own_draft = self.draft.iter().filter(|_| self.drafter.is_none());
+        for block in self.blocks().map(|(block, _)| block).chain(own_draft) {
             let matrices = block.matrices(self.hidden, 1);
             parts.extend(matrices.iter().map(|matrix| matrix.part));
             parts.extend(block.routed_experts().map(|_| Part::Experts));

@@ -53,6 +53,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("max_running", |d| d.pool.settings.max_running.into()),
     ("memory_fraction", |d| d.pool.settings.memory_fraction.into()),
     ("draft_tokens", |d| d.draft_tokens.into()),
+    ("drafter", |d| d.drafter().and_then(|drafter| drafter.given_as.as_deref()).into()),
     ("stream_interval", |d| d.stream_interval.into()),
     ("recv_interval", |d| d.worker().recv_interval().into()),
     ("trust_remote_code", |d| d.trust_remote_code.then_some(true).into()),

@@ -21,12 +21,18 @@ use crate::tables::Tables;
 #[derive(Default)]
 pub struct Library {
     inputs: Inputs,
-    models: Cache<String, Arc<Model>>,
+    models: Cache<(String, Reading), Arc<Model>>,
     gpus: Cache<(String, ChangedFields), Arc<Gpu>>,
     engines: Cache<(&'static str, &'static str), Arc<Engine>>,
     traces: Cache<PathBuf, Arc<Trace>>,
     calibrations: Cache<PathBuf, Arc<Calibration>>,
     predictors: Cache<Vec<PathBuf>, Predictor>,
+}
+
+/// The keys that change how a model is read.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+struct Reading {
+    drafter: Option<String>,
 }
 
 /// Overridden data-sheet fields, with each value as bits so that it can be hashed.
@@ -43,8 +49,23 @@ impl Library {
     }
 
     pub fn model(&self, name: &str) -> Result<Arc<Model>> {
-        self.models.get(name.into(), || {
-            Model::load_from(name, &self.inputs).map(Arc::new)
+        self.read_model(name, Reading::default())
+    }
+
+    /// As the scenario's other keys have it read.
+    pub fn model_in(&self, scenario: &Scenario, name: &str) -> Result<Arc<Model>> {
+        let drafter = scenario.drafter.clone();
+        self.read_model(name, Reading { drafter })
+    }
+
+    fn read_model(&self, name: &str, reading: Reading) -> Result<Arc<Model>> {
+        self.models.get((name.into(), reading.clone()), || {
+            let mut model = Model::load_from(name, &self.inputs)?;
+            if let Some(drafter) = &reading.drafter {
+                let drafting = model.with_drafter(drafter, &self.inputs);
+                model = drafting.map_err(|error| error.at("`drafter`"))?;
+            }
+            Ok(Arc::new(model))
         })
     }
 

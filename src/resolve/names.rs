@@ -56,7 +56,7 @@ impl Scenario {
     fn check_names(&self, library: &Library) -> Result<Vec<String>> {
         let mut has_state = false;
         for name in self.values_in_cells("model") {
-            let model = library.model(&name)?;
+            let model = library.model_in(self, &name)?;
             has_state |= model.traits().has(BlockTrait::Recurrent);
         }
         let gpus = self.gpus_in_cells(library)?;

@@ -37,7 +37,8 @@ pub struct Question {
 impl Question {
     pub fn resolve(scenario: &Scenario, library: &Library) -> Result<Self> {
         scenario.check_values()?;
-        let model = library.model(scenario.model.as_deref().ok_or_else(|| missing("model"))?)?;
+        let name = scenario.model.as_deref().ok_or_else(|| missing("model"))?;
+        let model = library.model_in(scenario, name)?;
         check_weights(scenario, &model)?;
         let gpus = distinct(&scenario.gpu, |name| {
             library.gpu(name, &scenario.gpu_fields)

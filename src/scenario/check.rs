@@ -185,6 +185,10 @@ impl Scenario {
             "`burstiness` shapes open arrivals, so it needs `request_rate`, or a search under `percentile`",
         )?;
         refuse_if(
+            self.gives("drafter") && !self.gives("accept_rate"),
+            "`drafter` needs `accept_rate`, the chance that each next draft token is accepted",
+        )?;
+        refuse_if(
             self.gives("confidence") && !self.gives_target(),
             "`confidence` needs a target: `ttft`, `tpot` or `e2e`",
         )?;

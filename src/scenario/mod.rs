@@ -42,6 +42,7 @@ words! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scenario {
     pub(crate) model: Option<String>,
+    pub(crate) drafter: Option<String>,
     pub(crate) gpu: Vec<String>,
     /// Changes to the GPU's data sheet.
     pub(crate) gpu_fields: Vec<(&'static str, f64)>,

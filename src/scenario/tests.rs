@@ -52,6 +52,7 @@ max_running = 64
 max_context = 32768
 memory_fraction = 0.85
 draft_tokens = [0, 2]
+drafter = "me/eagle3"
 stream_interval = 30
 recv_interval = 10
 trust_remote_code = true

@@ -153,6 +153,8 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(memory_fraction, One, Share(0.01, 1.0), EVERY, "The engine's memory setting, in its own meaning"),
         key!(draft_tokens, List, Whole(0, limits::DRAFT_TOKENS), EVERY,
             "Tokens drafted for each step; needs accept_rate"),
+        key!(drafter, One, NameOrPath(|_| false), EVERY,
+            "An EAGLE3 drafter's Hub id, folder or config.json, to speculate with [default: the model's own]"),
         key!(stream_interval, One, TOKENS, EVERY, "Tokens between streamed chunks"),
         key!(recv_interval, One, Whole(1, 10_000), EVERY, "Decode steps between looks for new requests"),
         key!(trust_remote_code, One, Switch, EVERY, "Let the engine and the benchmark run code from the checkpoint"),

@@ -4,7 +4,7 @@ use super::Operator;
 use crate::cost::lower::{Lowering, attention_backend};
 use crate::cost::op::RankSize::*;
 use crate::cost::op::{Driver, Work};
-use crate::model::{Attention, QkNorm};
+use crate::model::{Attention, BlockTrait, QkNorm};
 use crate::tables::Phase::{Decode, Prefill};
 use crate::tables::{Kernel, Phase};
 
@@ -24,7 +24,10 @@ impl Lowering<'_> {
 
     /// Verifying reads the cache once for several queries, much as more query heads would.
     pub(super) fn attention_core(&mut self, heads: u32, kernel: impl Fn(Phase, u32) -> Kernel) {
-        let backend = Some(attention_backend(self.worker));
+        // A drafter cannot use the kernel of a model whose attention is of another kind.
+        let traits = self.worker.deployment.model.traits();
+        let is_own = !self.is_drafter() || !traits.has(BlockTrait::Latent);
+        let backend = is_own.then(|| attention_backend(self.worker));
         let decode = kernel(Decode, heads * self.queries()).with_backend(backend.clone());
         let work = match self.queries() {
             1 => Work::Kernel(decode),

@@ -40,7 +40,7 @@ model=qwen3-8b gpu=h100 moe_kernel=triton | a MoE kernel needs experts
 model=deepseek-r1 gpu=b200 weights=nvfp4 tp=8 ep=8 moe_kernel=flashinfer_cutlass | ok
 model=deepseek-r1 gpu=b200 weights=nvfp4 tp=8 ep=2 moe_kernel=flashinfer_cutlass | the kernel does not run there
 model=deepseek-v3.2 gpu=l40s tp=8 pp=4 | the kernel does not run there
-model=qwen3-8b gpu=h100 draft_tokens=2 accept_rate=0.8 | speculation needs an MTP layer
+model=qwen3-8b gpu=h100 draft_tokens=2 accept_rate=0.8 | speculation needs an MTP layer or a drafter
 model=deepseek-v3 gpu=b200 tp=8 pp=2 draft_tokens=2 accept_rate=0.8 | speculation does not run in a pipeline
 model=qwen3-8b gpu=h100 engine=vllm recv_interval=10 | the engine has no recv_interval
 model=deepseek-v3 gpu=b200 dp=8 recv_interval=10 | recv_interval does not run with attention DP

@@ -118,6 +118,31 @@ impl Family {
         Ok(Document::read()?.families)
     }
 
+    /// By one of its architectures or model types.
+    pub fn named(name: &str) -> Result<Self> {
+        let mut all = Self::all()?;
+        let has_name = |family: &Self| family.names().any(|own| own.eq_ignore_ascii_case(name));
+        match all.iter().position(has_name) {
+            Some(index) => Ok(all.swap_remove(index)),
+            None => Err(Error::unknown(
+                "family",
+                name,
+                all.iter().flat_map(Self::names),
+            )),
+        }
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.model_types.iter().chain(&self.architectures)
+    }
+
+    pub fn without_experts(self) -> Self {
+        Self {
+            experts: None,
+            ..self
+        }
+    }
+
     /// The config's own, or the family's if it has only one.
     pub fn architecture(&self, config: &Fields) -> Result<Option<String>> {
         let stated = config.texts("architectures")?.unwrap_or_default();

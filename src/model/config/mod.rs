@@ -1,5 +1,6 @@
 //! A model from a Hugging Face `config.json`.
 
+pub mod eagle3;
 mod family;
 mod fields;
 mod patterns;
@@ -82,6 +83,7 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
         max_context: shape.max_context()?,
         layers: grouped(&layers),
         draft: shape.draft()?,
+        drafter: None,
         vision_parameters,
         state_dtype: shape.state_dtype()?,
         checkpoints: Vec::new(),

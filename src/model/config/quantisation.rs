@@ -42,6 +42,8 @@ pub struct Scheme {
     named: Patterns<Storage>,
     /// For a layer's matrices that are neither excluded nor named.
     others: Storage,
+    /// In place of `others`, for routed experts.
+    experts: Option<Storage>,
 }
 
 impl Scheme {
@@ -66,12 +68,17 @@ impl Scheme {
             excluded: Patterns::new(&builder.excluded, layers)?,
             named: Patterns::new(&builder.named, layers)?,
             others: builder.others,
+            experts: (builder.format == CheckpointFormat::W4afp8).then(|| Quant::W4a8.into()),
         })
     }
 
     /// Of a matrix that goes by any of these module names.
     pub fn storage(&self, names: &[String]) -> Storage {
         self.stated(names).unwrap_or(self.others)
+    }
+
+    pub fn expert_storage(&self, names: &[String]) -> Storage {
+        self.stated(names).or(self.experts).unwrap_or(self.others)
     }
 
     /// Quantisers leave the output head alone unless they name it.
@@ -117,11 +124,20 @@ impl<'a> SchemeBuilder<'a> {
             method => method.parse().unwrap_or(CheckpointFormat::Plain),
         };
         match self.format {
+            CheckpointFormat::Fp8 if config.counts("weight_block_size")? == Some(vec![1, 32]) => {
+                self.others = Quant::Mxfp8.into();
+            }
             CheckpointFormat::Fp8 if config.get("weight_block_size").is_some() => {
                 self.others = Quant::Fp8Block.into();
             }
             CheckpointFormat::Fp8 => self.others = Quant::Fp8Tensor.into(),
             CheckpointFormat::Mxfp4 => self.others = Quant::Mxfp4.into(),
+            CheckpointFormat::Mxfp8 => self.others = Quant::Mxfp8.into(),
+            CheckpointFormat::W8a8Int8 => self.others = Quant::Int8.into(),
+            CheckpointFormat::W4afp8 => {
+                self.others = Quant::Fp8Block.into();
+                self.int4_groups = int4_groups(config, false)?;
+            }
             CheckpointFormat::Awq | CheckpointFormat::Gptq => self.read_int4(config)?,
             CheckpointFormat::CompressedTensors => self.read_groups(config)?,
             CheckpointFormat::Plain | CheckpointFormat::Modelopt => {
@@ -133,7 +149,7 @@ impl<'a> SchemeBuilder<'a> {
 
     fn read_model_opt(&mut self, config: &Fields) -> Result<Storage> {
         let storage = model_opt(config)?;
-        if storage.quant == Quant::Int4 {
+        if Int4Groups::apply_to(storage.quant) {
             let zero_points = config.flag("has_zero_point")? == Some(true);
             self.int4_groups = int4_groups(config, zero_points)?;
         }
@@ -156,7 +172,7 @@ impl<'a> SchemeBuilder<'a> {
         for name in groups.keys() {
             let group = groups.required_child(name)?;
             let storage = group_storage(&group)?;
-            if storage.quant == Quant::Int4 {
+            if Int4Groups::apply_to(storage.quant) {
                 let weights = group.required_child("weights")?;
                 let zero_points = weights.flag("symmetric")? == Some(false);
                 self.int4_groups = int4_groups(&weights, zero_points)?;
@@ -226,6 +242,9 @@ fn model_opt(config: &Fields) -> Result<Storage> {
         "W4A16_NVFP4" => WEIGHT_ONLY_NVFP4,
         "MXFP4" | "W4A16_MXFP4" | "W4A8_MXFP4_FP8" | "W4A8_MXFP4_MXFP8" => Quant::Mxfp4.into(),
         "W4A16" | "W4A16_AWQ" | "W4A16_GPTQ" => Quant::Int4.into(),
+        "W4A8_AWQ" => Quant::W4a8.into(),
+        "MXFP8" => Quant::Mxfp8.into(),
+        "INT8" | "W8A8_SQ_PER_CHANNEL" => Quant::Int8.into(),
         _ => return Err(unmodelled(config, key, algorithm)),
     })
 }
@@ -237,8 +256,16 @@ fn group_storage(group: &Fields) -> Result<Storage> {
     let bits = weights.size("num_bits")?;
     let in_blocks = weights.text("strategy")? == Some("block");
     let group_size = weights.number("group_size")?;
-    let activations = group.get("input_activations").is_some();
+    let inputs = group.child("input_activations")?;
+    let input_kind = inputs
+        .as_ref()
+        .map(|inputs| inputs.text("type"))
+        .transpose()?;
+    let (activations, float_inputs) = (inputs.is_some(), input_kind.flatten() == Some("float"));
     Ok(match (kind, bits, activations) {
+        ("float", 8, true) if group_size == Some(32.0) => Quant::Mxfp8.into(),
+        ("int", 8, true) if group_size.is_none() && !in_blocks => Quant::Int8.into(),
+        ("int", 4, true) if float_inputs => Quant::W4a8.into(),
         ("float", 8, true) if in_blocks => Quant::Fp8Block.into(),
         ("float", 8, true) if group_size.is_none() => Quant::Fp8Tensor.into(),
         ("float", 4, _) if group_size == Some(32.0) => Quant::Mxfp4.into(),
@@ -247,8 +274,12 @@ fn group_storage(group: &Fields) -> Result<Storage> {
         ("int", 4, false) => Quant::Int4.into(),
         _ => {
             let grouped = group_size.map_or("", |_| " in groups");
-            let with = if activations { "with" } else { "without" };
-            let what = format!("{bits}-bit {kind}{grouped} {with} quantised activations");
+            let inputs = match (activations, float_inputs) {
+                (false, _) => "16-bit",
+                (true, true) => "float",
+                (true, false) => "integer",
+            };
+            let what = format!("{bits}-bit {kind}{grouped} with {inputs} activations");
             return Err(unmodelled(group, "weights", &what));
         }
     })

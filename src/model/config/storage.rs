@@ -31,19 +31,21 @@ impl WeightCounts {
 
     /// A layer that goes by any of these module names.
     fn add_layer(&mut self, scheme: &Scheme, layer: &[String], blocks: &[Block], hidden: u32) {
-        let storage = |modules: &[&str]| {
+        let names = |modules: &[&str]| {
             let inside = |layer| modules.iter().map(move |name| format!("{layer}.{name}"));
-            scheme.storage(&Vec::from_iter(layer.iter().flat_map(inside)))
+            Vec::from_iter(layer.iter().flat_map(inside))
         };
         for block in blocks {
             for matrix in block.matrices(hidden, 1) {
                 if !matrix.modules.is_empty() {
-                    self.add(matrix.part, storage(matrix.modules), matrix.weights());
+                    let storage = scheme.storage(&names(matrix.modules));
+                    self.add(matrix.part, storage, matrix.weights());
                 }
             }
             if let Some(moe) = block.routed_experts() {
                 let weights = f64::from(moe.experts) * moe.expert_weights(hidden);
-                self.add(Part::Experts, storage(EXPERT_MODULES), weights);
+                let storage = scheme.expert_storage(&names(EXPERT_MODULES));
+                self.add(Part::Experts, storage, weights);
             }
         }
     }

@@ -1,6 +1,7 @@
 mod catalogue;
 mod config;
 mod document;
+mod drafter;
 mod fuzz;
 mod quantisation;
 

@@ -79,6 +79,38 @@ fn each_quantiser_gives_its_storage() {
 }
 
 #[test]
+fn eight_bit_activations_have_weight_types_of_their_own() {
+    let fp8 = || json!({"type": "float", "num_bits": 8});
+    let int4 = json!({"num_bits": 4, "group_size": 128});
+    let (mx, w4) = (1.0 + 1.0 / 32.0, 0.5 + 2.0 / 128.0);
+    for (scheme, weights, bytes) in [
+        (json!({"quant_method": "mxfp8"}), Weights::Mxfp8, mx),
+        (json!({"quant_algo": "MXFP8"}), Weights::Mxfp8, mx),
+        (
+            one_group(with(fp8(), json!({"group_size": 32})), fp8()),
+            Weights::Mxfp8,
+            mx,
+        ),
+        (
+            one_group(json!({"num_bits": 8}), json!({})),
+            Weights::Int8,
+            1.0,
+        ),
+        (one_group(int4, fp8()), Weights::W4a8, w4),
+        (json!({"quant_algo": "W4A8_AWQ"}), Weights::W4a8, w4),
+        (json!({"quant_method": "w4afp8"}), Weights::W4a8, w4),
+    ] {
+        let model = model(&quantised(latent(), scheme.clone()));
+        let found = &model.checkpoints[0];
+        assert_eq!(found.weights, weights, "{scheme}");
+        assert_eq!(found.bytes_per_weight(Part::Experts).0, bytes, "{scheme}");
+        document::assert_reads_back(&model);
+    }
+    let experts_only = checkpoint(latent(), json!({"quant_method": "w4afp8"}));
+    assert_eq!(experts_only.quant(Part::SharedExpert), Quant::Fp8Block);
+}
+
+#[test]
 fn a_part_whose_layers_differ_takes_the_memory_of_each() {
     let found = model(&mixed_precision()).checkpoints.remove(0);
     assert_eq!(found.weights, Weights::Nvfp4);
@@ -135,12 +167,16 @@ fn a_quantisation_that_cannot_be_read_is_never_taken_for_bf16() {
     let ignoring = |patterns| json!({"quant_method": "fp8", "ignore": patterns});
     for (scheme, cause) in [
         (json!({"quant_method": "bitsandbytes"}), "bitsandbytes"),
-        (json!({"quant_algo": "W4A8_AWQ"}), "W4A8_AWQ"),
+        (json!({"quant_algo": "INT8_PB_WO"}), "INT8_PB_WO"),
         (
             json!({"quant_method": "gptq", "bits": 3}),
             "`quantization_config.bits` is 3",
         ),
-        (one_group(json!({"num_bits": 8}), json!({})), "8-bit int"),
+        (one_group(json!({"num_bits": 8}), json!(null)), "8-bit int"),
+        (
+            one_group(json!({"num_bits": 4}), json!({"type": "int"})),
+            "4-bit int with integer activations",
+        ),
         (json!({"bits": 4}), "quant_method` is missing"),
         (ignoring(json!(["re:(?!mlp)"])), "pattern cannot be read"),
         (
