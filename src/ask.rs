@@ -44,6 +44,7 @@ fn estimate(
         let why = Infeasible {
             limit: format!("This deployment cannot run: {}.", broken.detail),
             remedy: Some("`inferplan recommend` searches for a deployment that fits.".into()),
+            ..Infeasible::default()
         };
         let nothing = Recommendation {
             why: Some(why),

@@ -55,13 +55,23 @@ pub struct Ranked {
     pub near_tie: bool,
 }
 
-/// Each field is a sentence.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Infeasible {
-    /// The limit that binds, with the best value that can be reached.
+    /// The limit that binds, with the best value that can be reached, in a sentence.
     pub limit: String,
-    /// The smallest change that works.
+    /// The smallest change that works, in a sentence.
     pub remedy: Option<String>,
+    /// The remedy's choices, each of which works by itself.
+    pub changes: Vec<Remedy>,
+}
+
+/// A change to a scenario that makes it feasible.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remedy {
+    /// "use 16 GPUs"
+    pub words: String,
+    /// Each key, with its new value as `Scenario::set` takes it.
+    pub keys: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone, Debug)]

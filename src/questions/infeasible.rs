@@ -1,7 +1,7 @@
 //! Why nothing is feasible, and the smallest change that works. Each change is found by searching.
 
-use super::Infeasible;
 use super::limit::{in_ms, in_words, statistic};
+use super::{Infeasible, Remedy};
 use crate::deployment::Role;
 use crate::error::Result;
 use crate::limits;
@@ -40,6 +40,7 @@ pub fn explain(
         return Ok(Infeasible {
             limit: format!("The context is the limit: {}.", violation.detail),
             remedy: Some(remedy),
+            ..Infeasible::default()
         });
     }
     // Changes are looked for in spaces far too large to search without bounds.
@@ -90,7 +91,10 @@ pub fn explain(
     let mut remedies = Vec::new();
     if explore_works {
         limit += " That leaves out the layouts that too few measured runs back.";
-        remedies.push("give --explore to search those too".into());
+        remedies.push(Remedy {
+            words: "give --explore to search those too".into(),
+            keys: vec![("explore", "true".into())],
+        });
     }
     if (!runs_at_all || lighter.is_some()) && goal.budget < limits::GPUS {
         let space = &Space::new(question, limits::GPUS)?;
@@ -98,27 +102,27 @@ pub fn explain(
     }
     remedies.extend(looser.map(|looser| raise(&goal.targets, &looser)));
     remedies.extend(lighter.and_then(|load| lower(load, headroom)));
-    let remedy = (!remedies.is_empty()).then(|| {
-        format!(
-            "The smallest change that works: {}.",
-            remedies.join(", or ")
-        )
-    });
-    Ok(Infeasible { limit, remedy })
+    let choices = Vec::from_iter(remedies.iter().map(|remedy| &*remedy.words)).join(", or ");
+    let remedy =
+        (!remedies.is_empty()).then(|| format!("The smallest change that works: {choices}."));
+    Ok(Infeasible {
+        limit,
+        remedy,
+        changes: remedies,
+    })
 }
 
 /// To the demand that the headroom raises to no more than `most`.
-fn lower(most: Load, headroom: f64) -> Option<String> {
+fn lower(most: Load, headroom: f64) -> Option<Remedy> {
     let demand = amount(most) / (1.0 + headroom);
-    match most {
-        Load::Concurrency(_) => {
-            (demand >= 1.0).then(|| format!("lower `concurrency` to {}", demand.floor()))
-        }
-        Load::Rate(_) => Some(format!(
-            "lower `request_rate` to {}",
-            RATES.value(RATES.index(demand))
-        )),
-    }
+    let (key, value) = match most {
+        Load::Concurrency(_) => ("concurrency", (demand >= 1.0).then(|| demand.floor())?),
+        Load::Rate(_) => ("request_rate", RATES.value(RATES.index(demand))),
+    };
+    Some(Remedy {
+        words: format!("lower `{key}` to {value}"),
+        keys: vec![(key, value.to_string())],
+    })
 }
 
 fn without_targets(goal: &Goal) -> Goal {
@@ -162,15 +166,15 @@ fn missed_targets(asked: &Targets, looser: &Targets, within: &str) -> String {
     )
 }
 
-fn raise(asked: &Targets, looser: &Targets) -> String {
-    let each = changed(asked, looser).map(|(target, _, best)| {
-        format!(
-            "`{}` to {}",
-            target.key(),
-            in_ms(best).replace([',', ' '], "")
-        )
-    });
-    format!("raise {}", Vec::from_iter(each).join(" and "))
+fn raise(asked: &Targets, looser: &Targets) -> Remedy {
+    let keys = changed(asked, looser)
+        .map(|(target, _, best)| (target.key(), in_ms(best).replace([',', ' '], "")));
+    let keys = Vec::from_iter(keys);
+    let each = keys
+        .iter()
+        .map(|(key, value)| format!("`{key}` to {value}"));
+    let words = format!("raise {}", Vec::from_iter(each).join(" and "));
+    Remedy { words, keys }
 }
 
 impl FeasibilityCheck<'_> {
@@ -305,8 +309,11 @@ impl FeasibilityCheck<'_> {
     }
 
     /// Where no number of GPUs meets the targets and none runs the model now, they are loosened too.
-    fn more_gpus(&self, goal: &Goal, runs_at_all: bool) -> Option<String> {
-        let more = |goal: &Goal| format!("use {} GPUs", goal.budget);
+    fn more_gpus(&self, goal: &Goal, runs_at_all: bool) -> Option<Remedy> {
+        let more = |goal: &Goal| Remedy {
+            words: format!("use {} GPUs", goal.budget),
+            keys: vec![("gpus", goal.budget.to_string())],
+        };
         if let Some(enough) = self.fewest_gpus(goal) {
             return Some(more(&enough));
         }
@@ -315,10 +322,13 @@ impl FeasibilityCheck<'_> {
             .filter(|_| !runs_at_all)?
             .budget;
         let enough = Goal { budget, ..*goal };
-        Some(format!(
-            "{} and {}",
+        let (more, looser) = (
             more(&enough),
-            raise(&goal.targets, &self.loosened(&enough)?)
-        ))
+            raise(&goal.targets, &self.loosened(&enough)?),
+        );
+        Some(Remedy {
+            words: format!("{} and {}", more.words, looser.words),
+            keys: [more.keys, looser.keys].concat(),
+        })
     }
 }

@@ -10,7 +10,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
+pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Remedy, Sweep};
 pub use limit::front_end_limit;
 pub use plan::plan;
 pub use ranking::{ASSUMED_ACCEPT_RATE, CONFIDENT, leaves_out_speculation};

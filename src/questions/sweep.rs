@@ -78,7 +78,7 @@ pub fn over_grid<Row: Send>(
                 rows: Vec::new(),
                 why: Some(Infeasible {
                     limit,
-                    remedy: None,
+                    ..Infeasible::default()
                 }),
                 alternatives: Alternatives::default(),
             }),

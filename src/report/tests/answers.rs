@@ -81,6 +81,7 @@ pub fn too_slow() -> Infeasible {
     Infeasible {
         limit: "The lowest TPOT that can be reached is 6.1 ms.".into(),
         remedy: Some("A TPOT target of 6.1 ms would do.".into()),
+        ..Infeasible::default()
     }
 }
 
