@@ -29,6 +29,31 @@ pub fn command(estimate: &Estimate) -> String {
         .join(" ")
 }
 
+/// The plain command of each kind of process, under its name.
+/// A single pool needs no particular router, so only its worker is listed.
+pub fn role_commands(estimate: &Estimate) -> Vec<(&'static str, String)> {
+    let recipe = &estimate.deployment.engine.launch;
+    let worker = |plan: &PoolLaunch| {
+        plan.facts(Place::Terminal)
+            .lines(&recipe.worker.command)
+            .join(" ")
+    };
+    let [decode, prefill] = &PoolLaunch::all(estimate)[..] else {
+        return vec![("Worker", command(estimate))];
+    };
+    let router = decode
+        .facts(Place::Script)
+        .statements(&recipe.router, None, "");
+    vec![
+        ("Prefill worker", worker(prefill)),
+        ("Decode worker", worker(decode)),
+        (
+            "Router (serve.sh sets its port and the workers' addresses)",
+            router,
+        ),
+    ]
+}
+
 /// The contents of one row's launch folder.
 pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
     let plans = PoolLaunch::all(estimate);

@@ -2,7 +2,7 @@
 
 use textwrap::core::display_width;
 
-use super::brief::{Bars, Block, Brief, Chart, Fact, Grid, Shown, Table};
+use super::brief::{Bars, Block, Brief, Chart, Column, Fact, Grid, Shown, Table};
 use crate::text::plot::Plot;
 use crate::text::{self, WIDTH, clean, percent};
 
@@ -35,7 +35,7 @@ impl Terminal {
             out += &format!("\n{}\n", self.paint(Style::Heading, section.title));
             let blocks = section.views.iter().take(1).flat_map(|view| &view.blocks);
             for (index, block) in blocks.enumerate() {
-                if index > 0 && !matches!(block, Block::Aside(_)) {
+                if index > 0 && !matches!(block, Block::Aside(_) | Block::Omitted(_)) {
                     out.push('\n');
                 }
                 out += &self.block(block);
@@ -47,7 +47,10 @@ impl Terminal {
     fn block(&self, block: &Block) -> String {
         match block {
             Block::Prose(words) => text::prose(words),
-            Block::Aside(words) => self.paint(Style::Dim, &text::prose(words)),
+            Block::Aside(words) | Block::Omitted(words) => {
+                self.paint(Style::Dim, &text::prose(words))
+            }
+            Block::Heading(words) => self.paint(Style::Bold, &text::prose(words)),
             Block::Facts(facts) => self.facts(facts),
             Block::Table(table) => self.table(table),
             Block::Bars(bars) => self.bars(bars),
@@ -101,7 +104,14 @@ impl Terminal {
         let headers = Vec::from_iter(columns.iter().map(|(column, _)| &column.header));
         let row = |row: usize| columns.iter().map(move |(c, _)| c.cells[row].text.clone());
         let rows = Vec::from_iter((0..table.height()).map(|index| row(index).collect()));
-        let text = text::table(&headers, &rows);
+        let is_label = |column: &Column| {
+            table
+                .labels
+                .iter()
+                .any(|at| table.columns[*at].header == column.header)
+        };
+        let labels = Vec::from_iter((0..columns.len()).filter(|at| is_label(columns[*at].0)));
+        let text = text::table_of_values(&headers, &rows, &labels);
         let winner = text
             .lines()
             .skip_while(|line| !line.starts_with('─'))
@@ -164,95 +174,57 @@ impl Terminal {
     }
 }
 
-/// Cut into as many tables as the width needs.
 fn grid(grid: &Grid) -> String {
-    let tiles = || grid.rows.iter().flat_map(|(_, tiles)| tiles);
-    let letter_width = tiles().map(|tile| tile.letter.len()).max().unwrap_or(0);
-    let widths = tiles().map(|tile| tile.text.len() + 1 + letter_width);
-    let headers = grid.headers.iter().map(|header| display_width(header));
-    let width = widths.chain(headers).max().unwrap_or(0) + GAP;
+    let tiles = grid.rows.iter().flat_map(|(_, tiles)| tiles);
+    let letter_width = tiles.map(|tile| tile.letter.len()).max().unwrap_or(0);
+    let rows = grid.rows.iter().map(|(label, tiles)| {
+        let tiles =
+            (tiles.iter()).map(|tile| format!("{} {:letter_width$}", tile.text, tile.letter));
+        [label.clone()].into_iter().chain(tiles).collect()
+    });
     let corner = format!("{} \\ {}", grid.down, grid.across);
-    let labels = grid.rows.iter().map(|(label, _)| display_width(label));
-    let free_width = WIDTH.saturating_sub(labels.fold(corner.len(), usize::max));
-    let at_once = (free_width / width).max(1);
-    let table = |(part, headers): (usize, &[String])| {
-        let rows = grid.rows.iter().map(|(label, tiles)| {
-            let tiles = tiles.iter().skip(part * at_once).take(at_once);
-            let tiles = tiles.map(|tile| format!("{} {:letter_width$}", tile.text, tile.letter));
-            [label.clone()].into_iter().chain(tiles).collect()
-        });
-        let headers = Vec::from_iter([&corner].into_iter().chain(headers));
-        text::table(&headers, &Vec::from_iter(rows))
-    };
-    let parts = grid.headers.chunks(at_once).enumerate().map(table);
-    text::prose(&grid.title) + &Vec::from_iter(parts).join("\n")
+    let headers = Vec::from_iter([&corner].into_iter().chain(&grid.headers));
+    text::prose(&grid.title) + &text::table_of_values(&headers, &Vec::from_iter(rows), &[0])
 }
 
-/// A shell command on continued lines, which a shell reads as the same words.
+/// A shell command on continued lines. A word is never broken, so a long one overruns its line.
 pub(super) fn command(line: &str) -> String {
-    const LINE_WIDTH: usize = WIDTH - 3;
+    const LINE_WIDTH: usize = WIDTH - 2;
     let line = clean(line);
-    let mut out = String::new();
-    let mut column = 0;
-    for (index, option) in options(&line).into_iter().enumerate() {
-        if index > 0 {
-            let wraps = column + 1 + option.len() > LINE_WIDTH;
-            out += if wraps { " \\\n  " } else { " " };
-            column = if wraps { 2 } else { column + 1 };
-        }
-        for (at, &(letter, quoting)) in option.iter().enumerate() {
-            // Within a long word, such as JSON, a comma is the best place to break.
-            let starts_item = at > 0 && option[at - 1].0 == ',';
-            let item = option[at..]
-                .iter()
-                .take_while(|(letter, _)| starts_item && *letter != ',');
-            if column + item.take(LINE_WIDTH / 2).count() >= LINE_WIDTH
-                && quoting != Quoting::Escaped
-            {
-                // A backslash continues a line everywhere but inside single quotes.
-                let quote = if quoting == Quoting::Single { "'" } else { "" };
-                out += &format!("{quote}\\\n{quote}");
-                column = quote.len();
+    let words = words(&line);
+    // A flag stays with its values, if they fit on one line.
+    let pieces = words
+        .chunk_by(|_, next| !next.starts_with('-'))
+        .flat_map(|option| match option.join(" ") {
+            whole if display_width(&whole) + 2 <= LINE_WIDTH => vec![whole],
+            _ => option.iter().map(|word| word.to_string()).collect(),
+        });
+    let mut lines: Vec<String> = Vec::new();
+    for piece in pieces {
+        match lines.last_mut() {
+            None => lines.push(piece),
+            Some(last) if display_width(last) + 1 + display_width(&piece) <= LINE_WIDTH => {
+                *last += &format!(" {piece}");
             }
-            out.push(letter);
-            column += display_width(letter.encode_utf8(&mut [0; 4]));
+            Some(_) => lines.push(format!("  {piece}")),
         }
     }
-    out + "\n"
+    lines.join(" \\\n") + "\n"
 }
 
-/// How a shell would read the next character.
-#[derive(Clone, Copy, PartialEq)]
-enum Quoting {
-    Bare,
-    Single,
-    Double,
-    Escaped,
-}
-
-/// The command cut before each option, so that a flag stays with its value.
-fn options(line: &str) -> Vec<Vec<(char, Quoting)>> {
-    use Quoting::{Bare, Double, Escaped, Single};
-    let (mut options, mut option) = (Vec::new(), Vec::new());
-    let (mut quoting, mut before_escape) = (Bare, Bare);
-    for (at, letter) in line.char_indices() {
-        if quoting == Bare && line[at..].starts_with(" -") {
-            options.push(std::mem::take(&mut option));
-            continue;
+/// The command cut at each space that is not quoted. The words keep their quotes.
+fn words(line: &str) -> Vec<&str> {
+    let (mut quote, mut escaped) = (None, false);
+    let parts_words = |letter: char| {
+        match (quote, letter) {
+            _ if escaped => escaped = false,
+            (None | Some('"'), '\\') => escaped = true,
+            (None, '\'' | '"') => quote = Some(letter),
+            (Some(open), _) if open == letter => quote = None,
+            (None, ' ') => return true,
+            _ => {}
         }
-        option.push((letter, quoting));
-        quoting = match (quoting, letter) {
-            (Escaped, _) => before_escape,
-            (Bare | Double, '\\') => {
-                before_escape = quoting;
-                Escaped
-            }
-            (Bare, '\'') => Single,
-            (Bare, '"') => Double,
-            (Single, '\'') | (Double, '"') => Bare,
-            _ => quoting,
-        };
-    }
-    options.push(option);
-    options
+        false
+    };
+    line.split(parts_words).collect()
 }

@@ -1,8 +1,12 @@
-//! Pieces of terminal output. None lets a control character through or runs past [`WIDTH`].
+//! Pieces of terminal output. None lets a control character through or runs past [`WIDTH`],
+//! unless one value is longer than that: a value is never broken.
 
 pub mod plot;
+mod table;
 
-use comfy_table::{CellAlignment, ContentArrangement, LineStyle, Table, TableStyle};
+use textwrap::core::Word;
+
+pub use self::table::{table, table_of_values};
 
 pub const WIDTH: usize = 100;
 
@@ -31,7 +35,8 @@ pub fn prose(text: &str) -> String {
 pub fn hanging(lead: &str, text: &str) -> String {
     let indent = " ".repeat(textwrap::core::display_width(lead));
     let options = textwrap::Options::new(WIDTH)
-        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_separator(textwrap::WordSeparator::Custom(unbroken_values))
+        .break_words(false)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .wrap_algorithm(textwrap::WrapAlgorithm::FirstFit)
         .initial_indent(lead)
@@ -39,39 +44,32 @@ pub fn hanging(lead: &str, text: &str) -> String {
     textwrap::fill(&clean(text), options) + "\n"
 }
 
-/// Aligned columns under a rule, ending in a newline. Columns of numbers align right, and cells
-/// wrap when the table would be too wide. A header may hold a newline.
-pub fn table<S: AsRef<str>>(headers: &[S], rows: &[Vec<String>]) -> String {
-    let two_lines = |header: &S| {
-        let lines: Vec<_> = header.as_ref().split('\n').map(clean).collect();
-        lines.join("\n")
-    };
-    let mut table = Table::new();
-    table
-        .load_style(TableStyle::new().header_separator(LineStyle::none().fill('─')))
-        .set_content_arrangement(ContentArrangement::Dynamic)
-        .set_width(WIDTH as u16)
-        .set_header(headers.iter().map(two_lines))
-        .add_rows(
-            rows.iter()
-                .map(|row| row.iter().map(|cell| clean(cell)).collect::<Vec<_>>()),
-        );
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((if index == 0 { 0 } else { 2 }, 0));
-        if rows.iter().filter_map(|row| row.get(index)).all(is_figure) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    table.trim_fmt() + "\n"
+/// The words of a line, with each value of several words as one.
+fn unbroken_values(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    let words = Vec::from_iter(line.split_inclusive(' '));
+    let values = words.chunk_by(|word, next| is_one_value(word.trim_end(), next));
+    let lengths =
+        Vec::from_iter(values.map(|value| value.iter().map(|word| word.len()).sum::<usize>()));
+    Box::new(lengths.into_iter().scan(line, |rest, length| {
+        let (value, after) = rest.split_at(length);
+        *rest = after;
+        Some(Word::from(value))
+    }))
 }
 
-/// Digits with at most a short unit, such as `1,200`, `$5.50` or `30 ms`.
-fn is_figure(cell: impl AsRef<str>) -> bool {
-    let cell = cell.as_ref();
-    let digits = cell.trim_start_matches(['-', '+', '$', '<', '>']);
-    digits.is_empty()
-        || digits.starts_with(|first: char| first.is_ascii_digit())
-            && digits.chars().filter(|c| c.is_alphabetic()).count() <= 3
+/// As in `30 ms`, `8 H100`, `vllm 0.24.0`, `tp2 ep4` and `--confidence 0.9`.
+fn is_one_value(word: &str, next: &str) -> bool {
+    const UNITS: &str = "ms s GiB GB GB/s W tokens tokens/s requests/s req/s users GPU GPUs";
+    let next = next.trim_end_matches([' ', ',', '.', ':', ';', ')']);
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let is_gpu = next.starts_with(char::is_uppercase) && next.contains(is_digit);
+    let is_unit = UNITS.split(' ').any(|unit| unit == next);
+    let is_degree = next.get(1..2) == Some("p") && next[2..].starts_with(is_digit);
+    let is_version = next.split('.').count() > 2 && next.starts_with(is_digit);
+    (word.ends_with(is_digit) && (is_unit || is_gpu || is_degree))
+        || (word.ends_with(char::is_alphabetic) && is_version)
+        || (word.starts_with("--") && next.starts_with(is_digit))
+        || [word, next].contains(&"→")
 }
 
 /// Three significant digits, or every whole digit in groups of three.

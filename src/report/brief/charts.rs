@@ -13,22 +13,38 @@ pub const MAX_SERIES: usize = 10;
 /// A latency this many times its target is off the chart.
 const FAR_PAST: f64 = 3.0;
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Chart {
     pub x_label: String,
     pub y_label: String,
     pub series: Vec<Series>,
     pub rule: Option<Rule>,
+    pub style: Style,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Style {
+    #[default]
+    Lines,
+    /// Each value holds until the next point.
+    Steps,
+    /// Steps, as areas on top of each other. The series have the same `x` values.
+    Stacked,
+}
+
+#[derive(Default, Serialize)]
 pub struct Series {
     pub name: String,
     /// Joined by a line, in this order.
     pub points: Vec<Point>,
+    /// In a stacked chart, a line over the stack.
+    pub overlay: bool,
+    /// The indices of its colour and its dash pattern, where its place is not to choose them.
+    pub stroke: Option<(usize, usize)>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Point {
     pub x: f64,
     pub y: f64,
@@ -38,6 +54,10 @@ pub struct Point {
     pub marked: bool,
     /// Lines to show on hover.
     pub tip: Vec<String>,
+    /// Written beside the point.
+    pub label: Option<String>,
+    /// The view of the section of details that a click opens.
+    pub detail: Option<usize>,
 }
 
 /// A vertical line.
@@ -58,8 +78,11 @@ pub enum Shade {
 /// Throughput against each latency, for each ranked row and its deployment at other loads.
 /// The first row is the winner.
 pub fn frontier(rows: &[(&Estimate, &[Estimate])]) -> Section {
-    let rows = &rows[..rows.len().min(MAX_SERIES)];
+    let all = rows.len();
+    let rows = &rows[..all.min(MAX_SERIES)];
     let (winner, _) = rows[0];
+    let gpu = |row: &Estimate| phrases::gpu(&row.deployment);
+    let names_gpus = rows.iter().any(|(row, _)| gpu(row) != gpu(winner));
     let latencies = statistics(winner);
     let statistic = phrases::statistic(&winner.targets);
     let view = |name: &str, x_label: String, axis: LatencyAxis, missed: Shade| {
@@ -67,15 +90,21 @@ pub fn frontier(rows: &[(&Estimate, &[Estimate])]) -> Section {
         let chart = Chart {
             x_label,
             y_label: "output tokens/s".into(),
-            series: (1..).zip(rows).map(|row| axis.series(row)).collect(),
+            series: rows
+                .iter()
+                .enumerate()
+                .map(|row| axis.series(row, names_gpus))
+                .collect(),
             rule: latency.target.map(|target| Rule {
                 x: (axis.to_x)(target),
                 label: format!("{} target, {}", latency.name, phrases::target(target)),
                 shade: Some(missed),
             }),
+            ..Chart::default()
         };
         let drawn = chart.series.iter().any(|series| !series.points.is_empty());
-        drawn.then(|| View::new(name, [Block::Chart(chart)]))
+        let omitted = Block::omitted(MAX_SERIES, all, "rows", "The ranking has them all.");
+        drawn.then(|| View::new(name, [Block::Chart(chart)].into_iter().chain(omitted)))
     };
     let in_ms = |name: &str, latency: usize| {
         let x_label = format!("{statistic} {}, ms", latencies[latency].name);
@@ -106,14 +135,28 @@ struct LatencyAxis {
 }
 
 impl LatencyAxis {
-    fn series(&self, (rank, (row, curve)): (u32, &(&Estimate, &[Estimate]))) -> Series {
+    fn series(
+        &self,
+        (place, (row, curve)): (usize, &(&Estimate, &[Estimate])),
+        names_gpus: bool,
+    ) -> Series {
         let others = curve.iter().filter(|other| other.load != row.load);
         let mut loads = Vec::from_iter(others.chain([*row]));
         loads.sort_by(|a, b| phrases::amount(a.load).total_cmp(&phrases::amount(b.load)));
-        let point = |at: &&Estimate| self.point(at, at.load == row.load);
+        let deployment = &row.deployment;
+        let point = |at: &&Estimate| {
+            let marked = at.load == row.load;
+            Some(Point {
+                label: (marked && names_gpus).then(|| phrases::gpu(deployment)),
+                detail: Some(place),
+                ..self.point(at, marked)?
+            })
+        };
+        let (hardware, label) = (phrases::hardware(deployment), phrases::label(deployment));
         Series {
-            name: format!("{rank}. {}", phrases::label(&row.deployment)),
+            name: format!("{}. {hardware}, {label}", place + 1),
             points: loads.iter().filter_map(point).collect(),
+            ..Series::default()
         }
     }
 
@@ -140,6 +183,7 @@ impl LatencyAxis {
             band: band.filter(|(a, b)| a.is_finite() && b.is_finite()),
             marked,
             tip: tip.into_iter().chain(meets).collect(),
+            ..Point::default()
         })
     }
 }

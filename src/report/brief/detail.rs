@@ -14,7 +14,11 @@ use crate::report::rows::Entry;
 use crate::text::{figure, grouped};
 use crate::units::Bytes;
 
-const MAX_VIEWS: usize = 50;
+pub const TITLE: &str = "Time, memory and launch";
+
+const MAX_VIEWS: usize = 250;
+/// The launch files are most of a view's size.
+const MAX_VIEWS_WITH_FILES: usize = 50;
 /// A share of the time that is not worth a bar.
 const NEGLIGIBLE: f64 = 1e-5;
 
@@ -101,18 +105,26 @@ pub fn launch(estimate: &Estimate) -> Section {
         Some(_) => "This is a decode worker; --save DIR adds the prefill workers and the router.",
         None => "This is one worker; --save DIR writes the scripts, a manifest and a report.",
     };
-    let blocks = command(estimate).chain([Block::Aside(rest.into())]);
+    let command = Block::Command(launch::command(estimate));
+    let blocks = caveats(estimate)
+        .into_iter()
+        .chain([command, Block::Aside(rest.into())]);
     Section::new("Launch", blocks)
 }
 
-/// The command of one worker, after its caveats.
-fn command(estimate: &Estimate) -> impl Iterator<Item = Block> + use<> {
-    let caveats = Fact::list("Note", estimate.caveats.clone()).map(|fact| fact.caution(true));
-    let command = Block::Command(launch::command(estimate));
-    Block::facts(caveats).into_iter().chain([command])
+fn caveats(estimate: &Estimate) -> Option<Block> {
+    Block::facts(Fact::list("Note", estimate.caveats.clone()).map(|fact| fact.caution(true)))
 }
 
-/// The command of one worker and the whole launch folder, for the page.
+/// The command of each role under its name, after their caveats.
+fn commands(estimate: &Estimate) -> impl Iterator<Item = Block> + use<> {
+    let roles = launch::role_commands(estimate).into_iter();
+    let named =
+        roles.flat_map(|(role, command)| [Block::Heading(role.into()), Block::Command(command)]);
+    caveats(estimate).into_iter().chain(named)
+}
+
+/// The commands and the whole launch folder, for the page.
 pub fn launch_files(entry: &impl Entry) -> Result<Vec<Block>> {
     // The page gets forwarded, and a log of real requests is both large and private.
     let files = entry.launch_files()?.into_iter();
@@ -121,38 +133,80 @@ pub fn launch_files(entry: &impl Entry) -> Result<Vec<Block>> {
         name: file.path.display().to_string(),
         text: file.text,
     });
-    let aside = format!("The command starts one worker; the files start them all. {LAUNCH_CAVEAT}");
-    let blocks = command(entry.estimate()).chain(files);
+    let aside =
+        format!("A worker's command starts one worker; the files start them all. {LAUNCH_CAVEAT}");
+    let blocks = commands(entry.estimate()).chain(files);
     Ok(blocks.chain([Block::Aside(aside)]).collect())
 }
 
 /// A view of each of the first entries, under its name.
 pub fn section<'a, E: Entry + 'a>(
-    entries: impl Iterator<Item = (String, &'a E)>,
+    mut entries: impl Iterator<Item = (String, &'a E)>,
 ) -> Result<Section> {
-    let view = |(name, entry): (String, &E)| {
-        let estimate = entry.estimate();
-        let facts = ([settings(estimate), cache(estimate)].into_iter())
-            .chain(assurance::range(estimate))
-            .chain(assurance::cautions(estimate))
-            .chain(assurance::notes(estimate));
-        let blocks = (Block::facts(facts).into_iter())
-            .chain(breakdowns(estimate))
-            .chain(launch_files(entry)?);
-        let deployment = &estimate.deployment;
-        let (label, gpu) = (phrases::label(deployment), phrases::gpu(deployment));
-        let spares = entry.bill().gpus - deployment.gpus();
-        let spares = (spares > 0).then(|| format!(", and {}", count(spares, "spare GPU")));
-        let name = format!("{name}: {label} on {gpu}{}", spares.unwrap_or_default());
-        Ok(View::new(name, blocks))
-    };
+    let shown = entries.by_ref().take(MAX_VIEWS).enumerate();
+    let views =
+        shown.map(|(place, (name, entry))| view(&name, entry, place < MAX_VIEWS_WITH_FILES));
+    let mut views = views.collect::<Result<Vec<_>>>()?;
+    let all = views.len() + entries.count();
+    let rest = "For another, run `inferplan estimate ranked.csv --row N`.";
+    for view in &mut views {
+        view.blocks
+            .extend(Block::omitted(MAX_VIEWS, all, "rows' details", rest));
+    }
     Ok(Section {
-        title: "Time, memory and launch",
-        views: entries.take(MAX_VIEWS).map(view).collect::<Result<_>>()?,
+        title: TITLE,
+        views,
     })
 }
 
-pub fn ranks<E: Entry>(entries: &[E]) -> Result<Section> {
-    let names = (1..).map(|rank| format!("Rank {rank}"));
-    section(names.zip(entries))
+/// One view of [`section`], in full.
+pub fn nth<'a, E: Entry + 'a>(
+    mut entries: impl Iterator<Item = (String, &'a E)>,
+    index: usize,
+) -> Result<Option<View>> {
+    let entry = entries.nth(index);
+    entry
+        .map(|(name, entry)| view(&name, entry, true))
+        .transpose()
+}
+
+fn view(name: &str, entry: &impl Entry, with_files: bool) -> Result<View> {
+    let estimate = entry.estimate();
+    let facts = ([result(estimate), settings(estimate), cache(estimate)].into_iter())
+        .chain(assurance::range(estimate))
+        .chain(assurance::cautions(estimate))
+        .chain(assurance::notes(estimate));
+    let launch = if with_files {
+        launch_files(entry)?
+    } else {
+        let omitted = format!(
+            "Cut short: only the first {MAX_VIEWS_WITH_FILES} rows show their launch files here. {LAUNCH_CAVEAT}"
+        );
+        commands(estimate)
+            .chain([Block::Omitted(omitted)])
+            .collect()
+    };
+    let blocks = (Block::facts(facts).into_iter())
+        .chain(breakdowns(estimate))
+        .chain(launch);
+    let deployment = &estimate.deployment;
+    let (label, gpu) = (phrases::label(deployment), phrases::gpu(deployment));
+    let spares = entry.bill().gpus - deployment.gpus();
+    let spares = (spares > 0).then(|| format!(", and {}", count(spares, "spare GPU")));
+    let name = format!("{name}: {label} on {gpu}{}", spares.unwrap_or_default());
+    Ok(View::new(name, blocks))
+}
+
+fn result(estimate: &Estimate) -> Fact {
+    let text = format!(
+        "{} output tokens/s for {}, at {}.",
+        phrases::throughput(estimate),
+        phrases::load(estimate.load),
+        phrases::latencies(estimate)
+    );
+    Fact::new("Result", text)
+}
+
+pub fn ranked<E>(entries: impl IntoIterator<Item = E>) -> impl Iterator<Item = (String, E)> {
+    (1..).map(|rank| format!("Rank {rank}")).zip(entries)
 }

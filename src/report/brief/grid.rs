@@ -1,11 +1,11 @@
-//! The winners of a sweep as a map: heat maps, curves, and the borders between layouts.
+//! The winners of a sweep as a map: heat maps, and the borders between layouts.
 
-use super::charts::{Chart, MAX_SERIES, Point, Series};
 use super::phrases::{self, count};
 use super::sweep::Metric;
-use super::{Block, Fact, Section, View};
+use super::{Block, Fact, Opens, Section, View, detail};
+use crate::predict::Estimate;
 use crate::questions::Sweep;
-use crate::report::rows::{Entry, axis_value};
+use crate::report::rows::{Entry, reason};
 use crate::text::BLANK;
 
 /// For one metric, over all its heat maps.
@@ -30,6 +30,7 @@ pub struct Tile {
     /// From 0 for the worst cell to 1 for the best.
     pub heat: f64,
     pub tip: String,
+    pub opens: Option<Opens>,
     pub differs_from_left: bool,
     pub differs_from_above: bool,
 }
@@ -40,6 +41,8 @@ pub struct WinnerMap<'a, E> {
     /// Each kind of deployment that wins somewhere, in order of appearance.
     shapes: Vec<String>,
     shape_of: Vec<Option<usize>>,
+    /// How many rows the cells before each one hold.
+    rows_before: Vec<usize>,
 }
 
 impl<'a, E: Entry> WinnerMap<'a, E> {
@@ -60,7 +63,11 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
             })
         };
         let shape_of = winners.map(|winner| winner.map(&mut place)).collect();
+        let rows_before = sweep.cells.iter().scan(0, |rows, cell| {
+            Some(std::mem::replace(rows, *rows + cell.rows.len()))
+        });
         Self {
+            rows_before: rows_before.collect(),
             sweep,
             shapes,
             shape_of,
@@ -72,12 +79,56 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
         cells.filter_map(|(at, cell)| Some((at, cell.rows.first()?)))
     }
 
+    /// Every row of every cell under its name, as the section of details lists them.
+    pub fn entries(&self) -> impl Iterator<Item = (String, &'a E)> {
+        let cells = self.sweep.cells.iter().enumerate();
+        cells.flat_map(move |(at, cell)| {
+            detail::ranked(&cell.rows).map(move |(rank, entry)| match cell.rows.len() {
+                _ if self.sweep.axes.is_empty() => (rank, entry),
+                1 => (self.name(at), entry),
+                _ => (format!("{}, {}", self.name(at), rank.to_lowercase()), entry),
+            })
+        })
+    }
+
+    /// The place of a cell's winner among the [`WinnerMap::entries`].
+    pub fn detail(&self, at: usize) -> usize {
+        self.rows_before[at]
+    }
+
+    /// What a click on one of a cell's rows opens.
+    pub fn opens(&self, at: usize, place: usize) -> Option<Opens> {
+        let cell = &self.sweep.cells[at];
+        if cell.rows.is_empty() {
+            let why = reason(cell.why.as_ref()?);
+            return Some(Opens::Reason(format!("At {}: {why}", self.name(at))));
+        }
+        Some(Opens::Detail(self.detail(at) + place))
+    }
+
+    /// The cells at which the lines along an axis start.
+    pub fn starts(&self, axis: usize) -> impl Iterator<Item = usize> {
+        (0..self.sweep.cells.len()).filter(move |at| self.before(*at, axis).is_none())
+    }
+
+    /// The cells along an axis from one of its [`WinnerMap::starts`].
+    pub fn along(&self, start: usize, axis: usize) -> impl Iterator<Item = usize> {
+        (start..)
+            .step_by(self.stride(axis))
+            .take(self.sweep.axes[axis].values.len())
+    }
+
+    /// The index of a cell's value on an axis.
+    pub fn step(&self, at: usize, axis: usize) -> usize {
+        at / self.stride(axis) % self.sweep.axes[axis].values.len()
+    }
+
     /// "input_tokens 4000, tpot 30ms"
     pub fn name(&self, at: usize) -> String {
         self.settings(at, |_| true)
     }
 
-    fn settings(&self, at: usize, wanted: impl Fn(usize) -> bool) -> String {
+    pub fn settings(&self, at: usize, wanted: impl Fn(usize) -> bool) -> String {
         let axes = self.sweep.axes.iter().zip(&self.sweep.cells[at].values);
         let axes = axes.enumerate().filter(|(index, _)| wanted(*index));
         Vec::from_iter(axes.map(|(_, (axis, value))| format!("{} {value}", axis.key))).join(", ")
@@ -91,9 +142,7 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
 
     /// The cell before this one along an axis.
     fn before(&self, at: usize, axis: usize) -> Option<usize> {
-        let stride = self.stride(axis);
-        let step = at / stride % self.sweep.axes[axis].values.len();
-        (step > 0).then(|| at - stride)
+        (self.step(at, axis) > 0).then(|| at - self.stride(axis))
     }
 
     /// The cell before this one along an axis, if another layout wins there.
@@ -124,12 +173,12 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
             let grids = (0..shown).filter_map(|slice| self.grid(slice * size, metric));
             let mut legend = "The letter is the winning layout.".to_owned();
             legend += phrases::calibration_legend(self.winners().map(|(_, e)| e.estimate()));
-            if shown * size < cells {
-                let part = count((shown * size) as f64, "cell");
-                legend += &format!(" This is {part} of {cells}.");
-            }
-            let blocks = grids.map(Block::Grid).chain([Block::Aside(legend)]);
-            View::new(metric.name, blocks.filter(|_| shown > 0))
+            let legend = (shown > 0).then_some(Block::Aside(legend));
+            let omitted = Block::omitted(shown * size, cells, "cells", "The CSV has them all.");
+            View::new(
+                metric.name,
+                grids.map(Block::Grid).chain(legend).chain(omitted),
+            )
         };
         Section {
             title: "The winners side by side",
@@ -153,7 +202,13 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
             };
             let winner = cell.rows.first().map(Entry::estimate);
             let tip = match (winner, &cell.why) {
-                (Some(winner), _) => phrases::label(&winner.deployment),
+                (Some(Estimate { deployment, .. }), _) => {
+                    format!(
+                        "{}, {}",
+                        phrases::hardware(deployment),
+                        phrases::label(deployment)
+                    )
+                }
                 (None, Some(why)) => why.limit.clone(),
                 (None, None) => String::new(),
             };
@@ -163,6 +218,7 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
                 letter: self.letter(at),
                 heat,
                 tip,
+                opens: self.opens(at, 0),
                 differs_from_left: self.border(at, across).is_some(),
                 differs_from_above: down.and_then(|down| self.border(at, down)).is_some(),
             }
@@ -182,66 +238,6 @@ impl<'a, E: Entry> WinnerMap<'a, E> {
             rows: rows.collect(),
             headers,
         })
-    }
-
-    /// Each metric along the longest axis of numbers, with a line for each setting of the others.
-    pub fn curves(&self, metrics: &[Metric]) -> Section {
-        let axes = self.sweep.axes.iter().enumerate().rev();
-        let numeric = axes.filter_map(|(index, axis)| {
-            let number = |text: &String| axis_value(axis.key, text).as_f64();
-            let numbers: Vec<f64> = axis.values.iter().map(number).collect::<Option<_>>()?;
-            (numbers.len() > 1).then_some((index, numbers))
-        });
-        let along = numeric.max_by_key(|(_, numbers)| numbers.len());
-        let views = along.iter().flat_map(|(axis, numbers)| {
-            let chart = |metric| Block::Chart(self.chart(*axis, numbers, metric));
-            (metrics.iter()).map(move |metric| View::new(metric.name, [chart(metric)]))
-        });
-        Section {
-            title: "The trend",
-            views: views.collect(),
-        }
-    }
-
-    fn chart(&self, axis: usize, numbers: &[f64], metric: &Metric) -> Chart {
-        let point = |at: usize, x: f64| {
-            let entry = self.sweep.cells[at].rows.first()?;
-            let (y, deployment) = (metric.of(entry)?, &entry.estimate().deployment);
-            let (gpu, shape) = (phrases::gpu(deployment), phrases::shape(deployment));
-            let tip = vec![
-                self.settings(at, |index| index == axis),
-                format!("{} {}", (metric.show)(y), metric.unit()),
-                format!("{} {gpu}: {shape}", entry.bill().gpus),
-            ];
-            Some(Point {
-                x,
-                y,
-                band: None,
-                marked: true,
-                tip,
-            })
-        };
-        let starts = (0..self.sweep.cells.len()).filter(|at| self.before(*at, axis).is_none());
-        let lines = self.sweep.cells.len() / numbers.len();
-        let series = starts.step_by(lines.div_ceil(MAX_SERIES)).map(|start| {
-            let cells = (start..).step_by(self.stride(axis)).zip(numbers);
-            let mut points = Vec::from_iter(cells.filter_map(|(at, x)| point(at, *x)));
-            points.sort_by(|a, b| a.x.total_cmp(&b.x));
-            let name = self.settings(start, |index| index != axis);
-            Series { name, points }
-        });
-        let series = series.filter(|series| !series.points.is_empty());
-        let key = self.sweep.axes[axis].key;
-        let unit = match key {
-            "ttft" | "tpot" | "e2e" => ", ms",
-            _ => "",
-        };
-        Chart {
-            x_label: format!("{key}{unit}"),
-            y_label: metric.name.into(),
-            series: series.collect(),
-            rule: None,
-        }
     }
 
     /// The layouts that win, and the steps along each axis at which the winner changes.

@@ -3,7 +3,7 @@
 use self::Shown::{Always, Derived, IfItFits, PageOnly};
 use super::alternatives::Objective;
 use super::phrases::{self, chance, dollars, statistics};
-use super::{Block, Section};
+use super::{Block, Opens, Section};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::questions::Fleet;
@@ -16,6 +16,10 @@ pub struct Table {
     pub first_wins: bool,
     /// Whether the page offers a filter.
     pub filtered: bool,
+    /// The columns that name a row. They stay in view, and head each part of a table that is split.
+    pub labels: Vec<usize>,
+    /// For each row, or empty.
+    pub opens: Vec<Option<Opens>>,
 }
 
 pub struct Column {
@@ -78,6 +82,8 @@ impl Cell {
 pub struct Listing<'a, E> {
     entries: Vec<Option<&'a E>>,
     columns: Vec<Column>,
+    labels: Vec<usize>,
+    opens: Vec<Option<Opens>>,
 }
 
 impl<'a, E: Entry> Listing<'a, E> {
@@ -85,7 +91,26 @@ impl<'a, E: Entry> Listing<'a, E> {
         Self {
             entries: Vec::from_iter(entries),
             columns: Vec::new(),
+            labels: Vec::new(),
+            opens: Vec::new(),
         }
+    }
+
+    /// Makes the columns with these headers the ones that name a row.
+    pub fn label_by(&mut self, is_label: impl Fn(&str) -> bool) {
+        let columns = self.columns.iter().enumerate();
+        let labels = columns.filter(|(_, column)| is_label(&column.header));
+        self.labels = labels.map(|(index, _)| index).collect();
+    }
+
+    /// Sets what a click on each row opens.
+    pub fn open(&mut self, opens: impl IntoIterator<Item = Option<Opens>>) {
+        self.opens = opens.into_iter().take(self.entries.len()).collect();
+    }
+
+    /// The rows open the views of the section of details, from this one on.
+    pub fn open_details_from(&mut self, first: usize) {
+        self.open((first..).map(|view| Some(Opens::Detail(view))));
     }
 
     /// Appends a column, unless it is wholly blank.
@@ -265,6 +290,12 @@ impl<'a, E: Entry> Listing<'a, E> {
             columns: self.columns,
             first_wins,
             filtered,
+            labels: if self.labels.is_empty() {
+                vec![0]
+            } else {
+                self.labels
+            },
+            opens: self.opens,
         }
     }
 }
@@ -295,6 +326,8 @@ pub fn ranking<'a, E: Entry>(
     let mut listing = Listing::new(entries.iter().map(Some));
     listing.ranks(1..);
     listing.deployment(&[]);
+    listing.label_by(|header| ["#", "GPU", E::UNIT].contains(&header));
+    listing.open_details_from(0);
     results(&mut listing);
     listing.evidence();
     let compare = |entry: &E| Cell::text(objective.compare(&entries[0], entry));

@@ -2,28 +2,33 @@
 
 mod alternatives;
 mod assurance;
+mod best_gpu;
 mod cautions;
 mod charts;
 mod detail;
 mod estimate;
 mod grid;
 mod listing;
+mod payer;
 mod phrases;
 mod plan;
 mod recommendation;
 mod sweep;
+mod trend;
 
 pub use cautions::most_important as cautions;
 pub use charts::Chart;
+pub use detail::TITLE as DETAILS;
 pub use estimate::shortfall;
 pub use grid::Grid;
-pub use listing::{Shown, Table};
+pub use listing::{Column, Shown, Table};
 
 use super::Answer;
 use crate::error::Result;
 use crate::evidence::Evidence;
 use crate::questions::Infeasible;
 use crate::scenario::Scenario;
+use crate::text::grouped;
 
 /// The page shows more sections and columns than the terminal.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +70,10 @@ pub enum Block {
     Prose(String),
     /// Small print.
     Aside(String),
+    /// Says what has been left out for length.
+    Omitted(String),
+    /// Names the next block.
+    Heading(String),
     Facts(Vec<Fact>),
     Table(Table),
     Bars(Bars),
@@ -75,6 +84,15 @@ pub enum Block {
         name: String,
         text: String,
     },
+}
+
+/// What a click on a row or a tile of the page opens.
+#[derive(Clone)]
+pub enum Opens {
+    /// This view of the section of details.
+    Detail(usize),
+    /// Why a cell has no answer.
+    Reason(String),
 }
 
 pub struct Fact {
@@ -111,6 +129,16 @@ impl Answer {
         brief.question = phrases::question(scenario);
         (brief.sections).retain(|section| section.views.iter().any(|view| !view.blocks.is_empty()));
         Ok(brief)
+    }
+
+    /// The details of a row of a sweep or a ranking, even one for which the page has no room.
+    pub(super) fn detail(&self, index: usize) -> Result<Option<View>> {
+        match self {
+            Self::Recommendation(found) => detail::nth(recommendation::entries(found), index),
+            Self::Sweep(grid) => detail::nth(grid::WinnerMap::new(grid).entries(), index),
+            Self::Plan(plan) => detail::nth(grid::WinnerMap::new(plan).entries(), index),
+            _ => Ok(None),
+        }
     }
 }
 
@@ -154,6 +182,16 @@ impl View {
 }
 
 impl Block {
+    /// Says that only the first `shown` are here, if there are more, and where the `rest` are.
+    fn omitted(shown: usize, all: usize, things: &str, rest: &str) -> Option<Self> {
+        let [first, of] = [shown, all].map(|number| grouped(number as f64));
+        (shown < all).then(|| {
+            Self::Omitted(format!(
+                "Cut short: this shows the first {first} of {of} {things}. {rest}"
+            ))
+        })
+    }
+
     fn facts(facts: impl IntoIterator<Item = Fact>) -> Option<Self> {
         let facts = Vec::from_iter(facts);
         (!facts.is_empty()).then_some(Self::Facts(facts))

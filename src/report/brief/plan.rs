@@ -5,14 +5,14 @@ use super::charts::{Chart, MAX_SERIES, Point, Rule, Series};
 use super::listing::{self, Listing};
 use super::phrases::{self, amount, count, dollars};
 use super::sweep::{self, Metric, Subject};
-use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail};
+use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail, payer};
 use crate::error::Result;
 use crate::questions::{Fleet, Sweep};
 use crate::report::rows::Entry;
 use crate::scenario::Scenario;
 use crate::text::{figure, grouped, percent};
 
-const HOURS_A_MONTH: f64 = 730.0;
+pub const HOURS_A_MONTH: f64 = 730.0;
 
 const HOURLY: Metric = Metric {
     name: "dollars an hour",
@@ -24,14 +24,22 @@ const HOURLY: Metric = Metric {
 pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result<Brief> {
     let objective = Objective::HourlyCost;
     if !plan.axes.is_empty() {
+        let monthly = (medium == Medium::Page).then_some(payer::MONTHLY);
+        let metrics = monthly
+            .into_iter()
+            .chain([HOURLY, Metric::GPUS, Metric::PER_MILLION]);
         let subject = Subject {
             lead: "the best fleet takes",
-            metrics: vec![HOURLY, Metric::GPUS, Metric::PER_MILLION],
+            metrics: metrics.collect(),
             results: |listing| listing.fleet_results(),
             plotted: true,
             objective,
         };
-        return sweep::brief(plan, &subject, medium);
+        let mut brief = sweep::brief(plan, &subject, scenario, medium)?;
+        if medium == Medium::Page {
+            brief.sections.insert(0, payer::of_grid(plan));
+        }
+        return Ok(brief);
     }
     let cell = &plan.cells[0];
     let fleets = &cell.rows[..];
@@ -47,12 +55,23 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
         ranking,
         about(best, scenario),
     ];
-    match medium {
-        Medium::Terminal => sections.push(detail::launch(&best.estimate)),
-        Medium::Page => sections.extend([cost_curves(fleets), detail::ranks(fleets)?]),
-    }
+    let headline = match medium {
+        Medium::Terminal => {
+            sections.push(detail::launch(&best.estimate));
+            headline(best)
+        }
+        Medium::Page => {
+            let what_runs = Section::new("What to run", [Block::Prose(headline(best))]);
+            sections.splice(..0, [payer::section(fleets), what_runs]);
+            sections.extend([
+                cost_curves(fleets),
+                detail::section(detail::ranked(fleets))?,
+            ]);
+            payer::headline(best)
+        }
+    };
     Ok(Brief {
-        headline: headline(best),
+        headline,
         figures: figures(best),
         sections,
         ..Brief::default()
@@ -82,13 +101,13 @@ fn figures(fleet: &Fleet) -> Vec<Figure> {
     let gpus = format!("{} GPUs", phrases::gpu(&fleet.estimate.deployment));
     let size = Figure::new(grouped(fleet.gpus), gpus, count(fleet.nodes, "node"));
     let cost = fleet.bill().per_hour().map(|hourly| {
-        let monthly = format!("{} a month", dollars(hourly.0 * HOURS_A_MONTH));
-        Figure::new(dollars(hourly.0), "an hour", monthly)
+        let note = format!("{} an hour", dollars(hourly.0));
+        Figure::new(dollars(hourly.0 * HOURS_A_MONTH), "a month", note)
     });
     let capacity = format!("of {}", phrases::load(fleet.capacity));
     let used = Figure::new(percent(fleet.utilisation), "utilisation", capacity);
     let latencies = assurance::latency_figures(&fleet.estimate);
-    let figures = [size].into_iter().chain(cost).chain([used]);
+    let figures = cost.into_iter().chain([size, used]);
     figures.chain(latencies).collect()
 }
 
@@ -159,14 +178,21 @@ fn cost_curves(fleets: &[Fleet]) -> Section {
             label: format!("demand, {}", phrases::load(best.demand)),
             shade: None,
         }),
+        ..Chart::default()
     };
     let caveat = "Only the marked points are searched. The steps scale each fleet by its capacity \
                   for one replica; --vary request_rate=... searches every demand.";
     let blocks = [Block::Chart(chart), Block::Aside(caveat.into())];
-    Section::new("Cost as demand grows", blocks)
+    let omitted = Block::omitted(
+        MAX_CURVES,
+        fleets.len(),
+        "fleets",
+        "The ranking has them all.",
+    );
+    Section::new("Cost as demand grows", blocks.into_iter().chain(omitted))
 }
 
-fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
+fn cost_curve(rank: usize, fleet: &Fleet, priced: bool) -> Series {
     const MAX_STEPS: u32 = 40;
     let (live, demand) = (fleet.live_replicas(), amount(fleet.demand));
     let headroom = amount(fleet.estimate.load) / demand;
@@ -184,9 +210,10 @@ fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
         Point {
             x,
             y: hourly.unwrap_or(gpus),
-            band: None,
+            detail: Some(rank - 1),
             marked,
             tip: tip.into_iter().chain(cost).collect(),
+            ..Point::default()
         }
     };
     let mut points = vec![point(demand, live, true)];
@@ -203,5 +230,6 @@ fn cost_curve(rank: u32, fleet: &Fleet, priced: bool) -> Series {
     Series {
         name: format!("{rank}. {gpu} {shape}"),
         points,
+        ..Series::default()
     }
 }

@@ -39,7 +39,7 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
     let mut sections = vec![trust, others, ranking, frontier, about, weights];
     match medium {
         Medium::Terminal => sections.push(detail::launch(winner)),
-        Medium::Page => sections.extend([rejections(found), detail::ranks(&found.rows)?]),
+        Medium::Page => sections.extend([rejections(found), detail::section(entries(found))?]),
     }
     Ok(Brief {
         headline: headline(winner),
@@ -47,6 +47,16 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
         sections,
         ..Brief::default()
     })
+}
+
+/// The ranked rows, and then the best at each weight type.
+pub fn entries(found: &Recommendation) -> impl Iterator<Item = (String, &Estimate)> {
+    let name = |best: &Estimate| format!("Best in {}", best.deployment.weights);
+    let by_weights = found
+        .best_by_weights
+        .iter()
+        .map(move |best| (name(best), best));
+    detail::ranked(found.rows.iter().map(|row| &row.estimate)).chain(by_weights)
 }
 
 fn headline(winner: &Estimate) -> String {
@@ -84,6 +94,8 @@ fn by_weights(found: &Recommendation, medium: Medium) -> Section {
     }
     let mut listing = Listing::new(found.best_by_weights.iter().map(Some));
     listing.deployment(&[]);
+    listing.label_by(|header| header.starts_with("weights"));
+    listing.open_details_from(found.rows.len());
     listing.deployment_results();
     let caveat = "Lower precision of weights or cache may cost quality, which is not predicted.";
     let caveat = caveat.to_owned() + phrases::calibration_legend(found.best_by_weights.iter());

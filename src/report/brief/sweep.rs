@@ -5,7 +5,7 @@ use super::assurance::{self, OPTIMUM_AT_TARGET, SAFE_CHANCE};
 use super::grid::WinnerMap;
 use super::listing::{Cell, Listing, Shown};
 use super::phrases::{self, chance, count, dollars};
-use super::{Block, Brief, Fact, Figure, Medium, Section, detail};
+use super::{Block, Brief, Fact, Figure, Medium, Section, best_gpu, detail, trend};
 use crate::error::Result;
 use crate::predict::Estimate;
 use crate::questions::{Ranked, Sweep};
@@ -58,6 +58,10 @@ impl Metric {
         (self.value)(entry.estimate(), entry.bill()).filter(|value| value.is_finite())
     }
 
+    pub fn is_cost(&self) -> bool {
+        self.unit() != self.name
+    }
+
     /// The unit after a shown value, which has its own dollar sign.
     pub fn unit(&self) -> &'static str {
         self.name.trim_start_matches("dollars ")
@@ -99,29 +103,34 @@ pub fn of_winners(sweep: &Sweep<Ranked>, scenario: &Scenario, medium: Medium) ->
         plotted: false,
         objective,
     };
-    brief(sweep, &subject, medium)
+    brief(sweep, &subject, scenario, medium)
 }
 
-pub fn brief<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Result<Brief> {
+pub fn brief<E: Entry>(
+    sweep: &Sweep<E>,
+    subject: &Subject<E>,
+    scenario: &Scenario,
+    medium: Medium,
+) -> Result<Brief> {
     let map = WinnerMap::new(sweep);
     let mut metrics = subject.metrics.clone();
     metrics.retain(|metric| map.extremes(metric).is_some());
-    let table = table(sweep, subject, medium);
+    let table = table(&map, subject, medium);
+    let gpus = best_gpu::section(&map, &metrics, scenario, medium);
     let changes = map.changes();
     let trust = trust(&map, subject.objective);
     let sections = match medium {
         Medium::Terminal => {
             let lead = &metrics[..metrics.len().min(1)];
-            let curve = subject.plotted.then(|| map.curves(lead));
+            let curve = subject.plotted.then(|| trend::section(&map, lead, medium));
             let grid = (sweep.axes.len() == 2).then(|| map.grids(lead));
-            let sections = [trust, table].into_iter().chain(curve).chain(grid);
+            let sections = [trust, gpus, table].into_iter().chain(curve).chain(grid);
             sections.chain([changes]).collect()
         }
         Medium::Page => {
-            let named = map.winners().map(|(at, entry)| (map.name(at), entry));
-            let (grids, curves) = (map.grids(&metrics), map.curves(&metrics));
-            let details = detail::section(named)?;
-            vec![trust, grids, changes, curves, table, details]
+            let (grids, curves) = (map.grids(&metrics), trend::section(&map, &metrics, medium));
+            let details = detail::section(map.entries())?;
+            vec![gpus, trust, grids, changes, curves, table, details]
         }
     };
     let extremes = metrics.first().and_then(|metric| {
@@ -164,46 +173,68 @@ fn headline<E: Entry>(map: &WinnerMap<E>, lead: &str, extremes: Option<&[Figure;
     format!("In {all} over {keys}, {lead} {span}.{infeasible}")
 }
 
-fn table<E: Entry>(sweep: &Sweep<E>, subject: &Subject<E>, medium: Medium) -> Section {
-    let mut rows = Vec::from_iter(sweep.cells.iter().flat_map(|cell| {
-        let places = 0..cell.rows.len().max(1);
-        places.map(move |place| (cell, place))
-    }));
-    let cut = medium == Medium::Page && rows.len() > MAX_PAGE_ROWS;
-    if cut {
-        rows.truncate(MAX_PAGE_ROWS);
+/// Drops the rows that a page has no room for, and says so.
+pub fn cut_rows<T>(rows: &mut Vec<T>, medium: Medium) -> Option<Block> {
+    if medium == Medium::Terminal {
+        return None;
     }
-    let mut listing = Listing::new(rows.iter().map(|(cell, place)| cell.rows.get(*place)));
-    for (index, axis) in sweep.axes.iter().enumerate() {
-        let cells = rows.iter().map(|(cell, _)| {
-            let text = cell.values[index].clone();
-            let number = axis_value(axis.key, &text).as_f64();
-            Some(Cell { text, number })
-        });
-        let header = textwrap::fill(&axis.key.replace('_', "_ "), HEADER_WIDTH).replace(' ', "");
-        listing.cells(&header, Shown::Always, cells);
+    let omitted = Block::omitted(MAX_PAGE_ROWS, rows.len(), "rows", "The CSV has them all.");
+    rows.truncate(MAX_PAGE_ROWS);
+    omitted
+}
+
+/// Appends a column with the value that each of the cells has on an axis.
+pub fn axis_column<E: Entry>(
+    listing: &mut Listing<E>,
+    sweep: &Sweep<E>,
+    axis: usize,
+    cells: impl Iterator<Item = usize>,
+) {
+    let key = sweep.axes[axis].key;
+    let cells = cells.map(|at| {
+        let text = sweep.cells[at].values[axis].clone();
+        let number = axis_value(key, &text).as_f64();
+        Some(Cell { text, number })
+    });
+    let header = textwrap::fill(&key.replace('_', "_ "), HEADER_WIDTH).replace(' ', "");
+    listing.cells(&header, Shown::Always, cells);
+}
+
+fn table<E: Entry>(map: &WinnerMap<E>, subject: &Subject<E>, medium: Medium) -> Section {
+    let sweep = map.sweep;
+    let mut rows = Vec::from_iter(sweep.cells.iter().enumerate().flat_map(|(at, cell)| {
+        let places = 0..cell.rows.len().max(1);
+        places.map(move |place| (at, place))
+    }));
+    let omitted = cut_rows(&mut rows, medium);
+    let mut listing = Listing::new(
+        rows.iter()
+            .map(|(at, place)| sweep.cells[*at].rows.get(*place)),
+    );
+    for axis in 0..sweep.axes.len() {
+        axis_column(&mut listing, sweep, axis, rows.iter().map(|(at, _)| *at));
     }
     if rows.iter().any(|(_, place)| *place > 0) {
         listing.ranks(rows.iter().map(|(_, place)| place + 1));
     }
+    listing.label_by(|_| true);
+    listing.open(rows.iter().map(|(at, place)| map.opens(*at, *place)));
     listing.deployment(&Vec::from_iter(sweep.axes.iter().map(|axis| axis.key)));
     (subject.results)(&mut listing);
     listing.evidence();
 
     let mut footnotes = Vec::new();
     let limit = if medium == Medium::Page { 100 } else { 12 };
-    let notes = rows.iter().map(|(cell, _)| {
-        let why = cell.why.as_ref()?;
+    let notes = rows.iter().map(|(at, _)| {
+        let why = sweep.cells[*at].why.as_ref()?;
         Cell::text(footnote(&mut footnotes, limit, reason(why)))
     });
     listing.cells("why\nnot", Shown::Always, notes);
-    let mut legend = listing.legend() + &listing.common_engine().unwrap_or_default();
-    if cut {
-        let shown = grouped(MAX_PAGE_ROWS as f64);
-        legend += &format!(" These are the first {shown} rows; ranked.csv holds them all.");
-    }
+    let legend = listing.legend() + &listing.common_engine().unwrap_or_default();
     let legend = (sweep.cells.iter().any(|cell| !cell.rows.is_empty())).then_some(legend);
-    let blocks = [Block::Table(listing.table(false, true))].into_iter();
+    let blocks = omitted
+        .into_iter()
+        .chain([Block::Table(listing.table(false, true))]);
     let blocks = blocks.chain(legend.map(Block::Aside));
     Section::new("Every cell", blocks.chain(Block::facts(footnotes)))
 }
@@ -257,7 +288,10 @@ fn launch_notes(winners: &[&Estimate]) -> impl Iterator<Item = Fact> + use<> {
         .iter()
         .take(MOST)
         .map(|(text, cells)| format!("{text} ({})", count(cells.len() as f64, "cell")));
-    Vec::from_iter(Fact::list("Note", notes).map(|fact| fact.caution(true))).into_iter()
+    let more = counted.len().checked_sub(MOST).filter(|more| *more > 0);
+    let more =
+        more.map(|more| format!("The launch files hold {}.", count(more as f64, "more note")));
+    Vec::from_iter(Fact::list("Note", notes.chain(more)).map(|fact| fact.caution(true))).into_iter()
 }
 
 /// The cells that an unbacked layout would win, and the one where it leads most.

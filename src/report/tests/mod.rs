@@ -161,7 +161,10 @@ proptest! {
     ) {
         let line = shlex::try_join(words.iter().map(String::as_str)).unwrap();
         let wrapped = terminal::command(&line);
-        prop_assert!(wrapped.lines().all(|line| display_width(line) <= WIDTH), "{wrapped}");
+        for line in wrapped.lines() {
+            let words = shlex::split(line.trim_end_matches(" \\")).expect("no word is broken");
+            prop_assert!(display_width(line) <= WIDTH || words.len() == 1, "{wrapped}");
+        }
         prop_assert_eq!(shlex::split(&wrapped.replace(" \\\n  ", " ")), Some(words));
     }
 }

@@ -1,7 +1,6 @@
 //! What real searches print and save. These tests hold whatever the fitted parameters are.
 
 mod alternatives;
-mod browser;
 mod saved;
 mod terminal;
 

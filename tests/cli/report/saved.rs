@@ -38,12 +38,7 @@ fn a_hostile_name_stays_text() {
     let page = saved.text("report.html");
     assert_eq!(page.matches("</script>").count(), 1);
     assert!(!page.contains("<img"));
-    assert!(
-        saved
-            .printed
-            .lines()
-            .all(|line| line.chars().count() <= 100)
-    );
+    assert!(saved.printed.contains(HOSTILE), "the name is not broken");
 
     let mut rows = csv::Reader::from_path(saved.path("ranked.csv")).unwrap();
     let rows = Vec::from_iter(rows.records().map(Result::unwrap));
