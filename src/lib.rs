@@ -30,6 +30,8 @@
 
 mod accuracy;
 mod api;
+#[doc(hidden)]
+pub mod app;
 mod ask;
 #[cfg(feature = "cli")]
 mod cli;
