@@ -1,6 +1,8 @@
 //! What a request keeps on one GPU between steps.
 
 use super::{Role, Worker};
+use crate::engine::Condition;
+use crate::model::BlockTrait;
 use crate::serving::Traffic;
 use crate::units::Bytes;
 
@@ -12,6 +14,11 @@ pub struct CacheSize {
     /// Of the layers that keep only a window, and the longest such window.
     pub per_window_token: Bytes,
     pub window: u32,
+    /// The windows have a pool of at least this share of the tokens, which `per_token` includes.
+    pub least_window_share: f64,
+    /// Compressors' states: of one request, and of each token of a step.
+    pub compressors: Bytes,
+    pub per_chunk_token: Bytes,
     /// One slot of recurrent state.
     pub state: Bytes,
     /// The unit in which tokens are stored and prefixes are reused.
@@ -37,7 +44,7 @@ impl CacheSize {
 
     /// What a prefill worker sends besides a prompt's tokens.
     pub fn handed_over_per_request(&self) -> Bytes {
-        self.state + self.per_window_token * f64::from(self.window)
+        self.state + self.compressors + self.per_window_token * f64::from(self.window)
     }
 }
 
@@ -48,7 +55,7 @@ impl Worker<'_> {
         let draft = deployment.model.draft.iter().map(|block| (block, 1.0));
         let draft = draft.filter(|_| deployment.draft_tokens > 0);
         let mut size = CacheSize {
-            block_tokens: deployment.engine.scheduler.page_tokens,
+            block_tokens: self.page_tokens(),
             ..CacheSize::default()
         };
         let (mut token_layers, mut state_layers) = (0.0, 0.0);
@@ -63,6 +70,14 @@ impl Worker<'_> {
                 }
                 _ => size.per_token += cache.per_token * layers,
             }
+            if cache.full_index > Bytes::ZERO
+                && Condition::any_holds(&deployment.engine.memory.keeps_full_index, self)
+            {
+                size.per_token += cache.full_index * layers;
+            }
+            if let Some(recent) = cache.recent {
+                self.add_recent_tokens(&mut size, recent, layers);
+            }
             size.state += cache.state * layers;
             token_layers += layers * f64::from(cache.per_token > Bytes::ZERO);
             state_layers += layers * f64::from(cache.state > Bytes::ZERO);
@@ -72,6 +87,9 @@ impl Worker<'_> {
             && size.per_token > Bytes::ZERO
         {
             size.share_blocks(token_layers, state_layers);
+        }
+        if deployment.model.traits().has(BlockTrait::Compressed) {
+            self.reserve_windows(&mut size);
         }
         // Where no layer keeps every token, engines page the windows like any other cache.
         if size.per_token == Bytes::ZERO {
@@ -144,7 +162,7 @@ impl Worker<'_> {
 
     /// A window starts and ends inside a page.
     pub fn window_tokens_per_request(&self, size: &CacheSize, traffic: &Traffic) -> u32 {
-        let paged = size.window + 2 * self.deployment.engine.scheduler.page_tokens;
+        let paged = size.window + 2 * self.page_tokens();
         paged.min(traffic.longest_context())
     }
 }

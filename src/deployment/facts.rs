@@ -92,6 +92,7 @@ impl Facts for Worker<'_> {
             F::Rack => (gpu.domain > gpu.gpus_per_node).into(),
             F::Sm => gpu.sm.into(),
             F::MemoryGib => gpu.memory.gib().into(),
+            F::PageTokens => self.page_tokens().into(),
             F::Kv => deployment.kv.name().into(),
             F::Quant => deployment.checkpoint().quant(Part::Experts).name().into(),
             F::DenseQuant => (deployment.checkpoint().quant(Part::AttentionInput).name()).into(),

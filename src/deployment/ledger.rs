@@ -25,7 +25,7 @@ pub(super) struct Ledger<'a> {
     /// Of a static share's formula; see [`fixed_terms`].
     fixed_mib: f64,
     vision_share: f64,
-    sparse: bool,
+    workspace_per_token: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -46,10 +46,10 @@ impl<'a> Ledger<'a> {
         let (shard, size) = (worker.shard(), worker.cache_size());
         let rules = &deployment.engine.memory;
         let collectives = f64::from(worker.layout.gpus() > 1) * rules.collectives_gib;
-        let residual = f64::from(deployment.model.hidden);
+        let residual = f64::from(deployment.model.hidden * deployment.model.residual_streams);
         let state = worker.state_per_request(&size, traffic);
         let per_request = state
-            + size.per_window_token * f64::from(worker.window_tokens_per_request(&size, traffic))
+            + worker.windows_per_request(&size, traffic)
             + size.per_token * worker.unused_block_tokens(&size, traffic);
         let (fixed_mib, vision_share) = match &rules.pool {
             PoolRule::StaticShare(reserve) => fixed_terms(worker, reserve),
@@ -69,7 +69,14 @@ impl<'a> Ledger<'a> {
             all_to_all: worker.all_to_all(),
             fixed_mib,
             vision_share,
-            sparse: deployment.model.traits().has(BlockTrait::Sparse),
+            workspace_per_token: match deployment.model.traits() {
+                traits if traits.has(BlockTrait::Compressed) => {
+                    rules.compressor.bytes_per_context_token
+                }
+                traits => {
+                    rules.sparse_bytes_per_context_token * f64::from(traits.has(BlockTrait::Sparse))
+                }
+            },
         }
     }
 
@@ -170,8 +177,7 @@ impl<'a> Ledger<'a> {
     fn context_buffers(&self, running: u32, context: u32) -> Bytes {
         let rules = &self.worker.deployment.engine.memory;
         let tables = rules.table_bytes_per_context_token * f64::from(running);
-        let workspace = rules.sparse_bytes_per_context_token * f64::from(self.sparse);
-        Bytes((tables + workspace) * f64::from(context))
+        Bytes((tables + self.workspace_per_token) * f64::from(context))
     }
 
     fn step_tokens(&self, running: u32) -> f64 {
@@ -239,7 +245,9 @@ impl<'a> Ledger<'a> {
             return Bytes::ZERO;
         };
         let copies = trial.dispatch_copies * f64::from(self.worker.role == Role::Decode);
-        let values = f64::from(moe.experts) * step_tokens * f64::from(deployment.model.hidden);
+        let values = f64::from(moe.experts)
+            * step_tokens
+            * f64::from(moe.expert_inputs(deployment.model.hidden));
         Bytes((2.0 * copies * values).max(Bytes::from_gib(trial.all_to_all_gib).0))
     }
 }

@@ -80,7 +80,8 @@ impl Worker<'_> {
         if memory.per_request == Bytes::ZERO {
             return (memory.cache, Bytes::ZERO);
         }
-        let pool = memory.cache - memory.size.per_window_token * self.window_tokens_in_flight();
+        let in_flight = memory.size.per_window_token + memory.size.per_chunk_token;
+        let pool = memory.cache - in_flight * self.window_tokens_in_flight();
         match self.pinned_running() {
             Some(running) if self.deployment.engine.memory.preallocates_state => {
                 let state = self.state_per_request(&memory.size, traffic);

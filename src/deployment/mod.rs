@@ -2,6 +2,7 @@
 
 mod cache;
 mod caveats;
+mod compressor;
 mod facts;
 mod fit;
 mod kinds;
@@ -106,7 +107,7 @@ pub struct Violation {
 impl Deployment {
     /// One worker on one GPU, with every default.
     pub fn new(model: Arc<Model>, gpu: Arc<Gpu>, engine: Arc<Engine>) -> Self {
-        Self {
+        let mut deployment = Self {
             weights: model.checkpoints[0].weights,
             state_dtype: model.state_dtype,
             model,
@@ -121,7 +122,9 @@ impl Deployment {
             trust_remote_code: false,
             router: Router::RoundRobin,
             offload: Bytes::ZERO,
-        }
+        };
+        deployment.kv = deployment.default_kv();
+        deployment
     }
 
     pub fn gpus(&self) -> u32 {

@@ -24,7 +24,7 @@ impl Deployment {
     /// that run by a fallback.
     pub fn weights_on_offer(&self) -> Vec<Weights> {
         let mut trial = self.clone();
-        trial.kv = KvType::Bf16;
+        trial.kv = self.default_kv();
         let (mut native, mut fallback) = (Vec::new(), Vec::new());
         for checkpoint in &self.model.checkpoints {
             trial.weights = checkpoint.weights;
@@ -44,6 +44,11 @@ impl Deployment {
             }
         }
         if native.is_empty() { fallback } else { native }
+    }
+
+    /// BF16, unless the model's kernels take only another type.
+    pub(super) fn default_kv(&self) -> KvType {
+        self.kv_on_offer().first().copied().unwrap_or(KvType::Bf16)
     }
 
     pub fn kv_on_offer(&self) -> Vec<KvType> {

@@ -87,12 +87,15 @@ impl<'a> Worker<'a> {
     pub fn max_batch_tokens(&self) -> u32 {
         self.settings.max_batch_tokens.unwrap_or_else(|| {
             let scheduler = &self.deployment.engine.scheduler;
-            let whole_pages = scheduler
-                .page_tokens
-                .saturating_mul(self.ranks_in_a_limit());
+            let whole_pages = self.page_tokens().saturating_mul(self.ranks_in_a_limit());
             let default = scheduler.defaults(self).token_budget;
             default.next_multiple_of(whole_pages)
         })
+    }
+
+    pub fn page_tokens(&self) -> u32 {
+        let deployment = self.deployment;
+        deployment.engine.scheduler.page_for(&*deployment.model)
     }
 
     pub fn rank_token_budget(&self) -> u32 {

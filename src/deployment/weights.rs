@@ -94,7 +94,13 @@ impl Worker<'_> {
         let networks_on_stage = networks_on_stage as u32;
         let experts_on_stage = experts.min(networks_on_stage);
         let traits = model.traits();
-        let alternates = traits.has(BlockTrait::Windowed) || traits.has(BlockTrait::Recurrent);
+        let alternates = [
+            BlockTrait::Windowed,
+            BlockTrait::Recurrent,
+            BlockTrait::Compressed,
+        ]
+        .into_iter()
+        .any(|one| traits.has(one));
         model
             .distinct_blocks()
             .into_iter()
@@ -152,7 +158,7 @@ impl Worker<'_> {
     fn expert_slice(&self, moe: &Moe) -> f64 {
         let deployment = self.deployment;
         let (mut hidden, mut width) = (
-            deployment.model.hidden,
+            moe.expert_inputs(deployment.model.hidden),
             moe.width.div_ceil(self.layout.expert_tp()),
         );
         if deployment.checkpoint().quant(Part::Experts) == Quant::Mxfp4
@@ -161,14 +167,14 @@ impl Worker<'_> {
             hidden = hidden.next_multiple_of(tile.hidden);
             width = width.next_multiple_of(tile.width);
         }
-        moe.expert_weights(hidden) * f64::from(width) / f64::from(moe.width)
+        moe.matrices_in_an_expert() * f64::from(hidden) * f64::from(width)
     }
 
     /// The experts work on every rank's tokens, each copied to the experts that it chose.
     fn routed_width(&self, moe: &Moe) -> f64 {
         /// The busiest EP rank's load, over an even one.
         const IMBALANCE: f64 = 2.0;
-        let hidden = f64::from(self.deployment.model.hidden);
+        let hidden = f64::from(moe.expert_inputs(self.deployment.model.hidden));
         let slice = f64::from(moe.width.div_ceil(self.layout.expert_tp()));
         let copies = f64::from(moe.top_k) * (IMBALANCE / f64::from(self.layout.ep)).min(1.0);
         let gathered = if self.all_to_all() { 0.0 } else { hidden };

@@ -111,6 +111,8 @@ facts! {
         /// The compute capability, times ten.
         Sm = "sm",
         MemoryGib = "memory_gib",
+        /// The tokens in a page of the cache.
+        PageTokens = "page_tokens",
         Kv = "kv": word_of!(KvType),
         /// Of the routed experts; in `[types]`, of the matrices in question.
         Quant = "quant": word_of!(Quant),

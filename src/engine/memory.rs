@@ -30,6 +30,10 @@ pub struct MemoryRules {
     /// Of the workspace in which sparse attention gathers the context of a prefill.
     #[serde(default)]
     pub sparse_bytes_per_context_token: f64,
+    /// Where index keys are kept on layers that reuse another's choice, or in BF16 beside an FP8 cache.
+    #[serde(default)]
+    pub keeps_full_index: Vec<Condition<{ stage::WORKER }>>,
+    pub compressor: CompressorRules,
     /// It does not start under a memory fraction that leaves less.
     pub least_outside_fraction_gib: f64,
     /// The first that holds applies.
@@ -42,6 +46,33 @@ impl MemoryRules {
         let mut tiles = self.mxfp4_tiles.iter();
         tiles.find(|tile| tile.condition.holds(worker))
     }
+}
+
+/// How it holds the latest tokens of compressed attention.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CompressorRules {
+    /// The windows have a pool of their own, for at least this share of the other's tokens.
+    #[serde(default)]
+    pub least_window_share: f64,
+    /// Without them, states are paged as a window is: for every token of a step, then dropped.
+    pub rings: Option<Rings>,
+    /// Of such paged states.
+    #[serde(default)]
+    pub page_tokens: u32,
+    /// Of the workspaces in which a prefill gathers its context.
+    #[serde(default)]
+    pub bytes_per_context_token: f64,
+}
+
+/// Each holds the tokens that one compressor is waiting to merge.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rings {
+    /// There is one for this many tokens of the windows' pool.
+    pub window_tokens: u32,
+    /// But a ring of at least this many tokens is kept once for each request.
+    pub per_request_from: Option<u32>,
 }
 
 /// The multiples that a slice of an expert is padded to, by the kernel that pads most. Memory is

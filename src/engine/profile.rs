@@ -21,9 +21,20 @@ pub struct Scheduler {
     pub balance_wait_steps: u32,
     pub decode_workers_cache_prefixes: bool,
     /// The largest cache page that its default kernels use.
-    pub page_tokens: u32,
+    page_tokens: u32,
+    /// For the models whose kernels need another. The first that holds applies.
+    #[serde(default)]
+    pages: Vec<Page>,
     /// The first that holds applies, or else the last.
     defaults: Vec<Defaults>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Page {
+    #[serde(rename = "if")]
+    condition: Condition<{ stage::MODEL }>,
+    tokens: u32,
 }
 
 /// As typed at launch.
@@ -38,6 +49,11 @@ pub struct Defaults {
 }
 
 impl Scheduler {
+    pub fn page_for(&self, model: &impl Facts) -> u32 {
+        let own = self.pages.iter().find(|page| page.condition.holds(model));
+        own.map_or(self.page_tokens, |page| page.tokens)
+    }
+
     pub fn defaults(&self, facts: &impl Facts) -> &Defaults {
         first_or_last(&self.defaults, |line| line.condition.holds(facts))
     }

@@ -131,10 +131,18 @@ impl<'a> PoolLaunch<'a> {
     /// The size of the windowed layers' pool over the others', so that both fill together.
     fn window_share(&self, running: u32) -> f64 {
         let (worker, traffic) = (self.worker, &self.estimate.traffic);
-        let window = worker.window_tokens_per_request(&worker.cache_size(), traffic);
+        let size = worker.cache_size();
+        let window = worker.window_tokens_per_request(&size, traffic);
         let windows = f64::from(running) * f64::from(window) + worker.window_tokens_in_flight();
         let tokens = f64::from(running) * f64::from(traffic.longest_context());
-        (windows / tokens * 1000.0).ceil().min(1000.0) / 1000.0
+        let share = match size.least_window_share > 0.0 {
+            true => {
+                let cache = self.memory.cache - size.compressors * f64::from(running);
+                size.reserved_window_share(cache, windows)
+            }
+            false => windows / tokens,
+        };
+        (share * 1000.0).ceil().min(1000.0) / 1000.0
     }
 
     /// The largest graph, in tokens: the load's decode steps and the prefills taken to be graphed.

@@ -11,6 +11,7 @@ static FILES: Dir<'static> = include_dir!("$CARGO_MANIFEST_DIR/models");
 
 pub struct Entry {
     pub aliases: Vec<String>,
+    /// Without the draft layer.
     pub published_parameters: Option<f64>,
     /// May hold several of one weight type: revisions or fine-tunes of the same shape.
     pub checkpoints: Vec<Checkpoint>,
@@ -67,9 +68,10 @@ fn answers_to(id: &str, name: &str) -> bool {
 impl Entry {
     fn read(file: &'static File<'static>) -> Result<Self> {
         let (document, shape, checkpoints) = Document::read(file.path(), text(file))?;
+        let draft = shape.draft_parameters() * f64::from(document.published_with_draft);
         Ok(Self {
             aliases: document.aliases,
-            published_parameters: document.published_parameters,
+            published_parameters: document.published_parameters.map(|all| all - draft),
             checkpoints,
             shape,
         })

@@ -9,6 +9,7 @@ pub(super) const HEADS: u32 = 4_096;
 pub(super) const HEAD_SIZE: u32 = 4_096;
 pub(super) const WIDTH: u32 = 1 << 20;
 pub(super) const VOCABULARY: u32 = 1 << 24;
+const RESIDUAL_STREAMS: u32 = 64;
 const VISION_PARAMETERS: u64 = 1_000_000_000_000;
 /// Each block that a model lists is costed apart, so this bounds the time of a search.
 const LISTED_BLOCKS: u64 = 1_024;
@@ -42,6 +43,7 @@ impl Model {
     pub(super) fn check(&self) -> Result<()> {
         sizes(&[
             ("hidden", self.hidden, WIDTH),
+            ("residual_streams", self.residual_streams, RESIDUAL_STREAMS),
             ("vocabulary", self.vocabulary, VOCABULARY),
             ("max_context", self.max_context, limits::TOKENS),
         ])?;

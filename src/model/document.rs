@@ -26,10 +26,14 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
     pub published_parameters: Option<f64>,
+    /// The published figure counts the draft layer too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub published_with_draft: bool,
     architecture: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     needs_remote_code: bool,
     hidden: u32,
+    residual_streams: Option<u32>,
     vocabulary: u32,
     max_context: u32,
     #[serde(default)]
@@ -96,6 +100,7 @@ impl Document {
             needs_remote_code: self.needs_remote_code,
             parsers: self.parsers.clone(),
             hidden: self.hidden,
+            residual_streams: self.residual_streams.unwrap_or(1),
             vocabulary: self.vocabulary,
             tied_embeddings: self.tied_embeddings,
             max_context: self.max_context,
@@ -266,10 +271,12 @@ impl Model {
             name: self.name.clone(),
             aliases: Vec::new(),
             published_parameters: None,
+            published_with_draft: false,
             architecture: self.architecture.clone(),
             needs_remote_code: self.needs_remote_code,
             parsers: self.parsers.clone(),
             hidden: self.hidden,
+            residual_streams: Some(self.residual_streams).filter(|streams| *streams > 1),
             vocabulary: self.vocabulary,
             max_context: self.max_context,
             tied_embeddings: self.tied_embeddings,

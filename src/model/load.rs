@@ -28,6 +28,8 @@ impl Model {
             from_file(&path.join(CONFIG), inputs)?
         } else if inputs.is_file(path) || looks_like_a_path(name) {
             from_file(path, inputs)?
+        } else if let Err(refusal) = config::refusal_of(name) {
+            return Err(refusal);
         } else if is_hub_id(name) {
             from_hub(name)?
         } else {

@@ -34,6 +34,8 @@ pub struct Model {
     /// Launch commands take them from [`Self::parsers_of`].
     pub parsers: ParsersByEngine,
     pub hidden: u32,
+    /// Above 1, hyper-connections mix this many residual streams around every block.
+    pub residual_streams: u32,
     pub vocabulary: u32,
     pub tied_embeddings: bool,
     pub max_context: u32,
@@ -66,7 +68,11 @@ impl Model {
                 let experts = moe.map(|moe| (moe.top_k, moe.expert_weights(1)));
                 (count, matrices, block.whole_cache(), experts)
             });
-            (model.vocabulary, Vec::from_iter(blocks))
+            (
+                model.vocabulary,
+                model.residual_streams,
+                Vec::from_iter(blocks),
+            )
         };
         shape(self) == shape(other)
     }

@@ -24,6 +24,13 @@ impl Model {
         self.count(|moe| moe.top_k)
     }
 
+    pub(super) fn draft_parameters(&self) -> f64 {
+        let blocks = self.draft.iter();
+        blocks
+            .map(|block| block.parameters(self.hidden, |moe| moe.experts))
+            .sum()
+    }
+
     fn count(&self, experts: fn(&Moe) -> u32) -> f64 {
         let tables = if self.tied_embeddings { 1.0 } else { 2.0 };
         let layers: f64 = self

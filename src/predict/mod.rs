@@ -152,7 +152,7 @@ impl Predictor {
         let parallelism = &decode.deployment.engine.parallelism;
         Handover {
             over_network: Condition::any_holds(&parallelism.transfers_over_network, &decode),
-            per_token: size.per_token * shards_on_busiest_link,
+            per_token: size.kept_per_token() * shards_on_busiest_link,
             per_request: size.handed_over_per_request() * shards_on_busiest_link,
             setup: self.tuning(decode.deployment).transfer_setup,
         }

@@ -25,8 +25,18 @@ impl Lowering<'_> {
             top_k: indexer.map_or(0, |indexer| indexer.top_k),
         };
         let quant = self.quant(Part::AttentionInput);
+        let gate = mla.output_gate(self.hidden, self.worker.layout.tp);
         let core = |phase, heads| Kernel::mla_core(phase, heads, shape, kv);
-        let module = |phase| Kernel::mla_module(phase, heads, shape, kv, quant);
+        if let Some(pool) = indexer.and_then(|indexer| indexer.pool) {
+            let module = |phase| Kernel::pooled_mla_module(phase, heads, shape, pool, kv, quant);
+            self.whole_attention(matrices, module);
+            matrices.extend(gate);
+            return Ok(());
+        }
+        let module = |phase| match indexer.is_some_and(|indexer| indexer.shared) {
+            true => Kernel::mla_module_without_indexer(phase, heads, shape, kv, quant),
+            false => Kernel::mla_module(phase, heads, shape, kv, quant),
+        };
         let covers = |kernel| self.tables.covers(site(self.worker), &kernel);
         if indexer.is_some()
             || (self.queries() == 1 && !covers(core(Decode, heads)) && covers(module(Decode)?))
@@ -38,6 +48,7 @@ impl Lowering<'_> {
                 .execution
                 .sparse_module_omits_down_projection;
             matrices.truncate(usize::from(indexer.is_some() && omits_first));
+            matrices.extend(gate);
         } else {
             let products = Kernel::mla_absorb(heads, shape, quant);
             self.kernels(Operator::Attention, DecodedTokens, products);

@@ -1,18 +1,23 @@
 //! The operators that each kind of block runs.
 
 mod attention;
+mod block_sparse;
+mod compressed;
 mod gdn;
+mod kda;
+mod mamba2;
 mod mla;
 mod mlp;
 mod moe;
 
-use super::lower::Lowering;
-use super::op::Driver;
+use super::lower::{Lowering, TOKENS};
 use super::op::RankSize::*;
+use super::op::{Driver, Work};
 use super::parameters::Tuning;
 use crate::error::Result;
-use crate::model::{Block, QkNorm};
+use crate::model::{Block, Matrix, QkNorm};
 use crate::precision::words;
+use crate::tables::{Kernel, Phase};
 use crate::units::Seconds;
 
 words! {
@@ -21,6 +26,8 @@ words! {
         Projections = "projections",
         Attention = "attention",
         Recurrence = "gated delta net",
+        StateSpace = "mamba scan",
+        HyperConnections = "hyper-connections",
         Mlp = "dense mlp",
         Experts = "experts",
         Communication = "communication",
@@ -40,8 +47,12 @@ pub fn small_kernels(block: &Block, tuning: &Tuning) -> Seconds {
             // The sums are taken before the exchange, and applied after it.
             QkNorm::AcrossHeads => tuning.layer_kernels + tuning.qk_norm * 2.0,
         },
-        Block::Mla(_) => tuning.layer_kernels,
-        Block::Gdn(_) => tuning.layer_kernels + tuning.gdn_kernels,
+        Block::Mla(_) | Block::CompressedAttention(_) | Block::BlockSparseAttention(_) => {
+            tuning.layer_kernels
+        }
+        Block::Gdn(_) | Block::Kda(_) | Block::Mamba2(_) => {
+            tuning.layer_kernels + tuning.gdn_kernels
+        }
         Block::Mlp(_) | Block::Moe(_) => Seconds::ZERO,
     }
 }
@@ -55,7 +66,11 @@ impl Lowering<'_> {
         match block {
             Block::Attention(attention) => self.attention(attention),
             Block::Mla(mla) => self.mla(mla, &mut matrices)?,
+            Block::CompressedAttention(attention) => self.compressed(attention, &mut matrices),
+            Block::BlockSparseAttention(attention) => self.block_sparse(attention, &mut matrices),
             Block::Gdn(gdn) => self.gdn(gdn),
+            Block::Kda(kda) => self.kda(kda),
+            Block::Mamba2(mamba) => self.mamba2(mamba),
             Block::Mlp(_) => self.mlp(&matrices),
             Block::Moe(moe) => self.moe(moe, &matrices),
         }
@@ -70,6 +85,23 @@ impl Lowering<'_> {
             }
             self.all_reduce(self.hidden);
         }
+        let streams = self.worker.deployment.model.residual_streams;
+        if streams > 1 {
+            let mixing = Work::Kernel(Kernel::hyper_connections(self.hidden, streams));
+            self.push(Operator::HyperConnections, TOKENS, mixing);
+        }
         Ok(())
+    }
+
+    /// A table that times a whole block of sparse attention, with its `matrices`. Each query picks
+    /// its own tokens, so a verified draft counts as a sequence.
+    fn whole_attention(&mut self, matrices: &mut Vec<Matrix>, module: impl Fn(Phase) -> Kernel) {
+        self.kernels(
+            Operator::Attention,
+            DecodingQueries,
+            [module(Phase::Decode)],
+        );
+        self.kernels(Operator::Attention, PrefillChunks, [module(Phase::Prefill)]);
+        matrices.clear();
     }
 }

@@ -22,7 +22,7 @@ impl Lowering<'_> {
             }
         }
         let layer = Experts {
-            hidden: self.hidden,
+            hidden: moe.expert_inputs(self.hidden),
             width: moe.width,
             experts: moe.experts + worker.redundant_experts(),
             top_k: moe.top_k,
@@ -45,7 +45,7 @@ impl Lowering<'_> {
                 work,
             );
             if all_to_all {
-                let shape = [layout.stage_gpus(), self.hidden, moe.experts, moe.top_k];
+                let shape = [layout.stage_gpus(), layer.hidden, moe.experts, moe.top_k];
                 let driver = Driver::Stage(StageSize::Dispatched(phase));
                 for kernel in Kernel::all_to_all(phase, shape) {
                     self.push(Operator::Communication, driver, Work::Kernel(kernel));

@@ -1,3 +1,4 @@
+mod families;
 mod fit;
 mod logs;
 mod memory;

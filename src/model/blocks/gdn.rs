@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::model::check::{HEAD_SIZE, HEADS, multiple, sizes};
 use crate::precision::{KvType, StateType};
 
-const CONV_WIDTH: u32 = 64;
+pub(super) const CONV_WIDTH: u32 = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +42,7 @@ impl BlockSpec for Gdn {
     }
 
     fn traits(&self) -> BlockTraits {
-        BlockTraits::of(BlockTrait::Recurrent)
+        BlockTraits::of(BlockTrait::Gdn).with(BlockTrait::Recurrent, true)
     }
 
     fn matrices(&self, hidden: u32, tp: u32) -> Vec<Matrix> {

@@ -1,7 +1,11 @@
 //! The kinds of block. Each describes itself in its own file, through [`BlockSpec`].
 
 mod attention;
+mod block_sparse;
+mod compressed;
 mod gdn;
+mod kda;
+mod mamba2;
 mod mla;
 mod mlp;
 mod moe;
@@ -9,7 +13,11 @@ mod moe;
 use serde::{Deserialize, Serialize};
 
 pub use attention::{Attention, QkNorm};
+pub use block_sparse::BlockSparseAttention;
+pub use compressed::{CompressedAttention, RecentTokens};
 pub use gdn::Gdn;
+pub use kda::Kda;
+pub use mamba2::Mamba2;
 pub use mla::{Indexer, Mla};
 pub use mlp::Mlp;
 pub use moe::{ExpertRouting, Moe};
@@ -44,7 +52,11 @@ macro_rules! blocks {
 blocks! {
     Attention = "attention",
     Mla = "mla",
+    CompressedAttention = "compressed_attention",
+    BlockSparseAttention = "block_sparse_attention",
     Gdn = "gdn",
+    Kda = "kda",
+    Mamba2 = "mamba2",
     Mlp = "mlp",
     Moe = "moe",
 }
@@ -90,12 +102,27 @@ words! {
         Grouped = "grouped",
         Windowed = "windowed",
         Sinks = "sinks",
-        /// MLA, sparse or not.
+        /// Grouped attention that reads only the blocks that an index picks.
+        BlockSparse = "block_sparse",
+        /// All heads share one cached vector: MLA, sparse or not, and compressed attention.
         Latent = "latent",
+        /// Latent attention that reads only some of the context.
         Sparse = "sparse",
+        /// It reuses an earlier layer's choice of tokens.
+        SharedIndex = "shared_index",
+        /// Its indexer scores groups of tokens.
+        PooledIndex = "pooled_index",
+        Compressed = "compressed",
+        /// Any of the next three.
         Recurrent = "recurrent",
+        Gdn = "gdn",
+        Kda = "kda",
+        Mamba = "mamba",
         Experts = "experts",
         SharedExpert = "shared_expert",
+        /// Routed experts work on fewer values than the hidden size.
+        LatentExperts = "latent_experts",
+        UngatedExperts = "ungated_experts",
     }
 }
 
@@ -125,10 +152,14 @@ words! {
     Part, "model part" {
         AttentionInput = "attention_input",
         AttentionOutput = "attention_output",
+        Compressor = "compressor",
         GdnInput = "gdn_input",
         GdnGates = "gdn_gates",
         GdnOutput = "gdn_output",
+        MambaInput = "mamba_input",
+        MambaOutput = "mamba_output",
         Mlp = "mlp",
+        LatentProjections = "latent_projections",
         SharedExpert = "shared_expert",
         Experts = "experts",
         Router = "router",
@@ -140,11 +171,14 @@ impl Part {
     /// Whether an engine that quantises a checkpoint while loading it takes this part too.
     pub(super) fn is_quantised_at_load(self) -> bool {
         match self {
-            Self::GdnGates | Self::Router | Self::Head => false,
+            Self::Compressor | Self::GdnGates | Self::Router | Self::Head => false,
             Self::AttentionInput
             | Self::AttentionOutput
             | Self::GdnInput
             | Self::GdnOutput
+            | Self::MambaInput
+            | Self::MambaOutput
+            | Self::LatentProjections
             | Self::Mlp
             | Self::SharedExpert
             | Self::Experts => true,
@@ -203,4 +237,8 @@ pub struct CacheSpec {
     pub window: Option<u32>,
     /// Of one request, whatever its length.
     pub state: Bytes,
+    /// More for each token, on an engine that keeps an index key on every sparse layer, in the
+    /// key's widest type.
+    pub full_index: Bytes,
+    pub recent: Option<RecentTokens>,
 }

@@ -20,6 +20,9 @@ pub struct Moe {
     /// Of all shared experts together; 0 for none.
     #[serde(default)]
     pub shared_width: u32,
+    /// Tokens are projected down to this size for the routed experts, and their sum back up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub latent_size: Option<u32>,
     /// As in an [`Mlp`], for routed and shared experts alike.
     #[serde(default = "yes", skip_serializing_if = "Clone::clone")]
     pub gated: bool,
@@ -38,6 +41,8 @@ words! {
         GroupedSigmoid = "grouped_sigmoid",
         /// Sigmoid scores plus a bias, with no groups.
         SigmoidBias = "sigmoid_bias",
+        /// The square root of a softplus, plus a bias.
+        SqrtSoftplus = "sqrt_softplus",
     }
 }
 
@@ -53,9 +58,14 @@ impl Moe {
         2.0 + f64::from(self.gated)
     }
 
+    /// The values of a token that a routed expert takes and gives.
+    pub fn expert_inputs(&self, hidden: u32) -> u32 {
+        self.latent_size.unwrap_or(hidden)
+    }
+
     /// Of one routed expert, whole.
     pub fn expert_weights(&self, hidden: u32) -> f64 {
-        self.matrices_in_an_expert() * f64::from(hidden) * f64::from(self.width)
+        self.matrices_in_an_expert() * f64::from(self.expert_inputs(hidden)) * f64::from(self.width)
     }
 }
 
@@ -65,6 +75,7 @@ impl BlockSpec for Moe {
             ("experts", self.experts, EXPERTS),
             ("top_k", self.top_k, TOP_K),
             ("width", self.width, WIDTH),
+            ("latent_size", self.latent_size.unwrap_or(1), WIDTH),
             ("shared_width", self.shared_width.max(1), WIDTH),
         ])?;
         if self.top_k > self.experts {
@@ -77,11 +88,21 @@ impl BlockSpec for Moe {
     }
 
     fn traits(&self) -> BlockTraits {
-        BlockTraits::of(BlockTrait::Experts).with(BlockTrait::SharedExpert, self.shared_width > 0)
+        BlockTraits::of(BlockTrait::Experts)
+            .with(BlockTrait::SharedExpert, self.shared_width > 0)
+            .with(BlockTrait::LatentExperts, self.latent_size.is_some())
+            .with(BlockTrait::UngatedExperts, !self.gated)
     }
 
     fn matrices(&self, hidden: u32, tp: u32) -> Vec<Matrix> {
         let mut all = vec![Matrix::new(Part::Router, self.experts, hidden)];
+        // Whole on every rank.
+        if let Some(latent) = self.latent_size {
+            let projection =
+                |outputs, inputs| Matrix::new(Part::LatentProjections, outputs, inputs);
+            all.push(projection(latent, hidden).named(&["mlp.fc1_latent_proj"]));
+            all.push(projection(hidden, latent).named(&["mlp.fc2_latent_proj"]));
+        }
         let (width, gated) = (self.shared_width, self.gated);
         if width > 0 {
             let [up, down] = Mlp { width, gated }.up_and_down(Part::SharedExpert, hidden, tp);

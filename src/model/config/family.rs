@@ -9,7 +9,7 @@ use super::fields::{Fields, Object};
 use super::vision::Tower;
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt};
-use crate::model::{ExpertRouting, ParsersByEngine, QkNorm};
+use crate::model::{ExpertRouting, ParsersByEngine, Part, QkNorm};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +31,15 @@ pub struct Family {
     pub vision: Option<Tower>,
     #[serde(default)]
     pub defaults: Object,
+    /// Usual keys, with what the family's configs call them.
+    #[serde(default)]
+    pub spellings: BTreeMap<String, String>,
+    /// Pieces of usual module names, with what the family's checkpoints have in their place.
+    #[serde(default)]
+    modules: Vec<(String, String)>,
+    /// Parts that stay in BF16 although no quantisation config excludes them.
+    #[serde(default)]
+    pub never_quantised: Vec<Part>,
     /// The members so named need code from their checkpoint.
     #[serde(default)]
     remote_code: Vec<String>,
@@ -47,6 +56,30 @@ struct ParserChoice {
     set: String,
 }
 
+/// An architecture that is known, and cannot be planned.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Refused {
+    name: String,
+    architectures: Vec<String>,
+    model_types: Vec<String>,
+    reason: String,
+}
+
+impl Refused {
+    fn error(&self) -> Error {
+        Error::input(format!("{} is not planned: {}", self.name, self.reason))
+    }
+}
+
+/// The refusal of the model that has this Hub id, with or without its owner.
+pub fn refusal_of(name: &str) -> Result<()> {
+    let short = |id: &str| id.rsplit('/').next().unwrap_or(id).to_lowercase();
+    let all = Document::read()?.refused;
+    let found = all.iter().find(|one| short(&one.name) == short(name));
+    found.map_or(Ok(()), |refused| Err(refused.error()))
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Document {
@@ -54,6 +87,7 @@ struct Document {
     _format: u32,
     base_models: Vec<String>,
     families: Vec<Family>,
+    refused: Vec<Refused>,
     parser_sets: BTreeMap<String, ParsersByEngine>,
 }
 
@@ -92,6 +126,12 @@ pub enum AttentionKind {
     Hybrid,
     Mla,
     SparseMla,
+    Compressed,
+    BlockSparse,
+    /// Kimi delta attention between MLA layers.
+    Kda,
+    /// Each layer is one block, of which most are Mamba-2 or feed-forward.
+    Mamba,
 }
 
 /// When `sliding_window` takes effect.
@@ -153,6 +193,12 @@ impl Family {
         })
     }
 
+    /// What the family's checkpoints call a module, if not its usual name.
+    pub fn own_module(&self, usual: &str) -> Option<String> {
+        let renamed = |name: String, (old, new): &(String, String)| name.replacen(old, new, 1);
+        (!self.modules.is_empty()).then(|| self.modules.iter().fold(usual.to_owned(), renamed))
+    }
+
     pub fn needs_remote_code(&self, names: &Names) -> bool {
         names.match_any(&self.remote_code)
     }
@@ -189,7 +235,14 @@ impl Family {
         let allows = |known: &[String], name: Option<&str>| {
             name.is_none_or(|name| known.iter().any(|known| known == name))
         };
-        let family = Self::all()?.into_iter().find(|family| {
+        let document = Document::read()?;
+        let is_refused = |one: &&Refused| {
+            allows(&one.architectures, architecture) && allows(&one.model_types, model_type)
+        };
+        if let Some(refused) = document.refused.iter().find(is_refused) {
+            return Err(refused.error());
+        }
+        let family = document.families.into_iter().find(|family| {
             allows(&family.architectures, architecture) && allows(&family.model_types, model_type)
         });
         family.ok_or_else(|| {

@@ -1,5 +1,7 @@
 //! Typed fields of a JSON config. A null field counts as absent.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
@@ -42,6 +44,8 @@ pub struct Fields<'a> {
     objects: Vec<&'a Object>,
     /// Where they are in the file, such as `text_config.`.
     prefix: String,
+    /// A family's own names for usual keys, which are tried first.
+    spellings: Option<&'a BTreeMap<String, String>>,
 }
 
 impl<'a> Fields<'a> {
@@ -49,6 +53,7 @@ impl<'a> Fields<'a> {
         Self {
             objects: vec![object],
             prefix: String::new(),
+            spellings: None,
         }
     }
 
@@ -58,16 +63,29 @@ impl<'a> Fields<'a> {
         self
     }
 
+    pub fn spelt(mut self, spellings: &'a BTreeMap<String, String>) -> Self {
+        self.spellings = Some(spellings);
+        self
+    }
+
+    fn own_spelling(&self, key: &str) -> Option<&'a str> {
+        let own = self.spellings?.get(key)?;
+        let is_there = self.objects.iter().any(|object| object.contains_key(own));
+        is_there.then_some(own.as_str())
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.objects[0].keys().map(String::as_str)
     }
 
     pub fn get(&self, key: &str) -> Option<&'a Value> {
+        let key = self.own_spelling(key).unwrap_or(key);
         let found = self.objects.iter().find_map(|object| object.get(key));
         found.filter(|value| !value.is_null())
     }
 
     pub fn error(&self, key: &str, cause: impl std::fmt::Display) -> Error {
+        let key = self.own_spelling(key).unwrap_or(key);
         Error::input(format!("`{}{}` {cause}", self.prefix, excerpt(key)))
     }
 
@@ -141,6 +159,7 @@ impl<'a> Fields<'a> {
         Ok(object.map(|object| Self {
             objects: vec![object],
             prefix: format!("{}{}.", self.prefix, excerpt(key)),
+            spellings: None,
         }))
     }
 

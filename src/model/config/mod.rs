@@ -1,14 +1,20 @@
 //! A model from a Hugging Face `config.json`.
 
+mod block_sparse;
+mod compressed;
 pub mod eagle3;
 mod family;
 mod fields;
+mod kda;
+mod mamba;
 mod patterns;
 mod quantisation;
 mod shape;
+mod sparse_mla;
 mod storage;
 mod vision;
 
+pub use family::refusal_of;
 use family::{Family, Names};
 use fields::Fields;
 use quantisation::Scheme;
@@ -37,7 +43,8 @@ pub fn architectures() -> Result<Vec<String>> {
 /// The model of the checkpoint `id`, named so too.
 pub fn read(id: &str, config: &Source, quant_config: Option<&Source>) -> Result<Model> {
     check_id(id)?;
-    let (model, layers, scheme) = describe(id, &config.text).map_err(|e| e.at(&config.place))?;
+    let (model, layers, scheme, family) =
+        describe(id, &config.text).map_err(|e| e.at(&config.place))?;
     let scheme = match (scheme, quant_config) {
         (None, Some(file)) => {
             Some(separate_scheme(&file.text, layers.len()).map_err(|e| e.at(&file.place))?)
@@ -45,13 +52,13 @@ pub fn read(id: &str, config: &Source, quant_config: Option<&Source>) -> Result<
         (scheme, _) => scheme,
     };
     let checkpoint = match scheme {
-        Some(scheme) => storage::checkpoint(id, &scheme, &model, &layers),
+        Some(scheme) => storage::checkpoint(id, &scheme, &family, &model, &layers),
         None => Checkpoint::published(id, [], false),
     };
     Ok(model.with_checkpoints(vec![checkpoint]))
 }
 
-fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>)> {
+fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>, Family)> {
     let object = fields::parse(text)?;
     let top = Fields::new(&object);
     let family = Family::of(&top)?;
@@ -61,7 +68,7 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
     };
     let shape = Shape {
         family: &family,
-        config: text_config.or(&family.defaults),
+        config: text_config.or(&family.defaults).spelt(&family.spellings),
     };
     let layers = shape.layers()?;
     let hidden = shape.config.size("hidden_size")?;
@@ -78,6 +85,7 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
         needs_remote_code: family.needs_remote_code(&names),
         parsers: family.parsers(&names)?,
         hidden,
+        residual_streams: shape.config.optional_size("hc_mult")?.unwrap_or(1),
         vocabulary: shape.config.size("vocab_size")?,
         tied_embeddings: shape.config.flag(tied)? == Some(true),
         max_context: shape.max_context()?,
@@ -98,7 +106,9 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
         .filter(|config| config.keys().next().is_some())
         .map(|config| Scheme::read(&config, layers.len()))
         .transpose()?;
-    Ok((model, layers, scheme))
+    let fp4_experts = shape.config.text("expert_dtype")? == Some("fp4");
+    let scheme = scheme.map(|scheme| scheme.with_fp4_experts(fp4_experts));
+    Ok((model, layers, scheme, family))
 }
 
 fn separate_scheme(text: &str, layers: usize) -> Result<Scheme> {

@@ -72,6 +72,12 @@ impl Scheme {
         })
     }
 
+    /// A config's `expert_dtype` may keep the routed experts of an FP8 checkpoint in MXFP4.
+    pub fn with_fp4_experts(mut self, are_fp4: bool) -> Self {
+        self.experts = are_fp4.then(|| Quant::Mxfp4.into()).or(self.experts);
+        self
+    }
+
     /// Of a matrix that goes by any of these module names.
     pub fn storage(&self, names: &[String]) -> Storage {
         self.stated(names).unwrap_or(self.others)
@@ -157,6 +163,11 @@ impl<'a> SchemeBuilder<'a> {
     }
 
     fn read_mixed_precision(&mut self, config: &Fields<'a>) -> Result<()> {
+        // Made from a block FP8 checkpoint, whose other matrices stay as they were.
+        if config.get("weight_block_size").is_some() {
+            (self.format, self.others) = (CheckpointFormat::Fp8, Quant::Fp8Block.into());
+            self.excluded.clear();
+        }
         let Some(layers) = config.child("quantized_layers")? else {
             return self.read_groups(config);
         };

@@ -2,7 +2,7 @@
 
 use super::family::{AttentionKind, ExpertKeys, Family, Window};
 use super::fields::Fields;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::limits;
 use crate::model::check::within;
@@ -20,6 +20,9 @@ pub struct Shape<'a> {
 impl Shape<'_> {
     /// In the checkpoint's order.
     pub fn layers(&self) -> Result<Vec<Layer>> {
+        if self.family.attention == AttentionKind::Mamba {
+            return self.mamba_layers();
+        }
         let count = self.config.size("num_hidden_layers")?;
         within("`num_hidden_layers`", count.into(), limits::LAYERS.into())?;
         let pairs = self
@@ -33,6 +36,9 @@ impl Shape<'_> {
     pub fn draft(&self) -> Result<Vec<Block>> {
         match &self.family.draft {
             Some(key) if self.config.count(key)? > 0 => {
+                if self.family.attention == AttentionKind::Mamba {
+                    return self.mamba_draft();
+                }
                 let experts = self.family.experts.as_ref();
                 let feed_forward = experts.map_or_else(|| self.mlp(), |keys| self.moe(keys))?;
                 Ok(vec![self.full_attention()?, feed_forward])
@@ -66,6 +72,13 @@ impl Shape<'_> {
     }
 
     fn mixers(&self, count: u32) -> Result<Vec<Block>> {
+        match self.family.attention {
+            AttentionKind::SparseMla => return self.sparse_mla_mixers(count),
+            AttentionKind::Compressed => return self.compressed_mixers(count),
+            AttentionKind::BlockSparse => return self.block_sparse_mixers(count),
+            AttentionKind::Kda => return self.kda_mixers(count),
+            _ => {}
+        }
         let (full, local) = (self.full_attention()?, self.local_mixer()?);
         let local_name = match self.family.attention {
             AttentionKind::Hybrid => "linear_attention",
@@ -88,7 +101,8 @@ impl Shape<'_> {
         let Some(keys) = &self.family.experts else {
             return Ok(vec![self.mlp()?; count as usize]);
         };
-        let is_dense = match self.per_layer("mlp_layer_types", count, "dense", "sparse")? {
+        let listed = self.per_layer("mlp_layer_types", count, "dense", "sparse")?;
+        let is_dense = match listed.or(self.marked_dense(count)?) {
             Some(listed) => listed,
             None => {
                 let config = &self.config;
@@ -109,6 +123,25 @@ impl Shape<'_> {
         is_dense.into_iter().map(feed_forward).collect()
     }
 
+    /// Some configs make `moe_layer_freq` a list, with 0 for a dense layer.
+    fn marked_dense(&self, count: u32) -> Result<Option<Vec<bool>>> {
+        let key = "moe_layer_freq";
+        if !self.config.get(key).is_some_and(|value| value.is_array()) {
+            return Ok(None);
+        }
+        match self.config.counts(key)?.unwrap_or_default() {
+            marks if marks.len() != count as usize => {
+                Err(self.wrong_length(key, marks.len(), count))
+            }
+            marks => Ok(Some(marks.iter().map(|mark| *mark == 0).collect())),
+        }
+    }
+
+    pub(super) fn wrong_length(&self, key: &str, listed: usize, count: u32) -> Error {
+        let cause = format!("lists {listed} layers, but `num_hidden_layers` is {count}");
+        self.config.error(key, cause)
+    }
+
     /// A list that calls each layer one of two names; true for the first name.
     pub(super) fn per_layer(
         &self,
@@ -125,16 +158,19 @@ impl Shape<'_> {
             return Err(self.config.error(key, cause));
         }
         if names.len() != count as usize {
-            let listed = names.len();
-            let cause = format!("lists {listed} layers, but `num_hidden_layers` is {count}");
-            return Err(self.config.error(key, cause));
+            return Err(self.wrong_length(key, names.len(), count));
         }
         Ok(Some(names.iter().map(|name| *name == yes).collect()))
     }
 
     fn full_attention(&self) -> Result<Block> {
         match self.family.attention {
-            AttentionKind::Grouped | AttentionKind::Hybrid => self.attention(None),
+            AttentionKind::Compressed => self.compressed(0),
+            AttentionKind::Kda => self.mla_beside_kda(),
+            AttentionKind::Grouped
+            | AttentionKind::Hybrid
+            | AttentionKind::BlockSparse
+            | AttentionKind::Mamba => self.attention(None),
             AttentionKind::Mla => self.mla(None),
             AttentionKind::SparseMla => self.mla(Some(self.indexer()?)),
         }
@@ -196,24 +232,14 @@ impl Shape<'_> {
             query_rank,
             kv_rank: config.size("kv_lora_rank")?,
             nope_size: config.size("qk_nope_head_dim")?,
-            rope_size: config.size("qk_rope_head_dim")?,
+            rope_size: match config.get("qk_rope_head_dim") {
+                Some(_) => config.count("qk_rope_head_dim")?,
+                None => return Err(config.missing("qk_rope_head_dim")),
+            },
             value_size: config.size("v_head_dim")?,
             indexer,
+            gated: config.flag("mla_use_output_gate")? == Some(true),
         }))
-    }
-
-    pub(super) fn indexer(&self) -> Result<Indexer> {
-        let config = &self.config;
-        let kinds = config.texts("indexer_types")?.unwrap_or_default();
-        if kinds.iter().any(|kind| *kind != "full") || config.count("index_topk_freq")? > 1 {
-            let cause = "shares an indexer between layers, which is not modelled";
-            return Err(config.error("indexer_types", cause));
-        }
-        Ok(Indexer {
-            heads: config.size("index_n_heads")?,
-            head_size: config.size("index_head_dim")?,
-            top_k: config.size("index_topk")?,
-        })
     }
 
     fn gdn(&self) -> Result<Block> {
@@ -228,7 +254,13 @@ impl Shape<'_> {
 
     pub(super) fn mlp(&self) -> Result<Block> {
         let width = self.config.size("intermediate_size")?;
-        Ok(Block::Mlp(Mlp { width, gated: true }))
+        let gated = self.is_gated()?;
+        Ok(Block::Mlp(Mlp { width, gated }))
+    }
+
+    /// A squared ReLU takes no gate.
+    fn is_gated(&self) -> Result<bool> {
+        Ok(self.config.text("mlp_hidden_act")? != Some("relu2"))
     }
 
     pub(super) fn moe(&self, keys: &ExpertKeys) -> Result<Block> {
@@ -246,7 +278,8 @@ impl Shape<'_> {
             width,
             shared_width: count(&keys.shared_width)?
                 .max(count(&keys.shared_count)?.saturating_mul(width)),
-            gated: true,
+            latent_size: config.optional_size("moe_latent_size")?,
+            gated: self.is_gated()?,
             routing: match config.text("scoring_func")? {
                 Some("softmax") => ExpertRouting::Softmax,
                 _ => self.family.routing,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::family::Family;
 use super::quantisation::{Scheme, Storage};
 use super::shape::Layer;
 use crate::model::checkpoint::Shares;
@@ -30,22 +31,35 @@ impl WeightCounts {
     }
 
     /// A layer that goes by any of these module names.
-    fn add_layer(&mut self, scheme: &Scheme, layer: &[String], blocks: &[Block], hidden: u32) {
+    fn add_layer(
+        &mut self,
+        (scheme, family): (&Scheme, &Family),
+        layer: &[String],
+        blocks: &[Block],
+        hidden: u32,
+    ) {
         let names = |modules: &[&str]| {
             let inside = |layer| modules.iter().map(move |name| format!("{layer}.{name}"));
-            Vec::from_iter(layer.iter().flat_map(inside))
+            let spellings = |usual: String| family.own_module(&usual).into_iter().chain([usual]);
+            Vec::from_iter(layer.iter().flat_map(inside).flat_map(spellings))
         };
         for block in blocks {
             for matrix in block.matrices(hidden, 1) {
-                if !matrix.modules.is_empty() {
-                    let storage = scheme.storage(&names(matrix.modules));
-                    self.add(matrix.part, storage, matrix.weights());
+                if !matrix.modules.is_empty() && !family.never_quantised.contains(&matrix.part) {
+                    self.add(
+                        matrix.part,
+                        scheme.storage(&names(matrix.modules)),
+                        matrix.weights(),
+                    );
                 }
             }
             if let Some(moe) = block.routed_experts() {
                 let weights = f64::from(moe.experts) * moe.expert_weights(hidden);
-                let storage = scheme.expert_storage(&names(EXPERT_MODULES));
-                self.add(Part::Experts, storage, weights);
+                self.add(
+                    Part::Experts,
+                    scheme.expert_storage(&names(EXPERT_MODULES)),
+                    weights,
+                );
             }
         }
     }
@@ -60,16 +74,22 @@ impl WeightCounts {
     }
 }
 
-pub fn checkpoint(id: &str, scheme: &Scheme, model: &Model, layers: &[Layer]) -> Checkpoint {
+pub fn checkpoint(
+    id: &str,
+    scheme: &Scheme,
+    family: &Family,
+    model: &Model,
+    layers: &[Layer],
+) -> Checkpoint {
     let name = |index| format!("model.layers.{index}");
     let mut target = WeightCounts::default();
     for (index, blocks) in layers.iter().enumerate() {
-        target.add_layer(scheme, &[name(index)], blocks, model.hidden);
+        target.add_layer((scheme, family), &[name(index)], blocks, model.hidden);
     }
     target.add(Part::Head, scheme.head(), 1.0);
     let mut draft = WeightCounts::default();
     let draft_names = [name(layers.len()), "mtp.layers.0".to_owned()];
-    draft.add_layer(scheme, &draft_names, &model.draft, model.hidden);
+    draft.add_layer((scheme, family), &draft_names, &model.draft, model.hidden);
     let mut checkpoint = Checkpoint::from_shares(id, target.parts, draft.is_mostly_quantised());
     checkpoint.weight_only = target.weight_only;
     if checkpoint.main_quant() != Quant::Bf16 {

@@ -126,7 +126,6 @@ fn a_vision_tower_counts_each_merger() {
 
 #[test]
 fn what_is_not_modelled_is_refused_by_name() {
-    let shared = json!({"architectures": ["GlmMoeDsaForCausalLM"], "indexer_types": ["shared"]});
     for (config, changes, named) in [
         (
             dense(),
@@ -145,7 +144,6 @@ fn what_is_not_modelled_is_refused_by_name() {
             "chunked_attention",
         ),
         (latent(), json!({"q_lora_rank": null}), "q_lora_rank"),
-        (latent(), shared, "indexer_types"),
     ] {
         let message = refusal(&with(config, changes));
         assert!(message.contains(named), "{message}");

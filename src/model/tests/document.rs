@@ -83,7 +83,14 @@ fn a_model_has_the_traits_of_all_its_blocks() {
     let traits = BlockTrait::ALL
         .iter()
         .filter(|one| model.traits().has(**one));
-    let expected = ["latent", "sparse", "recurrent", "experts", "shared_expert"];
+    let expected = [
+        "latent",
+        "sparse",
+        "recurrent",
+        "gdn",
+        "experts",
+        "shared_expert",
+    ];
     assert_eq!(Vec::from_iter(traits.map(|one| one.name())), expected);
 }
 

@@ -19,7 +19,16 @@ fn assert_sound(read: Result<Model>) {
 #[test]
 fn model_files() {
     let written = |name| Model::load(name).unwrap().to_toml().unwrap();
-    let mut samples = Vec::from(["glm-5", "qwen3.5-397b-a17b", "gpt-oss-20b"].map(written));
+    let mut samples = Vec::from(
+        [
+            "glm-5.3-flash",
+            "qwen3.5-397b-a17b",
+            "gpt-oss-20b",
+            "deepseek-v4-pro",
+            "nemotron-3-super",
+        ]
+        .map(written),
+    );
     samples.push(SMALL.to_owned());
     fuzz::text(&samples, 1000, |text| assert_sound(read_toml(text)));
 }
@@ -39,6 +48,10 @@ fn configs() {
         with(dense(), windowed),
         with(latent(), groups),
         hybrid(),
+        families::compressed(),
+        families::block_sparse(),
+        families::kda(1),
+        families::mamba(),
         quantisation::mixed_precision(),
     ];
     let samples = configs.map(|config| format!("{config:#}"));

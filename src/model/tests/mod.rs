@@ -2,6 +2,7 @@ mod catalogue;
 mod config;
 mod document;
 mod drafter;
+mod families;
 mod fuzz;
 mod quantisation;
 
