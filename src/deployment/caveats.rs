@@ -118,7 +118,7 @@ impl Deployment {
         let worker = self.prefill_worker().unwrap_or(self.worker());
         let (size, shared) = (worker.cache_size(), traffic.shared_prefix_tokens);
         let reused = worker.reused_prefix(&size, traffic);
-        (f64::from(reused) < NOTABLE * f64::from(shared)).then(|| {
+        (worker.prefix_cache(traffic) && f64::from(reused) < NOTABLE * f64::from(shared)).then(|| {
             format!(
                 "{} reuses whole blocks only, of {} tokens here, so {} of the {} shared tokens are \
                  cached.",

@@ -39,6 +39,13 @@ words! {
     }
 }
 
+words! {
+    PrefixCache, "state of the prefix cache" {
+        On = "on",
+        Off = "off",
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Deployment {
     pub model: Arc<Model>,
@@ -56,6 +63,8 @@ pub struct Deployment {
     pub draft_tokens: u32,
     pub stream_interval: u32,
     pub trust_remote_code: bool,
+    /// Left out, it is on if the traffic reuses prefixes.
+    pub prefix_cache: Option<PrefixCache>,
     /// The policy for both pools, when there are two.
     pub router: Router,
     /// Host memory for cache, for each GPU that prefills.
@@ -120,6 +129,7 @@ impl Deployment {
             draft_tokens: 0,
             stream_interval: 1,
             trust_remote_code: false,
+            prefix_cache: None,
             router: Router::RoundRobin,
             offload: Bytes::ZERO,
         };

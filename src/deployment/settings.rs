@@ -1,6 +1,6 @@
 //! The launch policy: what a worker runs with, where the deployment leaves it to the engine.
 
-use super::{Deployment, Layout, Memory, Role, Worker};
+use super::{Deployment, Layout, Memory, PrefixCache, Role, Worker};
 use crate::engine::Condition;
 use crate::model::Moe;
 use crate::precision::{KvType, Quant};
@@ -129,8 +129,11 @@ impl<'a> Worker<'a> {
 
     pub fn prefix_cache(&self, traffic: &Traffic) -> bool {
         let scheduler = &self.deployment.engine.scheduler;
-        traffic.shares_prefixes()
-            && (self.role != Role::Decode || scheduler.decode_workers_cache_prefixes)
+        let pinned = self.deployment.prefix_cache;
+        pinned.map_or_else(
+            || traffic.shares_prefixes(),
+            |state| state == PrefixCache::On,
+        ) && (self.role != Role::Decode || scheduler.decode_workers_cache_prefixes)
     }
 
     pub fn recv_interval(&self) -> u32 {

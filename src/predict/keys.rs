@@ -51,6 +51,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("moe_kernel", |d| d.worker().moe_kernel().into()),
     ("max_batch_tokens", |d| token_budget(d).into()),
     ("max_running", |d| d.pool.settings.max_running.into()),
+    ("prefix_cache", |d| d.prefix_cache.map(|state| state.name()).into()),
     ("memory_fraction", |d| d.pool.settings.memory_fraction.into()),
     ("draft_tokens", |d| d.draft_tokens.into()),
     ("drafter", |d| d.drafter().and_then(|drafter| drafter.given_as.as_deref()).into()),

@@ -143,6 +143,7 @@ impl Question {
             state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
             max_context: given.max_context,
             trust_remote_code: given.trust_remote_code,
+            prefix_cache: given.prefix_cache,
             stream_interval: given.stream_interval.unwrap_or(deployment.stream_interval),
             ..deployment
         }

@@ -73,6 +73,7 @@ pub struct Scenario {
     pub(crate) stream_interval: Option<u32>,
     pub(crate) recv_interval: Option<u32>,
     pub(crate) trust_remote_code: bool,
+    pub(crate) prefix_cache: Option<crate::deployment::PrefixCache>,
     pub(crate) input_tokens: Option<u32>,
     pub(crate) output_tokens: Option<u32>,
     pub(crate) length_floor: Option<f64>,

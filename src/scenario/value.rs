@@ -235,4 +235,5 @@ items! {
         (gpu, usd) => Atom::Price(gpu.clone(), usd.0);
 }
 
+word_items!(crate::deployment::PrefixCache);
 word_items!(Weights, KvType, StateType, Serving, Method, RankBy);

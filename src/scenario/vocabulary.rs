@@ -150,6 +150,8 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(max_running, One, Whole(1, limits::CONCURRENCY), EVERY,
             "The engine's limit on running requests [default: covers the load]"),
         key!(max_context, One, TOKENS, EVERY, "The longest request that the launch admits [default: the model's context, or the most that the cache holds]"),
+        key!(prefix_cache, One, word!(crate::deployment::PrefixCache), EVERY,
+            "The engine's prefix cache; on by default only if the traffic reuses prefixes"),
         key!(memory_fraction, One, Share(0.01, 1.0), EVERY, "The engine's memory setting, in its own meaning"),
         key!(draft_tokens, List, Whole(0, limits::DRAFT_TOKENS), EVERY,
             "Tokens drafted for each step; needs accept_rate"),
