@@ -1,7 +1,7 @@
 //! Picks the table that is nearest to what is asked for.
 
 use super::Site;
-use super::kernel::{Kernel, Kind, Provider};
+use super::kernel::{Kernel, Kind, Provider, Routing};
 use super::kernels::Operator;
 use super::neighbours::{Hidden, Neighbours};
 use super::roofline::peak;
@@ -29,6 +29,7 @@ mod apart {
     pub const KV_TYPE: f64 = 2.0;
     pub const STATE_TYPE: f64 = 0.2;
     pub const ROUTING: f64 = 2.5;
+    pub const PLACEMENT: f64 = 0.3;
     pub const STAND_IN: f64 = 0.8;
     /// Only breaks ties.
     pub const PREFERENCE: f64 = 0.001;
@@ -198,7 +199,11 @@ impl<'a> Query<'a> {
             (None, None) => 0.0,
         };
         let quant = quant * borrowing.weight_share;
-        let routing = apart::ROUTING * f64::from(asked.routing != measured.routing);
+        let routing = match (asked.routing, measured.routing) {
+            (asked, measured) if asked == measured => 0.0,
+            (Some(Routing::Rebalanced), Some(Routing::Skewed)) => apart::PLACEMENT,
+            _ => apart::ROUTING,
+        };
         Some(operator + cache + quant + routing)
     }
 

@@ -105,6 +105,8 @@ words! {
         Balanced = "balanced" | "uniform",
         /// Expert loads follow a power law of exponent 1.01.
         Skewed = "skewed",
+        /// Skewed, but with the experts placed so that the GPUs' loads are even.
+        Rebalanced = "rebalanced",
     }
 }
 

@@ -219,7 +219,9 @@ impl Tables {
         (other.site.engine, other.site.engine_version, other.backend) = (engine, None, None);
         let chosen = other.choose(self.built_in.serving(other.kernel.kind.operator))?;
         let Some(chosen) = chosen.filter(|chosen| {
-            other.is_own(chosen.table) && chosen.table.label.kind == choice.table.label.kind
+            // A launch floor hides the same sizes at any type of weights.
+            let is_alike = chosen.table.label.kind == choice.table.label.kind;
+            other.is_own(chosen.table) && (is_alike || rule.below_us.is_some())
         }) else {
             return Ok(());
         };

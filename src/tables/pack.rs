@@ -50,7 +50,7 @@ codes! {
     Quant: Bf16 = 0, Fp8Tensor = 1, Fp8Block = 2, Nvfp4 = 3, Mxfp4 = 4, Int4 = 5, Mxfp8 = 6,
         Int8 = 7, W4a8 = 8;
     Cache: Fp32 = 0, Bf16 = 1, Fp8 = 2;
-    Routing: Balanced = 0, Skewed = 1;
+    Routing: Balanced = 0, Skewed = 1, Rebalanced = 2;
 }
 
 impl Coded for Operator {

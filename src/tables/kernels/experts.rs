@@ -32,6 +32,12 @@ impl Kernel {
         let shape = [of.hidden, of.width, of.experts, of.top_k, of.tp, of.ep];
         Self::new(kind, &shape).with_unrecorded(&[2 + u32::from(of.gated)], &[timed_matrices(kind)])
     }
+
+    /// Experts that a load balancer places, without redundant copies.
+    pub fn rebalanced(mut self) -> Self {
+        self.kind.routing = Some(Routing::Rebalanced);
+        self
+    }
 }
 
 pub const EXPERTS: KernelSpec = KernelSpec {
@@ -89,7 +95,11 @@ fn timed_matrices(kind: Kind) -> u32 {
 
 fn read(source: &Source) -> Read<Layout> {
     use Field::*;
-    let routing = match source.lowercase(Distribution)?.starts_with("power_law") {
+    let distribution = source.lowercase(Distribution)?;
+    // With redundant slots, the shape itself says that the experts are balanced.
+    let has_no_copies = source.row.whole(NumSlots)? == source.row.whole(NumExperts)?;
+    let routing = match distribution.starts_with("power_law") {
+        true if distribution.ends_with("_eplb") && has_no_copies => Routing::Rebalanced,
         true => Routing::Skewed,
         false => source.parsed(Distribution)?,
     };

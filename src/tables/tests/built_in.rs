@@ -45,7 +45,7 @@ fn pack_codes_are_distinct_and_those_that_were_released() {
 
 #[test]
 fn the_pack_is_small_and_opens_without_decoding_a_table() {
-    assert!(BUILT_IN.len() < 7_000_000);
+    assert!(BUILT_IN.len() < 8_300_000);
     let tables = Tables::open(&[]).unwrap();
     let all = tables.built_in.tables.iter();
     let decoded = || all.clone().filter_map(|table| table.body.get()).count();
@@ -179,12 +179,12 @@ fn the_founding_expert_table_adds_only_what_is_sound() {
 fn a_table_that_times_the_wrong_thing_is_replaced() {
     let gemm = Kernel::gemm(4096, 4096, Quant::Fp8Block);
     let prefill = mla(Phase::Prefill, KvType::Bf16);
-    for (kernel, faulty, sound, reason) in [
-        (gemm, "vllm", "sglang", "without CUDA graphs"),
-        (prefill, "sglang", "trtllm", "absorbed form"),
+    for (kernel, gpu, faulty, sound, reason) in [
+        (gemm, "l40s", "vllm", "trtllm", "without CUDA graphs"),
+        (prefill, "h200", "sglang", "trtllm", "absorbed form"),
     ] {
-        let found = at(site("h200", faulty), &kernel, 8, 4096);
-        found.is(at(site("h200", sound), &kernel, 8, 4096).ms, Modelled);
+        let found = at(site(gpu, faulty), &kernel, 8, 4096);
+        found.is(at(site(gpu, sound), &kernel, 8, 4096).ms, Modelled);
         found.says(reason);
     }
 }
