@@ -32,3 +32,8 @@ pub const NAME_BYTES: usize = 4_096;
 pub const TOP: u32 = 10_000;
 pub const REQUEST_RATE: f64 = 1e7;
 pub const DRAFT_TOKENS: u32 = 16;
+/// In one request, and the pixels along a side of each.
+pub const IMAGES: u32 = 999;
+pub const IMAGE_SIDE: u32 = 32_768;
+/// A safetensors index names every tensor.
+pub const INDEX_BYTES: u64 = 128 << 20;

@@ -131,6 +131,10 @@ impl Run {
             (scenario.input_tokens, scenario.output_tokens) = (input, output);
             scenario.length_floor = Some(floor);
         }
+        // The server's count of a prompt includes its images, whose tokens are added again later.
+        if self.mean_lengths.is_some() && defaults.images > Some(0) {
+            scenario.input_tokens = defaults.input_tokens.or(scenario.input_tokens);
+        }
         scenario.method = defaults.method.or(scenario.method);
         scenario.seed = defaults.seed.or(scenario.seed);
         Ok(scenario)

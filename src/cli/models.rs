@@ -31,6 +31,9 @@ Examples:
 pub struct Arguments {
     /// A catalogue name, Hub id, config.json, checkpoint folder or model file to show
     model: Option<String>,
+    /// Read a config of an unknown architecture as this family
+    #[arg(long, value_name = "FAMILY", global = true)]
+    like: Option<String>,
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -62,13 +65,27 @@ struct Import {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
+    let load = |name: &str| -> Result<Model> {
+        let model = Model::load_like(name, arguments.like.as_deref(), &Default::default())?;
+        model
+            .like_warnings()
+            .into_iter()
+            .for_each(|warning| context.warn(warning));
+        Ok(model)
+    };
     match (arguments.model, arguments.action) {
+        (None, None | Some(Action::Architectures)) if arguments.like.is_some() => {
+            Err(Error::input("--like needs a model to read"))
+        }
         (None, None) => list(context.format),
-        (Some(name), None) => show(&Model::load(&name)?, context.format),
-        (None, Some(Action::Import(import))) => import.run(context.format),
+        (Some(name), None) => show(&load(&name)?, context.format),
+        (None, Some(Action::Import(import))) => {
+            let model = load(&import.model)?;
+            import.run(model, context.format)
+        }
         (None, Some(Action::Architectures)) => {
-            let names = model::architectures()?.into_iter();
-            let rows = names.map(|name| row! {"architecture": name});
+            let names = model::families()?.into_iter();
+            let rows = names.map(|(name, family)| row! {"architecture": name, "family": family});
             render_rows(&Vec::from_iter(rows), Row::new(), context.format)
         }
         (Some(_), Some(_)) => Err(Error::input(
@@ -78,8 +95,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
 }
 
 impl Import {
-    fn run(self, format: Format) -> Result<String> {
-        let mut model = Model::load(&self.model)?;
+    fn run(self, mut model: Model, format: Format) -> Result<String> {
         if let Some(id) = &self.name {
             model = model.published_as(id).map_err(|error| error.at("--name"))?;
         }
@@ -176,7 +192,14 @@ fn summary(model: &Model) -> String {
     );
     if model.vision_parameters > 0 {
         let vision = billions(model.vision_parameters as f64);
-        said += &format!(" Its vision tower of {vision} takes memory, but only text is planned.");
+        said += &match model.vision {
+            Some(_) => {
+                format!(" Its vision tower of {vision} takes memory, and time with `images`.")
+            }
+            None => {
+                format!(" Its vision tower of {vision} takes memory, but only text is planned.")
+            }
+        };
     }
     if let Some(drafter) = &model.drafter {
         said += &format!(" It speculates with the EAGLE3 drafter {}.", drafter.id);

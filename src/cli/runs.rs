@@ -46,7 +46,7 @@ pub fn read(
 /// A misspelled flag or a broken file is bad input, not a reason on every row.
 fn check_names(defaults: &Scenario, library: &Library, context: &Context) -> Result<()> {
     if let Some(name) = &defaults.model {
-        library.model(name)?;
+        library.model_in(defaults, name)?;
     }
     for name in &defaults.gpu {
         library.gpu(name, &[])?;

@@ -4,6 +4,7 @@ mod accumulator;
 mod blocks;
 mod choices;
 mod curve;
+mod encoder;
 mod grid;
 mod lower;
 mod op;
@@ -19,12 +20,14 @@ pub use accumulator::Breakdown;
 pub use blocks::Operator;
 pub use choices::{KernelChoices, kernel_choices};
 use curve::Curves;
+use encoder::EncoderCost;
 pub use parameters::{FittedOn, Parameters, Tuning};
 pub use step::CompiledCost;
 
 use crate::deployment::Worker;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
+use crate::serving::Images;
 use crate::tables::Tables;
 
 /// Compiles workers against one set of tables, and keeps their curves for the next.
@@ -60,6 +63,23 @@ impl Compiler {
             )));
         }
         CompiledCost::compile(worker, &self.tables, &self.curves(worker), tuning)
+    }
+
+    /// With the encoder's time for the traffic's images, if it has any. A request computes
+    /// `prompt_tokens` of its prompt.
+    pub fn with_images(
+        &self,
+        cost: CompiledCost,
+        worker: Worker,
+        images: Option<Images>,
+        prompt_tokens: f64,
+    ) -> Result<CompiledCost> {
+        let Some(encoded) = worker.deployment.model.vision.as_ref().zip(images) else {
+            return Ok(cost);
+        };
+        let curves = self.curves(worker);
+        let encoder = EncoderCost::compile(worker, encoded, prompt_tokens, &self.tables, &curves)?;
+        Ok(cost.with_encoder(encoder))
     }
 
     fn curves(&self, worker: Worker) -> Arc<Curves> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::accumulator::{Accumulator, Breakdown, Time};
 use super::blocks::Operator;
 use super::curve::Curves;
+use super::encoder::EncoderCost;
 use super::lower::PassKind;
 use super::parameters::Tuning;
 use super::pass::{Mode, Pass};
@@ -20,6 +21,7 @@ pub struct CompiledCost {
     tuning: Tuning,
     target: Pass,
     draft: Option<Pass>,
+    encoder: Option<EncoderCost>,
     draft_tokens: f64,
     /// The host's time to launch a pass that no graph holds.
     eager_floor: Seconds,
@@ -67,6 +69,7 @@ impl CompiledCost {
             stage_imbalance: f64::from(layers.div_ceil(layout.pp) * layout.pp) / f64::from(layers),
             handoff_per_token: handoff / link.bandwidth * handoffs,
             shared_prefix: 0.0,
+            encoder: None,
             tuning,
         })
     }
@@ -79,6 +82,11 @@ impl CompiledCost {
         }
     }
 
+    pub(super) fn with_encoder(self, encoder: EncoderCost) -> Self {
+        let encoder = Some(encoder);
+        Self { encoder, ..self }
+    }
+
     pub fn breakdown(&self, step: &[Ranks]) -> Breakdown {
         self.add_up(step)
     }
@@ -88,6 +96,7 @@ impl CompiledCost {
         self.target
             .notes()
             .chain(self.draft.iter().flat_map(Pass::notes))
+            .chain(self.encoder.iter().flat_map(EncoderCost::notes))
     }
 
     #[inline]
@@ -122,6 +131,10 @@ impl CompiledCost {
         } else {
             (self.eager_floor - time.total()).max(Seconds::ZERO)
         };
+        if let Some(encoder) = &self.encoder {
+            let chunks = step.iter().map(|ranks| ranks.batch.chunk_tokens);
+            time = time + encoder.time::<T>(chunks.fold(0.0, f64::max));
+        }
         let host = waiting + self.per_step + tuning.request_step * decoding;
         time = time
             + T::modelled(Operator::Host, host)

@@ -52,19 +52,27 @@ impl Worker<'_> {
     pub fn cache_size(&self) -> CacheSize {
         let deployment = self.deployment;
         let (kv, tp) = (deployment.kv, self.layout.tp);
-        let draft = deployment.model.draft.iter().map(|block| (block, 1.0));
+        let (model, rules) = (&deployment.model, &deployment.engine.memory);
+        let draft = model
+            .draft
+            .iter()
+            .map(|block| (block, model.draft_layers.into()));
+        let frees_windows =
+            rules.frees_windows && !Condition::any_holds(&rules.keeps_windows, self);
         let draft = draft.filter(|_| deployment.draft_tokens > 0);
         let mut size = CacheSize {
             block_tokens: self.page_tokens(),
             ..CacheSize::default()
         };
         let (mut token_layers, mut state_layers) = (0.0, 0.0);
+        let mut window_layers = 0.0;
         for (block, layers) in self.stage_blocks().chain(draft) {
             let Some(cache) = block.cache(tp, kv, deployment.state_dtype) else {
                 continue;
             };
             match cache.window {
-                Some(window) if deployment.engine.memory.frees_windows => {
+                Some(window) if frees_windows => {
+                    window_layers += layers;
                     size.per_window_token += cache.per_token * layers;
                     size.window = size.window.max(window);
                 }
@@ -90,6 +98,15 @@ impl Worker<'_> {
         }
         if deployment.model.traits().has(BlockTrait::Compressed) {
             self.reserve_windows(&mut size);
+        }
+        let full_layers = token_layers - window_layers;
+        if rules.groups_layers && full_layers > 0.0 && window_layers >= 1.5 * full_layers {
+            let grouped = (window_layers / full_layers).ceil() * full_layers;
+            size.per_window_token = size.per_window_token * (grouped / window_layers);
+        }
+        if Condition::any_holds(&rules.caches_every_layer, self) {
+            let on_stage = model.listed_layers().div_ceil(self.layout.pp);
+            size.per_token = size.per_token * (f64::from(on_stage) / token_layers).max(1.0);
         }
         // Where no layer keeps every token, engines page the windows like any other cache.
         if size.per_token == Bytes::ZERO {

@@ -11,6 +11,13 @@ impl Deployment {
     pub(super) fn checkpoint_caveats(&self) -> Vec<String> {
         let (checkpoint, mut caveats) = (self.checkpoint(), Vec::new());
         let (id, named) = (&checkpoint.id, &self.model.checkpoints[0].weights_of);
+        if let Some(like) = &self.model.like {
+            caveats.push(format!(
+                "The model's architecture is unknown, and is planned as {}. Check that {} {} \
+                 implements it. No reasoning or tool-call parser is assumed.",
+                like.family, self.engine.title, self.engine.version
+            ));
+        }
         if self.model.needs_remote_code && !self.trust_remote_code {
             caveats.push(format!(
                 "{id} does not start unless the engine may run code from the checkpoint. Read that \

@@ -23,6 +23,7 @@ impl Facts for Model {
             ModelFact::Architecture => self.architecture.as_deref().into(),
             ModelFact::NeedsRemoteCode => self.needs_remote_code.into(),
             ModelFact::Vision => (self.vision_parameters > 0).into(),
+            ModelFact::DraftLayers => self.draft_layers.into(),
             ModelFact::Hidden => self.hidden.into(),
             ModelFact::QueryHeads => heads(self)[0].into(),
             ModelFact::KvHeads => heads(self)[1].into(),
@@ -169,6 +170,8 @@ impl Facts for Deployed<'_> {
             DeploymentFact::PeerDp => peer.layout.dp.into(),
             DeploymentFact::PeerPp => peer.layout.pp.into(),
             DeploymentFact::PeerAttentionKernel => peer.attention_kernel().into(),
+            DeploymentFact::Images => self.traffic.images.map_or(0, |images| images.count).into(),
+            DeploymentFact::Endpoint => self.traffic.endpoint.name().into(),
             DeploymentFact::PrefixCache => self.worker.prefix_cache(self.traffic).into(),
         }
     }

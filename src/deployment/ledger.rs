@@ -5,7 +5,7 @@ use super::weights::Shard;
 use super::{Memory, Role, Worker};
 use crate::engine::{Condition, PoolRule, ProfileRun, Reserve};
 use crate::model::BlockTrait;
-use crate::serving::Traffic;
+use crate::serving::{Endpoint, Traffic};
 use crate::units::Bytes;
 
 /// What a worker holds whatever its running limit and context.
@@ -15,12 +15,15 @@ pub(super) struct Ledger<'a> {
     pub size: CacheSize,
     pub weights: Bytes,
     pub runtime: Bytes,
+    pub encoder_work: Bytes,
     pub per_request: Bytes,
     /// All the cache that a running request takes: over its life, and at the least.
     mean_request: Bytes,
     least_request: Bytes,
     activation_per_token: Bytes,
     token_budget: u32,
+    /// An embedding or a score needs no logits.
+    samples: bool,
     all_to_all: bool,
     /// Of a static share's formula; see [`fixed_terms`].
     fixed_mib: f64,
@@ -61,11 +64,13 @@ impl<'a> Ledger<'a> {
             size,
             weights: shard.total(),
             runtime: Bytes::from_gib(rules.runtime_gib + collectives),
+            encoder_work: worker.encoder_work(traffic),
             per_request,
             mean_request: per_request + size.per_token * worker.mean_held_tokens(&size, traffic),
             least_request: state + size.shared_block().unwrap_or(size.per_token),
             activation_per_token: Bytes(2.0 * (shard.activation_width + residual)),
             token_budget: worker.max_batch_tokens(),
+            samples: traffic.endpoint == Endpoint::Completions,
             all_to_all: worker.all_to_all(),
             fixed_mib,
             vision_share,
@@ -98,7 +103,7 @@ impl<'a> Ledger<'a> {
                 // An unpinned running limit is set for the load, which may be a single request.
                 let running = self.worker.pinned_running().unwrap_or(1);
                 let buffers = self.context_buffers(running, memory.context);
-                (total - self.runtime, least + buffers)
+                (total - self.runtime, least + buffers + self.encoder_work)
             }
             PoolRule::ShareOfTotal(_) => (total, least),
             PoolRule::ShareOfFree(_) => (memory.cache / memory.fraction, least),
@@ -146,22 +151,24 @@ impl<'a> Ledger<'a> {
         let (fraction, work, cache);
         match &deployment.engine.memory.pool {
             PoolRule::StaticShare(reserve) => {
-                fraction = pinned.unwrap_or_else(|| self.static_share(reserve, running, buffers));
-                let remainder = free * (1.0 - fraction);
-                buffers = Bytes(buffers.0.min(remainder.0));
+                fraction = pinned.unwrap_or_else(|| {
+                    self.static_share(reserve, running, buffers + self.encoder_work)
+                });
+                let remainder = free * (1.0 - fraction) - self.encoder_work;
+                buffers = Bytes(buffers.0.min(remainder.0).max(0.0));
                 work = remainder - buffers;
                 cache = free * fraction - self.weights;
             }
             PoolRule::ShareOfTotal(trial) => {
                 fraction = pinned.unwrap_or(trial.fraction);
                 work = self.peak_work(trial, running, context);
-                let held = self.weights + self.runtime + work + buffers;
+                let held = self.weights + self.runtime + self.encoder_work + work + buffers;
                 cache = self.worker.gpu.memory * fraction - held;
             }
             PoolRule::ShareOfFree(trial) => {
                 fraction = pinned.unwrap_or(trial.fraction);
                 work = self.peak_work(trial, running, context);
-                cache = (free - self.weights - work - buffers) * fraction;
+                cache = (free - self.weights - self.encoder_work - work - buffers) * fraction;
             }
         }
         MemorySplit {
@@ -231,7 +238,7 @@ impl<'a> Ledger<'a> {
             (trial.expanded_contexts * f64::from(context)).min(trial.most_expanded_tokens);
         let forward = self.activation_per_token * tokens + self.shard.expanded_token * expanded;
         let logits = f64::from(running) * f64::from(deployment.model.vocabulary);
-        let sampling = Bytes(4.0 * logits * trial.logit_copies);
+        let sampling = Bytes(4.0 * logits * trial.logit_copies * f64::from(self.samples));
         let layers = deployment.model.layer_count().div_ceil(layout.pp);
         Bytes(forward.0.max(sampling.0))
             + Bytes::from_mib(trial.graph_mib_per_layer * f64::from(layers))

@@ -107,9 +107,15 @@ impl Ledger<'_> {
         parts.extend(self.shard.parts());
         parts.push(("cache and state", cache));
         parts.push(("activations and graphs", work));
+        parts.push(("encoding images", self.encoder_work));
         parts.push(("context buffers", buffers));
         parts.push(("runtime", self.runtime));
-        let used = self.weights + Bytes(cache.0.max(0.0)) + work + buffers + self.runtime;
+        let used = self.weights
+            + Bytes(cache.0.max(0.0))
+            + work
+            + self.encoder_work
+            + buffers
+            + self.runtime;
         parts.push(("left free", self.worker.gpu.memory - used));
         parts.retain(|(_, bytes)| bytes.0 >= 1.0);
         Memory {

@@ -5,6 +5,7 @@ mod caveats;
 mod compressor;
 mod facts;
 mod fit;
+mod images;
 mod kinds;
 mod ledger;
 mod memory;
@@ -202,6 +203,7 @@ impl Deployment {
     pub fn caveats(&self, traffic: &Traffic) -> Vec<String> {
         let mut caveats = self.checkpoint_caveats();
         caveats.extend(self.release_caveats(traffic));
+        caveats.extend(self.vision_caveat(traffic));
         caveats.extend(self.cache_caveat());
         caveats.extend(self.context_caveat(traffic));
         caveats.extend(self.prefix_caveat(traffic));

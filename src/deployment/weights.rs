@@ -59,7 +59,8 @@ impl Worker<'_> {
                     .drafter_fusion()
                     .map_or(0.0, |fusion| fusion.weights())
                 + f64::from(model.drafter_vocabulary().unwrap_or(0)) * hidden / tp;
-            shard.draft = draft.total() + Quant::Bf16.bytes() * around;
+            let layer = draft.total() + Quant::Bf16.bytes() * around;
+            shard.draft = layer * f64::from(model.draft_layers);
         }
         let table = f64::from(model.vocabulary) * hidden / tp;
         let (embedding, head) = (
@@ -72,14 +73,18 @@ impl Worker<'_> {
         } else {
             embedding
         };
-        shard.vision = Quant::Bf16.bytes() * (model.vision_parameters as f64 / tp);
+        let vision_ranks = model
+            .vision
+            .as_ref()
+            .map_or(tp, |encoder| encoder.ranks(self.layout.tp).into());
+        shard.vision = Quant::Bf16.bytes() * (model.vision_parameters as f64 / vision_ranks);
         shard
     }
 
     /// Each block with the number of layers that hold it on the tightest stage.
     ///
-    /// A model lists its layers by kind, not in order. Dense layers lead, so the tightest stage is
-    /// all experts; kinds of attention alternate, so it may hold the odd one of each.
+    /// A model lists its layers by kind, not in order. A few dense layers lead, so the tightest stage
+    /// is all experts. Many alternate, as kinds of attention do, so it may hold the odd one of each.
     pub(super) fn stage_blocks(&self) -> impl Iterator<Item = (&Block, f64)> {
         let model = &self.deployment.model;
         let layers = model.layer_count();
@@ -92,7 +97,10 @@ impl Worker<'_> {
         let experts = count(|block| block.routed_experts().is_some());
         let networks_on_stage = (u64::from(networks) * u64::from(on_stage)).div_ceil(layers.into());
         let networks_on_stage = networks_on_stage as u32;
-        let experts_on_stage = experts.min(networks_on_stage);
+        let experts_on_stage = match 4 * (networks - experts) > networks {
+            true => (experts * networks_on_stage).div_ceil(networks),
+            false => experts.min(networks_on_stage),
+        };
         let traits = model.traits();
         let alternates = [
             BlockTrait::Windowed,

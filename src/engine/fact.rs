@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use crate::error::{Error, Result};
 use crate::model::{BlockTrait, CheckpointFormat, ExpertRouting};
 use crate::precision::{KvType, Quant, Weights};
+use crate::serving::Endpoint;
 
 /// When a fact becomes known. A rule that decides a fact may ask only about earlier ones.
 pub type Stage = u8;
@@ -72,6 +73,8 @@ facts! {
         Architecture = "architecture": Kind::Text,
         NeedsRemoteCode = "needs_remote_code",
         Vision = "vision",
+        /// More than 1 where each token of a draft has an MTP layer of its own.
+        DraftLayers = "draft_layers",
         Hidden = "hidden",
         QueryHeads = "query_heads",
         /// 1 for latent attention.
@@ -157,6 +160,9 @@ facts! {
         PeerPp = "peer_pp",
         PeerAttentionKernel = "peer_attention_kernel": Kind::Text,
         PrefixCache = "prefix_cache",
+        /// In each request.
+        Images = "images",
+        Endpoint = "endpoint": word_of!(Endpoint),
     }
 }
 

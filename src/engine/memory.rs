@@ -19,6 +19,15 @@ pub struct MemoryRules {
     pub preallocates_state: bool,
     /// Sliding-window layers drop the tokens behind the window.
     pub frees_windows: bool,
+    /// The exceptions to that.
+    #[serde(default)]
+    pub keeps_windows: Vec<Condition<{ stage::WORKER }>>,
+    /// Windowed layers are paged in groups as large as that of the full ones. The last is padded.
+    #[serde(default)]
+    pub groups_layers: bool,
+    /// Where it reserves cache for the layers that have no attention too.
+    #[serde(default)]
+    pub caches_every_layer: Vec<Condition<{ stage::WORKER }>>,
     /// Recurrent states take whole blocks of the KV cache's pool, whose blocks grow to hold them.
     #[serde(default)]
     pub states_take_blocks: bool,

@@ -96,12 +96,12 @@ fn releases_are_in_order_and_each_refusal_has_a_source() {
 
 #[test]
 fn every_architecture_that_a_profile_names_is_known() {
-    let known = crate::model::architectures().unwrap();
+    let known = crate::model::families().unwrap();
     let folders = release::PROFILES.dirs();
     let named =
         Vec::from_iter(folders.flat_map(|folder| release::compared_with("architecture", folder)));
     assert!(named.contains(&"GptOssForCausalLM"));
     for name in named {
-        assert!(known.iter().any(|known| known == name), "{name}");
+        assert!(known.iter().any(|(known, _)| known == name), "{name}");
     }
 }

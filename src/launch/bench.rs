@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::facts::{PoolLaunch, model_argument};
 use super::template::{fill, quote};
-use super::{FRONT_PORT, heading, saved, unwritable};
+use super::{FRONT_PORT, endpoint, heading, saved, unwritable};
 use crate::error::Result;
 use crate::files::SavedFile;
 use crate::predict::Estimate;
@@ -60,9 +60,8 @@ fn script(estimate: &Estimate) -> String {
         "aiperf profile".to_owned(),
         format!("--model {}", quote(&model_argument(estimate))),
         format!("--url \"${{URL:-http://localhost:{FRONT_PORT}}}\""),
-        "--endpoint-type completions --streaming --use-server-token-count".to_owned(),
-        "--extra-inputs ignore_eos:true".to_owned(),
     ];
+    flags.extend(endpoint::flags(traffic));
     if estimate.deployment.trust_remote_code {
         flags.push("--tokenizer-trust-remote-code".to_owned());
     }
@@ -149,9 +148,12 @@ fn prompts(traffic: &Traffic) -> Vec<String> {
             "--input-file {TRACE_FILE} --custom-dataset-type mooncake_trace"
         )];
     }
+    if let Some(flags) = endpoint::pooled_prompts(traffic) {
+        return flags;
+    }
     // aiperf puts the prefix in front of `--isl` tokens.
-    let prefix = traffic.shared_prefix_tokens.min(traffic.input_tokens - 1);
-    let (input, output) = (traffic.input_tokens - prefix, traffic.output_tokens);
+    let prefix = traffic.shared_prefix_tokens.min(traffic.text_tokens() - 1);
+    let (input, output) = (traffic.text_tokens() - prefix, traffic.output_tokens);
     let floor = traffic.length_floor;
     let mut flags = vec![if floor >= 1.0 {
         format!("--isl {input} --osl {output}")
@@ -161,7 +163,7 @@ fn prompts(traffic: &Traffic) -> Vec<String> {
         )
     } else {
         let least = |tokens: u32| f64::from(tokens) * floor;
-        let input = centred(least(traffic.input_tokens) - f64::from(prefix), input);
+        let input = centred(least(traffic.text_tokens()) - f64::from(prefix), input);
         let output = centred(least(output), output);
         let ratios = quote(&json!({ "input": input.1, "output": output.1 }).to_string());
         format!(

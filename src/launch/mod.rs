@@ -1,6 +1,7 @@
 //! Commands and files that start exactly what was predicted.
 
 mod bench;
+mod endpoint;
 mod facts;
 mod manifest;
 mod script;

@@ -51,6 +51,10 @@ impl Model {
             let count = self.vision_parameters;
             within("`vision_parameters`", count, VISION_PARAMETERS)?;
         }
+        if let Some(encoder) = &self.vision {
+            encoder.check().map_err(|error| error.at("`vision`"))?;
+        }
+        sizes(&[("draft_layers", self.draft_layers, limits::LAYERS)])?;
         self.check_layers()?;
         for block in self.blocks().map(|(block, _)| block).chain(&self.draft) {
             block

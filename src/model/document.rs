@@ -9,7 +9,8 @@ use super::check::{check_id, within};
 use super::checkpoint::Shares;
 use super::parsers::check_names;
 use super::{
-    Block, Checkpoint, CheckpointFormat, Drafter, Int4Groups, Layers, Model, ParsersByEngine, Part,
+    Block, Checkpoint, CheckpointFormat, Drafter, Int4Groups, Layers, Like, Model, ParsersByEngine,
+    Part, VisionEncoder,
 };
 use crate::error::{Error, Result};
 use crate::files;
@@ -30,6 +31,7 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub published_with_draft: bool,
     architecture: Option<String>,
+    like: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     needs_remote_code: bool,
     hidden: u32,
@@ -43,7 +45,9 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     draft: Vec<String>,
     layers: Vec<LayersEntry>,
+    draft_layers: Option<u32>,
     drafter: Option<Drafter>,
+    vision: Option<VisionEncoder>,
     blocks: BTreeMap<String, Block>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     parsers: ParsersByEngine,
@@ -94,9 +98,13 @@ impl Document {
                 blocks: self.named_blocks(&entry.blocks)?,
             })
         });
-        let model = Model {
+        let mut model = Model {
             name: self.name.clone(),
             architecture: self.architecture.clone(),
+            like: self.like.as_deref().map(|family| Like {
+                family: files::excerpt(family),
+                ..Like::default()
+            }),
             needs_remote_code: self.needs_remote_code,
             parsers: self.parsers.clone(),
             hidden: self.hidden,
@@ -106,12 +114,17 @@ impl Document {
             max_context: self.max_context,
             layers: layers.collect::<Result<_>>()?,
             draft: self.named_blocks(&self.draft)?,
+            draft_layers: self.draft_layers.unwrap_or(1),
             drafter: self.drafter.clone(),
             vision_parameters: self.vision_parameters.unwrap_or(0),
+            vision: self.vision.clone(),
             state_dtype: self.state_dtype.unwrap_or(StateType::Fp32),
             checkpoints: Vec::new(),
         };
         model.check()?;
+        if let (None, Some(encoder)) = (self.vision_parameters, &model.vision) {
+            model.vision_parameters = encoder.parameters(model.hidden) as u64;
+        }
         check_names(&self.parsers)?;
         self.check_all_blocks_used()?;
         let checkpoints = self.checkpoints(&model)?;
@@ -271,6 +284,7 @@ impl Model {
             name: self.name.clone(),
             aliases: Vec::new(),
             published_parameters: None,
+            like: self.like.as_ref().map(|like| like.family.clone()),
             published_with_draft: false,
             architecture: self.architecture.clone(),
             needs_remote_code: self.needs_remote_code,
@@ -282,7 +296,9 @@ impl Model {
             tied_embeddings: self.tied_embeddings,
             vision_parameters: Some(self.vision_parameters).filter(|count| *count > 0),
             state_dtype: Some(self.state_dtype).filter(|state| *state != StateType::Fp32),
+            vision: self.vision.clone(),
             draft: Vec::new(),
+            draft_layers: Some(self.draft_layers).filter(|layers| *layers > 1),
             drafter: self.drafter.clone(),
             layers: Vec::new(),
             blocks: BTreeMap::new(),

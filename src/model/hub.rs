@@ -1,11 +1,11 @@
-//! Gets a checkpoint's configs, and nothing else, from the Hugging Face Hub or its local cache.
+//! Gets a checkpoint's configs and index, and nothing else, from the Hugging Face Hub or its local cache.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::config::{CONFIG, QUANT_CONFIG};
+use super::config::{CONFIG, INDEX, QUANT_CONFIG};
 use crate::files;
-use crate::limits::DOCUMENT_BYTES;
+use crate::limits::{DOCUMENT_BYTES, INDEX_BYTES};
 
 const ENDPOINT: &str = "https://huggingface.co";
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,14 +21,10 @@ struct Repository<'a> {
 
 /// The config, and the quantisation config if there is one.
 pub fn fetch(id: &str) -> Fetched<(Vec<u8>, Option<Vec<u8>>)> {
-    let cache = env_var("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
-    let folder = cache.join(format!("models--{}", id.replace('/', "--")));
-    let repository = Repository { id, folder };
-    let offline = env_var("HF_HUB_OFFLINE")
-        .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()));
+    let (repository, offline) = (Repository::of(id), is_offline());
     if let Some((commit, config)) = repository.cached_config() {
         // Another tool may have cached the config alone. If the Hub cannot say, the cache stands.
-        let quant_config = repository.quant_config(&commit, offline);
+        let quant_config = repository.optional(QUANT_CONFIG, &commit, offline);
         return Ok((config, quant_config.unwrap_or_default()));
     }
     if offline {
@@ -37,15 +33,43 @@ pub fn fetch(id: &str) -> Fetched<(Vec<u8>, Option<Vec<u8>>)> {
     let found = repository.download("main", CONFIG)?;
     let (commit, config) = found.ok_or("the Hub has no config for it")?;
     // Stored in this order, a failure cannot leave a quantised checkpoint looking like BF16.
-    let quant_config = repository.quant_config(&commit, false)?;
+    let quant_config = repository.optional(QUANT_CONFIG, &commit, false)?;
     repository.store(&format!("snapshots/{commit}/{CONFIG}"), &config);
     repository.store("refs/main", commit.as_bytes());
     Ok((config, quant_config))
 }
 
-impl Repository<'_> {
+/// The safetensors index of the revision whose config was fetched, if it can be had.
+pub fn fetch_index(id: &str) -> Option<Vec<u8>> {
+    let repository = Repository::of(id);
+    let commit = repository
+        .cached_config()
+        .map_or("main".to_owned(), |(commit, _)| commit);
+    repository.optional(INDEX, &commit, is_offline()).ok()?
+}
+
+fn is_offline() -> bool {
+    env_var("HF_HUB_OFFLINE")
+        .is_some_and(|value| ["1", "true", "yes", "on"].contains(&value.to_lowercase().as_str()))
+}
+
+fn most_bytes(file: &str) -> u64 {
+    if file.ends_with(INDEX) {
+        INDEX_BYTES
+    } else {
+        DOCUMENT_BYTES
+    }
+}
+
+impl<'a> Repository<'a> {
+    fn of(id: &'a str) -> Self {
+        let cache = env_var("HF_HUB_CACHE").map_or_else(|| home().join("hub"), PathBuf::from);
+        let folder = cache.join(format!("models--{}", id.replace('/', "--")));
+        Self { id, folder }
+    }
+
     fn cached(&self, name: &str) -> Option<Vec<u8>> {
-        files::disk::read_bytes(&self.folder.join(name), DOCUMENT_BYTES).ok()
+        files::disk::read_bytes(&self.folder.join(name), most_bytes(name)).ok()
     }
 
     /// A cache that cannot be written only costs a request next time.
@@ -62,14 +86,14 @@ impl Repository<'_> {
         Some((commit, config))
     }
 
-    fn quant_config(&self, commit: &str, offline: bool) -> Fetched<Option<Vec<u8>>> {
+    fn optional(&self, file: &str, commit: &str, offline: bool) -> Fetched<Option<Vec<u8>>> {
         let [present, absent] =
-            ["snapshots", ".no_exist"].map(|folder| format!("{folder}/{commit}/{QUANT_CONFIG}"));
+            ["snapshots", ".no_exist"].map(|folder| format!("{folder}/{commit}/{file}"));
         let cached = self.cached(&present);
         if cached.is_some() || offline || self.cached(&absent).is_some() {
             return Ok(cached);
         }
-        let found = self.download(commit, QUANT_CONFIG)?.map(|(_, bytes)| bytes);
+        let found = self.download(commit, file)?.map(|(_, bytes)| bytes);
         match &found {
             Some(bytes) => self.store(&present, bytes),
             None => self.store(&absent, b""),
@@ -108,7 +132,7 @@ impl Repository<'_> {
         let header = response.headers().get("x-repo-commit");
         let commit = header.and_then(|header| commit(header.to_str().ok()?));
         let commit = commit.ok_or("the Hub's answer names no commit")?;
-        let body = response.body_mut().with_config().limit(DOCUMENT_BYTES);
+        let body = response.body_mut().with_config().limit(most_bytes(file));
         Ok(Some((commit, body.read_to_vec().map_err(explain)?)))
     }
 }

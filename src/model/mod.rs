@@ -9,17 +9,21 @@ mod document;
 mod drafter;
 #[cfg(feature = "hub")]
 mod hub;
+mod like;
 mod load;
 mod parsers;
 mod size;
 #[cfg(test)]
 mod tests;
+mod vision;
 
 pub use blocks::*;
 pub use checkpoint::{Checkpoint, CheckpointFormat, Int4Groups};
-pub use config::architectures;
+pub use config::families;
 pub use drafter::Drafter;
+pub use like::Like;
 pub use parsers::ParsersByEngine;
+pub use vision::{ImageScaling, VisionEncoder};
 
 use crate::precision::{StateType, Weights};
 
@@ -29,6 +33,8 @@ pub struct Model {
     pub name: String,
     /// The Hugging Face class name, by which engines pick their own implementation.
     pub architecture: Option<String>,
+    /// Set if its architecture is unknown. `architecture` is then that of the family.
+    pub like: Option<Like>,
     /// Its tokenizer or config is code in the checkpoint, which an engine runs only if told to.
     pub needs_remote_code: bool,
     /// Launch commands take them from [`Self::parsers_of`].
@@ -42,9 +48,13 @@ pub struct Model {
     pub layers: Vec<Layers>,
     /// The multi-token prediction layer, or the drafter's blocks; empty if the model has neither.
     pub draft: Vec<Block>,
+    /// Copies of those blocks, where each token of a draft has a layer of its own.
+    pub draft_layers: u32,
     pub drafter: Option<Drafter>,
-    /// Held in memory as BF16, and never run.
+    /// Held in memory as BF16, with or without images.
     pub vision_parameters: u64,
+    /// Without it, only text is planned.
+    pub vision: Option<VisionEncoder>,
     pub state_dtype: StateType,
     /// One for each weight type on offer. The first is the one that `--model` named.
     pub checkpoints: Vec<Checkpoint>,

@@ -6,7 +6,7 @@ use super::Estimate;
 use crate::deployment::Deployment;
 use crate::model::BlockTrait;
 use crate::scenario::Row;
-use crate::serving::{Load, Method, Targets, Traffic};
+use crate::serving::{Endpoint, Load, Method, Targets, Traffic};
 use crate::text::significant;
 use crate::units::Seconds;
 
@@ -30,6 +30,7 @@ pub fn planned_keys(estimate: &Estimate) -> Row {
 #[rustfmt::skip]
 pub const DEPLOYMENT: Columns<Deployment> = &[
     ("model", |d| d.model.name.as_str().into()),
+    ("like", |d| d.model.like.as_ref().filter(|like| like.is_given).map(|like| &*like.family).into()),
     ("gpu", |d| d.pool.gpu.source.as_str().into()),
     ("engine", |d| d.engine.name.as_str().into()),
     ("engine_version", |d| d.version().into()),
@@ -63,10 +64,13 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
 #[rustfmt::skip]
 pub const TRAFFIC: Columns<Estimate> = &[
     ("max_context", |e| e.memory.context.into()),
-    ("input_tokens", |e| synthetic(e).map(|traffic| traffic.input_tokens).into()),
+    ("input_tokens", |e| synthetic(e).map(Traffic::text_tokens).into()),
     ("output_tokens", |e| synthetic(e).map(|traffic| traffic.output_tokens).into()),
     ("length_floor", |e| synthetic(e).map(|traffic| exact(traffic.length_floor)).into()),
     ("shared_prefix_tokens", |e| synthetic(e).map(|traffic| traffic.shared_prefix_tokens).into()),
+    ("images", |e| e.traffic.images.map(|images| images.count).into()),
+    ("image_size", |e| e.traffic.images.map(|images| images.size.to_string()).into()),
+    ("endpoint", |e| Some(e.traffic.endpoint).filter(|own| *own != Endpoint::Completions).map(Endpoint::name).into()),
     ("accept_rate", |e| e.traffic.accept_rate.into()),
     ("concurrency", |e| (!is_open(e)).then(|| amount(e.load)).into()),
     ("request_rate", |e| is_open(e).then(|| amount(e.load)).into()),

@@ -122,6 +122,9 @@ impl Predictor {
         } else {
             0
         };
+        let reused = worker.reused_prefix(&worker.cache_size(), traffic);
+        let computed = traffic.mean_input() - f64::from(reused);
+        let cost = (self.compiler).with_images(cost, worker, traffic.images, computed.max(1.0))?;
         Ok(Arc::new(cost.with_shared_prefix(prefix)))
     }
 

@@ -10,7 +10,7 @@ use crate::deployment::Deployment;
 use crate::hardware::Gpu;
 use crate::model::BlockTrait;
 use crate::precision::{Weights, words};
-use crate::serving::{Load, Traffic};
+use crate::serving::{Endpoint, Load, Traffic};
 
 /// Past this, a prompt is long: twice the longest that the shipped runs have.
 const LONG_PROMPT: u32 = 16_384;
@@ -42,6 +42,9 @@ words! {
         OpenArrivals = "open arrivals",
         SharedPrefixes = "shared prefixes",
         LongPrompts = "prompts above 16,384 tokens",
+        Images = "images",
+        UnknownArchitecture = "an unknown architecture",
+        Pooling = "embedding or reranking",
     }
 }
 
@@ -80,6 +83,7 @@ impl Feature {
             (Self::Pipeline, layouts.clone().any(|layout| layout.pp > 1)),
             (Self::Nodes, layouts.clone().any(|layout| layout.gpus() > node)),
             (Self::Disaggregation, deployment.prefill.is_some()),
+            (Self::UnknownArchitecture, deployment.model.like.is_some()),
             (Self::Speculation, deployment.draft_tokens > 0),
         ];
         present(all)
@@ -89,6 +93,8 @@ impl Feature {
         present([
             (Self::OpenArrivals, matches!(load, Load::Rate(_))),
             (Self::SharedPrefixes, traffic.shares_prefixes()),
+            (Self::Images, traffic.images.is_some()),
+            (Self::Pooling, traffic.endpoint != Endpoint::Completions),
             (Self::LongPrompts, traffic.input_tokens > LONG_PROMPT),
         ])
     }

@@ -32,6 +32,7 @@ pub struct Library {
 /// The keys that change how a model is read.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Reading {
+    like: Option<String>,
     drafter: Option<String>,
 }
 
@@ -54,13 +55,13 @@ impl Library {
 
     /// As the scenario's other keys have it read.
     pub fn model_in(&self, scenario: &Scenario, name: &str) -> Result<Arc<Model>> {
-        let drafter = scenario.drafter.clone();
-        self.read_model(name, Reading { drafter })
+        let (like, drafter) = (scenario.like.clone(), scenario.drafter.clone());
+        self.read_model(name, Reading { like, drafter })
     }
 
     fn read_model(&self, name: &str, reading: Reading) -> Result<Arc<Model>> {
         self.models.get((name.into(), reading.clone()), || {
-            let mut model = Model::load_from(name, &self.inputs)?;
+            let mut model = Model::load_like(name, reading.like.as_deref(), &self.inputs)?;
             if let Some(drafter) = &reading.drafter {
                 let drafting = model.with_drafter(drafter, &self.inputs);
                 model = drafting.map_err(|error| error.at("`drafter`"))?;

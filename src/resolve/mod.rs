@@ -1,6 +1,7 @@
 //! Turns the names in a scenario into the models, GPUs, engines and files that they stand for.
 
 mod engines;
+mod images;
 mod library;
 mod names;
 mod question;

@@ -54,9 +54,13 @@ impl Scenario {
 
     /// Loads everything that any cell names, so that a misspelling is bad input and not a blank cell.
     fn check_names(&self, library: &Library) -> Result<Vec<String>> {
-        let mut has_state = false;
+        let (mut has_state, mut warnings) = (false, Vec::new());
         for name in self.values_in_cells("model") {
             let model = library.model_in(self, &name)?;
+            warnings.extend(model.like_warnings());
+            if self.like.is_some() && model.like.is_none() {
+                warnings.push("`like` changes nothing here: the model is of that family".into());
+            }
             has_state |= model.traits().has(BlockTrait::Recurrent);
         }
         let gpus = self.gpus_in_cells(library)?;
@@ -66,7 +70,7 @@ impl Scenario {
         }
         let predictor = library.predictor(self)?;
         let tables = predictor.tables();
-        let mut warnings = tables.warnings().to_vec();
+        warnings.extend_from_slice(tables.warnings());
         warnings.extend(gpus.iter().filter_map(|gpu| gpu.unit_warning()));
         warnings.extend(tables.unused_devices(&gpus).map(|device| {
             format!(
@@ -100,6 +104,9 @@ impl Scenario {
                 "some prompts are shorter than `shared_prefix_tokens`, and count as wholly cached"
                     .into(),
             );
+        }
+        if self.output_tokens == Some(1) && self.gives("tpot") {
+            warnings.push("`tpot` changes nothing here: an answer of one token has no TPOT".into());
         }
         warnings.dedup();
         Ok(warnings)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Library, engines};
+use super::{Library, engines, images};
 use crate::deployment::{Deployment, Layout, Pool, Role, Serving, Settings, Unverified, Violation};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -60,11 +60,12 @@ impl Question {
         if scenario.prefill_key().is_some() && scenario.serving.is_empty() {
             scenario.serving = vec![Serving::Disaggregated];
         }
+        let traffic = images::add(traffic(&scenario, library)?, &scenario, &model)?;
         Ok(Self {
             model,
             gpus,
             engines,
-            traffic: traffic(&scenario, library)?,
+            traffic,
             loads: users.chain(rates).collect(),
             seed: scenario.seed.unwrap_or(DEFAULT_SEED),
             predictor,
@@ -231,7 +232,7 @@ fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
     let base = match (
         &scenario.trace,
         scenario.input_tokens,
-        scenario.output_tokens,
+        scenario.output_tokens.or(scenario.pools().then_some(1)),
     ) {
         (Some(path), ..) => Traffic::of_trace(library.trace(path)?),
         (None, Some(input), Some(output)) => Traffic::fixed(input, output),
@@ -246,6 +247,7 @@ fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
         accept_rate: scenario.accept_rate,
         burstiness: scenario.burstiness.unwrap_or(base.burstiness),
         requests: scenario.requests,
+        endpoint: scenario.endpoint.unwrap_or_default(),
         ..base
     })
 }

@@ -95,6 +95,7 @@ impl Scenario {
             self.method == Some(Method::Steady) && self.targets.percentile.is_some(),
             "`percentile` needs the simulation; `method` steady knows only means",
         )?;
+        self.check_prompts()?;
         self.check_size()
     }
 
@@ -138,7 +139,7 @@ impl Scenario {
             ("gpu", task != Task::Plan),
             ("gpus", matches!(task, Task::Recommend | Task::Sweep)),
             ("input_tokens", !self.gives("trace")),
-            ("output_tokens", !self.gives("trace")),
+            ("output_tokens", !self.pools() && !self.gives("trace")),
         ];
         for (key, is_needed) in needed {
             if is_needed && !self.gives(key) {

@@ -3,6 +3,7 @@
 mod check;
 mod file;
 mod key;
+mod prompts;
 mod row;
 mod schema;
 #[cfg(test)]
@@ -26,7 +27,7 @@ use crate::deployment::Serving;
 use crate::error::Result;
 use crate::files::normal_name;
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::serving::{Method, Targets};
+use crate::serving::{Endpoint, ImageSize, Method, Targets};
 use crate::units::{PerSecond, UsdPerHour};
 
 words! {
@@ -42,6 +43,7 @@ words! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Scenario {
     pub(crate) model: Option<String>,
+    pub(crate) like: Option<String>,
     pub(crate) drafter: Option<String>,
     pub(crate) gpu: Vec<String>,
     /// Changes to the GPU's data sheet.
@@ -78,6 +80,9 @@ pub struct Scenario {
     pub(crate) output_tokens: Option<u32>,
     pub(crate) length_floor: Option<f64>,
     pub(crate) shared_prefix_tokens: Option<u32>,
+    pub(crate) images: Option<u32>,
+    pub(crate) image_size: Option<ImageSize>,
+    pub(crate) endpoint: Option<Endpoint>,
     pub(crate) accept_rate: Option<f64>,
     pub(crate) concurrency: Vec<u32>,
     pub(crate) request_rate: Vec<PerSecond>,

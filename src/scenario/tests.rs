@@ -12,6 +12,7 @@ use crate::units::Seconds;
 /// A value for every key.
 const EVERY_KEY: &str = r#"format = 1
 model = "Qwen/Qwen3-8B"
+like = "llama"
 gpu = ["h100", "b200"]
 gpus = 8
 engine = "sglang"
@@ -20,6 +21,9 @@ input_tokens = 4000
 output_tokens = 1000
 length_floor = 0.8
 shared_prefix_tokens = 0
+images = 2
+image_size = "1024x768"
+endpoint = "rerank"
 accept_rate = 0.7
 concurrency = [8, 16]
 request_rate = 2.5

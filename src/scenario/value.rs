@@ -9,6 +9,7 @@ use crate::files::{excerpt, parse_number, parse_whole};
 use crate::limits;
 use crate::precision::{KvType, StateType, Weights};
 use crate::serving::Method;
+use crate::serving::{Endpoint, ImageSize};
 use crate::text::significant;
 use crate::units::{PerSecond, Seconds, UsdPerHour};
 
@@ -229,11 +230,13 @@ items! {
     PerSecond: Atom::Number(n) => PerSecond(n), rate => Atom::Number(rate.0);
     Seconds: Atom::Number(ms) => Seconds::from_ms(ms),
         time => Atom::Number(significant(time.ms(), TYPED_DIGITS));
+    ImageSize: Atom::Text(text) => text.parse()?, size => Atom::Text(size.to_string());
     String: Atom::Text(text) => text, text => Atom::Text(text.clone());
     PathBuf: Atom::Text(text) => text.into(), path => Atom::Text(path.to_string_lossy().into());
     (String, UsdPerHour): Atom::Price(gpu, usd) => (gpu, UsdPerHour(usd)),
         (gpu, usd) => Atom::Price(gpu.clone(), usd.0);
 }
 
+word_items!(Endpoint);
 word_items!(crate::deployment::PrefixCache);
 word_items!(Weights, KvType, StateType, Serving, Method, RankBy);

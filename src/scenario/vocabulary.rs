@@ -8,6 +8,7 @@ use crate::hardware::Gpu;
 use crate::limits;
 use crate::model::catalogue;
 use crate::precision::{KvType, StateType, Weights};
+use crate::serving::Endpoint;
 use crate::serving::Method;
 
 const EVERY: &[Task] = Task::ALL;
@@ -89,6 +90,8 @@ pub static GROUPS: &[(&str, &[Key])] = &[
     ("What to serve", &[
         key!(model, One, NameOrPath(|name| matches!(catalogue::find(name), Ok(Some(_)))), EVERY,
             "A name from `inferplan models`, a Hugging Face id, or a config.json, checkpoint folder or model TOML"),
+        key!(like, One, Name, EVERY,
+            "Read a config of an unknown architecture as this family, from `inferplan models architectures`"),
         key!(gpu, List, NameOrPath(|name| Gpu::named(name).is_ok()), EVERY,
             "A name from `inferplan gpus`, or a data sheet in TOML"),
         key!(gpus, One, GPUS, QUESTIONS, "The most GPUs to use"),
@@ -102,6 +105,11 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Lengths are uniform from this share of each length up to it [default: 1]"),
         key!(shared_prefix_tokens, One, Whole(0, limits::TOKENS), EVERY,
             "Tokens that every prompt starts with; turns the prefix cache on"),
+        key!(images, One, Whole(0, limits::IMAGES), EVERY,
+            "Images in each request; their tokens are added to input_tokens"),
+        key!(image_size, One, Name, EVERY, "Width and height of each image in pixels, such as 1024x768"),
+        key!(endpoint, One, word!(Endpoint), EVERY,
+            "What requests ask for; embeddings and rerank have one output token [default: completions]"),
         key!(accept_rate, One, Share(0.0, 1.0), EVERY,
             "The chance that each next draft token is accepted; allows speculation"),
         key!(concurrency, List, Whole(1, limits::CONCURRENCY), EVERY,

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod conversations;
+mod images;
 mod outcome;
 mod simulation;
 mod steady;
@@ -14,6 +15,7 @@ mod traffic;
 
 pub use conditions::{Conditions, Targets};
 pub use conversations::Conversations;
+pub use images::{ImageSize, Images};
 pub use outcome::{Outcome, Spread, TypicalStep};
 pub use simulation::{Effort, Saturation, Tail, simulate, simulate_with};
 pub use steady::{Decoder, Means, Prefiller, Solver, solve};
@@ -45,5 +47,16 @@ impl Router {
     /// Whether it sends a request where its prefix is, and so picks the attention-DP rank too.
     pub fn has_affinity(self) -> bool {
         matches!(self, Self::Sticky | Self::CacheAware)
+    }
+}
+
+words! {
+    /// What a request asks for. An embedding or a score is an answer of one token.
+    #[derive(Default)]
+    Endpoint, "endpoint" {
+        #[default]
+        Completions = "completions",
+        Embeddings = "embeddings" | "embedding" | "embed",
+        Rerank = "rerank" | "reranking",
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversations, Trace};
+use super::{Conversations, Endpoint, Images, Trace};
 use crate::units::PerSecond;
 
 /// What requests look like, apart from how many there are.
@@ -18,6 +18,9 @@ pub struct Traffic {
     pub prefix_groups: u32,
     /// `input_tokens` is then the first prompt.
     pub conversations: Option<Conversations>,
+    /// `input_tokens` includes their tokens.
+    pub images: Option<Images>,
+    pub endpoint: Endpoint,
     pub accept_rate: Option<f64>,
     /// The gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier.
     pub burstiness: f64,
@@ -37,6 +40,8 @@ impl Traffic {
             shared_prefix_tokens: 0,
             prefix_groups: 1,
             conversations: None,
+            images: None,
+            endpoint: Endpoint::Completions,
             accept_rate: None,
             burstiness: 1.0,
             trace: None,
@@ -78,7 +83,7 @@ impl Traffic {
     /// The mean and variance of a prompt's tokens beyond a cached prefix. Its last token is always
     /// computed, so a prompt that is shorter than the prefix has one.
     pub(super) fn tokens_beyond(&self, prefix: f64) -> (f64, f64) {
-        let shortest = f64::from(self.shortest(self.input_tokens));
+        let shortest = f64::from(self.shortest_prompt());
         if self.trace.is_some() || prefix < shortest {
             let moments = self.moments();
             return ((moments.input - prefix).max(1.0), moments.input_variance);
@@ -110,12 +115,13 @@ impl Traffic {
         if let Some(trace) = &self.trace {
             return trace.moments;
         }
-        let uniform = |longest: u32| {
-            let (low, high) = (f64::from(self.shortest(longest)), f64::from(longest.max(1)));
+        let uniform = |shortest: u32, longest: u32| {
+            let (low, high) = (f64::from(shortest), f64::from(longest.max(1)));
             ((low + high) / 2.0, (high - low) * (high - low + 2.0) / 12.0)
         };
-        let (input, input_variance) = uniform(self.input_tokens);
-        let (output, output_variance) = uniform(self.output_tokens);
+        let (input, input_variance) = uniform(self.shortest_prompt(), self.input_tokens);
+        let (output, output_variance) =
+            uniform(self.shortest(self.output_tokens), self.output_tokens);
         let context = input + (output + output_variance / output) / 2.0;
         Moments {
             input,

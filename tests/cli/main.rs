@@ -7,6 +7,7 @@ mod floors;
 mod input;
 mod launches;
 mod models;
+mod prompts;
 mod report;
 mod search;
 mod serving;

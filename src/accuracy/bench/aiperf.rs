@@ -46,7 +46,17 @@ impl Benchmark {
             let deviation = fields.number(&[&format!("{side}_sequence_length.std")])?;
             Ok((mean, deviation.unwrap_or(0.0) / mean))
         };
-        let (input, output) = (lengths("input")?, lengths("output")?);
+        // An embedding or a score is not streamed, and its result counts no output.
+        let pools = fields.get("request_latency").is_some()
+            && ["output_sequence_length", "time_to_first_token"]
+                .iter()
+                .all(|name| fields.get(name).is_none());
+        let input = lengths("input")?;
+        let output = if pools {
+            (1.0, input.1)
+        } else {
+            lengths("output")?
+        };
         let mut benchmark = Self {
             input_tokens: input.0,
             output_tokens: output.0,

@@ -31,6 +31,7 @@ words! {
         Mlp = "dense mlp",
         Experts = "experts",
         Communication = "communication",
+        Vision = "vision encoder",
         Head = "output head",
         Speculation = "draft passes",
         SmallKernels = "small kernels",

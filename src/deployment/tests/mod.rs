@@ -4,6 +4,7 @@ mod logs;
 mod memory;
 mod offer;
 mod rules;
+mod variations;
 
 use std::sync::LazyLock;
 

@@ -101,6 +101,12 @@ words! {
         /// Attention that caches keys and values for each KV head.
         Grouped = "grouped",
         Windowed = "windowed",
+        /// Its windows are fixed chunks.
+        Chunked = "chunked",
+        /// Values are of another size than keys.
+        NarrowValues = "narrow_values",
+        /// Heads of more than 256 values.
+        WideHeads = "wide_heads",
         Sinks = "sinks",
         /// Grouped attention that reads only the blocks that an index picks.
         BlockSparse = "block_sparse",

@@ -12,6 +12,7 @@ use crate::model::Drafter;
 pub fn attach(mut model: Model, id: &str, given_as: &str, config: &Source) -> Result<Model> {
     let place = |error: Error| error.at(&config.place);
     let vocabulary = read(&mut model, &config.text).map_err(place)?;
+    model.draft_layers = 1;
     model.drafter = Some(Drafter {
         id: id.to_owned(),
         vocabulary,

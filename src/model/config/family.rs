@@ -9,7 +9,7 @@ use super::fields::{Fields, Object};
 use super::vision::Tower;
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt};
-use crate::model::{ExpertRouting, ParsersByEngine, Part, QkNorm};
+use crate::model::{ExpertRouting, ImageScaling, ParsersByEngine, Part, QkNorm};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +28,20 @@ pub struct Family {
     pub experts: Option<ExpertKeys>,
     /// The key that counts multi-token prediction layers.
     pub draft: Option<String>,
+    /// Each MTP layer is windowed attention and a dense MLP, and drafts one token of a step.
+    #[serde(default)]
+    pub stacked_draft: bool,
     pub vision: Option<Tower>,
+    /// Without it, the family is planned for text alone.
+    pub images: Option<ImageScaling>,
+    /// Further spellings, for the layers with full attention and for those with a window.
+    #[serde(default)]
+    pub full_spellings: BTreeMap<String, String>,
+    #[serde(default)]
+    pub window_spellings: BTreeMap<String, String>,
+    /// Sizes of parts that no block describes, which must be absent or 0.
+    #[serde(default)]
+    pub unmodelled: Vec<String>,
     #[serde(default)]
     pub defaults: Object,
     /// Usual keys, with what the family's configs call them.
@@ -86,6 +99,7 @@ struct Document {
     #[serde(rename = "format")]
     _format: u32,
     base_models: Vec<String>,
+    harmless_keys: Vec<String>,
     families: Vec<Family>,
     refused: Vec<Refused>,
     parser_sets: BTreeMap<String, ParsersByEngine>,
@@ -124,6 +138,8 @@ pub enum AttentionKind {
     Grouped,
     /// Gated delta net layers between gated attention layers.
     Hybrid,
+    /// Grouped, with each layer's sizes in `block_configs`.
+    PerLayer,
     Mla,
     SparseMla,
     Compressed,
@@ -141,6 +157,8 @@ pub enum Window {
     Always,
     /// With `use_sliding_window`.
     OnRequest,
+    /// Always, as fixed chunks.
+    Chunks,
 }
 
 /// What the family's configs call the sizes of their experts.
@@ -151,6 +169,12 @@ pub struct ExpertKeys {
     pub width: Option<String>,
     pub shared_width: Option<String>,
     pub shared_count: Option<String>,
+    /// A flag that puts the experts beside each layer's dense MLP. Without it the model is dense.
+    pub beside_mlp: Option<String>,
+}
+
+pub fn harmless_keys() -> Result<Vec<String>> {
+    Ok(Document::read()?.harmless_keys)
 }
 
 impl Family {
@@ -158,10 +182,11 @@ impl Family {
         Ok(Document::read()?.families)
     }
 
-    /// By one of its architectures or model types.
+    /// By one of its architectures or model types, whatever its letter case and punctuation.
     pub fn named(name: &str) -> Result<Self> {
         let mut all = Self::all()?;
-        let has_name = |family: &Self| family.names().any(|own| own.eq_ignore_ascii_case(name));
+        let letters = |name: &str| name.to_lowercase().replace(['_', '-', '.', ' '], "");
+        let has_name = |family: &Self| family.names().any(|own| letters(own) == letters(name));
         match all.iter().position(has_name) {
             Some(index) => Ok(all.swap_remove(index)),
             None => Err(Error::unknown(
@@ -172,7 +197,11 @@ impl Family {
         }
     }
 
-    fn names(&self) -> impl Iterator<Item = &String> {
+    pub fn name(&self) -> &str {
+        self.model_types.first().map_or("", String::as_str)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
         self.model_types.iter().chain(&self.architectures)
     }
 
@@ -220,6 +249,11 @@ impl Family {
 
     /// The family that has both the config's architecture and its model type, where given.
     pub fn of(config: &Fields) -> Result<Self> {
+        Self::of_or(config, || Ok(String::new()))
+    }
+
+    /// As [`Self::of`], with advice for an architecture that is unknown.
+    pub fn of_or(config: &Fields, advice: impl FnOnce() -> Result<String>) -> Result<Self> {
         let architectures = config.texts("architectures")?.unwrap_or_default();
         let architecture = architectures.first().copied();
         let model_type = config.text("model_type")?;
@@ -245,11 +279,13 @@ impl Family {
         let family = document.families.into_iter().find(|family| {
             allows(&family.architectures, architecture) && allows(&family.model_types, model_type)
         });
-        family.ok_or_else(|| {
-            Error::input(format!(
+        match family {
+            Some(family) => Ok(family),
+            None => Err(Error::input(format!(
                 "the architecture {described} is not modelled; \
-                 `inferplan models architectures` lists those that are"
-            ))
-        })
+                 `inferplan models architectures` lists those that are. {}",
+                advice()?
+            ))),
+        }
     }
 }

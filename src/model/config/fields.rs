@@ -1,7 +1,10 @@
 //! Typed fields of a JSON config. A null field counts as absent.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
@@ -44,8 +47,11 @@ pub struct Fields<'a> {
     objects: Vec<&'a Object>,
     /// Where they are in the file, such as `text_config.`.
     prefix: String,
-    /// A family's own names for usual keys, which are tried first.
-    spellings: Option<&'a BTreeMap<String, String>>,
+    /// A family's own names for usual keys, which are tried first, from the last list back.
+    /// A dot in a name leads into a nested object.
+    spellings: Vec<&'a BTreeMap<String, String>>,
+    /// Every value of the file that has been asked for.
+    asked: Rc<RefCell<FxHashSet<*const Value>>>,
 }
 
 impl<'a> Fields<'a> {
@@ -53,7 +59,8 @@ impl<'a> Fields<'a> {
         Self {
             objects: vec![object],
             prefix: String::new(),
-            spellings: None,
+            spellings: Vec::new(),
+            asked: Rc::default(),
         }
     }
 
@@ -63,15 +70,40 @@ impl<'a> Fields<'a> {
         self
     }
 
+    pub fn within(self, outer: &Self) -> Self {
+        self.or(outer.objects[0])
+    }
+
     pub fn spelt(mut self, spellings: &'a BTreeMap<String, String>) -> Self {
-        self.spellings = Some(spellings);
+        self.spellings.push(spellings);
         self
     }
 
-    fn own_spelling(&self, key: &str) -> Option<&'a str> {
-        let own = self.spellings?.get(key)?;
-        let is_there = self.objects.iter().any(|object| object.contains_key(own));
-        is_there.then_some(own.as_str())
+    fn own_spelling(&self, key: &str) -> Option<(&'a str, &'a Value)> {
+        let mut names = self.spellings.iter().rev().filter_map(|own| own.get(key));
+        names.find_map(|name| {
+            let mut path = name.split('.');
+            let outer = self.find(path.next()?)?;
+            Some((
+                name.as_str(),
+                path.try_fold(outer, |value, key| value.get(key))?,
+            ))
+        })
+    }
+
+    fn find(&self, key: &str) -> Option<&'a Value> {
+        let found = self.objects.iter().find_map(|object| object.get(key))?;
+        self.asked.borrow_mut().insert(found);
+        Some(found).filter(|value| !value.is_null())
+    }
+
+    /// The object's own keys that have a value which nothing has asked for, each with its place.
+    pub fn unread(&self) -> Vec<String> {
+        let asked = self.asked.borrow();
+        let is_unread =
+            |value: &Value| !value.is_null() && !asked.contains(&std::ptr::from_ref(value));
+        let unread = self.objects[0].iter().filter(|(_, value)| is_unread(value));
+        Vec::from_iter(unread.map(|(key, _)| format!("{}{}", self.prefix, excerpt(key))))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -79,13 +111,12 @@ impl<'a> Fields<'a> {
     }
 
     pub fn get(&self, key: &str) -> Option<&'a Value> {
-        let key = self.own_spelling(key).unwrap_or(key);
-        let found = self.objects.iter().find_map(|object| object.get(key));
-        found.filter(|value| !value.is_null())
+        let own = self.own_spelling(key).map(|(_, value)| value);
+        own.or_else(|| self.find(key))
     }
 
     pub fn error(&self, key: &str, cause: impl std::fmt::Display) -> Error {
-        let key = self.own_spelling(key).unwrap_or(key);
+        let key = self.own_spelling(key).map_or(key, |(own, _)| own);
         Error::input(format!("`{}{}` {cause}", self.prefix, excerpt(key)))
     }
 
@@ -156,11 +187,22 @@ impl<'a> Fields<'a> {
 
     pub fn child(&self, key: &str) -> Result<Option<Self>> {
         let object = self.read(key, "an object", Value::as_object)?;
-        Ok(object.map(|object| Self {
+        Ok(object.map(|object| self.nested(object, &excerpt(key))))
+    }
+
+    pub fn children(&self, key: &str) -> Result<Option<Vec<Self>>> {
+        let objects = self.list(key, "a list of objects", Value::as_object)?;
+        let child = |(index, object)| self.nested(object, &format!("{key}[{index}]"));
+        Ok(objects.map(|objects| objects.into_iter().enumerate().map(child).collect()))
+    }
+
+    fn nested(&self, object: &'a Object, place: &str) -> Self {
+        Self {
             objects: vec![object],
-            prefix: format!("{}{}.", self.prefix, excerpt(key)),
-            spellings: None,
-        }))
+            prefix: format!("{}{place}.", self.prefix),
+            spellings: Vec::new(),
+            asked: self.asked.clone(),
+        }
     }
 
     pub fn required_child(&self, key: &str) -> Result<Self> {

@@ -6,8 +6,10 @@ pub mod eagle3;
 mod family;
 mod fields;
 mod kda;
+pub mod like;
 mod mamba;
 mod patterns;
+mod per_layer;
 mod quantisation;
 mod shape;
 mod sparse_mla;
@@ -22,11 +24,12 @@ use shape::{Layer, Shape};
 
 use super::check::check_id;
 use super::{Checkpoint, Layers, Model};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub const CONFIG: &str = "config.json";
 /// Where NVIDIA's ModelOpt describes its quantisation.
 pub const QUANT_CONFIG: &str = "hf_quant_config.json";
+pub const INDEX: &str = "model.safetensors.index.json";
 
 /// The text of a config, and what messages call it.
 pub struct Source {
@@ -34,17 +37,42 @@ pub struct Source {
     pub text: String,
 }
 
-/// The names that a config's `architectures` may hold.
-pub fn architectures() -> Result<Vec<String>> {
-    let families = Family::all()?.into_iter();
-    Ok(families.flat_map(|family| family.architectures).collect())
+/// Each architecture, with the name of its family.
+pub fn families() -> Result<Vec<(String, String)>> {
+    let mut all = Vec::new();
+    for family in Family::all()? {
+        let name = family.name().to_owned();
+        all.extend(
+            family
+                .architectures
+                .into_iter()
+                .map(|each| (each, name.clone())),
+        );
+    }
+    Ok(all)
 }
 
 /// The model of the checkpoint `id`, named so too.
 pub fn read(id: &str, config: &Source, quant_config: Option<&Source>) -> Result<Model> {
+    let place = |error: Error| error.at(&config.place);
+    let object = fields::parse(&config.text).map_err(place)?;
+    let top = Fields::new(&object);
+    let family = Family::of_or(&top, || like::suggestion(&object)).map_err(place)?;
+    read_as(id, (&config.place, &top), quant_config, &family)
+}
+
+fn read_as(
+    id: &str,
+    (place, top): (&str, &Fields),
+    quant_config: Option<&Source>,
+    family: &Family,
+) -> Result<Model> {
     check_id(id)?;
-    let (model, layers, scheme, family) =
-        describe(id, &config.text).map_err(|e| e.at(&config.place))?;
+    let (mut model, layers, scheme) = describe(top, family).map_err(|e| e.at(place))?;
+    let names = Names::new(id, top).map_err(|e| e.at(place))?;
+    model.name = id.to_owned();
+    model.needs_remote_code = family.needs_remote_code(&names);
+    model.parsers = family.parsers(&names)?;
     let scheme = match (scheme, quant_config) {
         (None, Some(file)) => {
             Some(separate_scheme(&file.text, layers.len()).map_err(|e| e.at(&file.place))?)
@@ -52,38 +80,44 @@ pub fn read(id: &str, config: &Source, quant_config: Option<&Source>) -> Result<
         (scheme, _) => scheme,
     };
     let checkpoint = match scheme {
-        Some(scheme) => storage::checkpoint(id, &scheme, &family, &model, &layers),
+        Some(scheme) => storage::checkpoint(id, &scheme, family, &model, &layers),
         None => Checkpoint::published(id, [], false),
     };
     Ok(model.with_checkpoints(vec![checkpoint]))
 }
 
-fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>, Family)> {
-    let object = fields::parse(text)?;
-    let top = Fields::new(&object);
-    let family = Family::of(&top)?;
+/// All that follows from the config alone, without the checkpoint's name.
+fn describe(top: &Fields, family: &Family) -> Result<(Model, Vec<Layer>, Option<Scheme>)> {
     let text_config = match top.child("text_config")? {
-        Some(nested) => nested.or(&object),
+        Some(nested) => nested.within(top),
         None => top.clone(),
     };
     let shape = Shape {
-        family: &family,
+        family,
         config: text_config.or(&family.defaults).spelt(&family.spellings),
     };
+    for key in &family.unmodelled {
+        if shape.config.count(key)? > 0 {
+            return Err(shape.config.error(key, "is not 0, which is not modelled"));
+        }
+    }
     let layers = shape.layers()?;
     let hidden = shape.config.size("hidden_size")?;
-    let vision_parameters = match (top.child("vision_config")?, family.vision) {
-        (Some(config), Some(tower)) => tower.parameters(&config, hidden)?,
+    let (vision_parameters, vision) = match (top.child("vision_config")?, family.vision) {
+        (Some(config), Some(tower)) => {
+            let encoder = family.images.map(|images| tower.encoder(&config, images));
+            (tower.parameters(&config, hidden)?, encoder.transpose()?)
+        }
         (Some(_), None) => return Err(top.error("vision_config", "is of an unknown tower")),
-        (None, _) => 0,
+        (None, _) => (0, None),
     };
     let tied = "tie_word_embeddings";
-    let names = Names::new(name, &top)?;
     let model = Model {
-        name: name.to_owned(),
-        architecture: family.architecture(&top)?,
-        needs_remote_code: family.needs_remote_code(&names),
-        parsers: family.parsers(&names)?,
+        name: String::new(),
+        architecture: family.architecture(top)?,
+        like: None,
+        needs_remote_code: false,
+        parsers: Default::default(),
         hidden,
         residual_streams: shape.config.optional_size("hc_mult")?.unwrap_or(1),
         vocabulary: shape.config.size("vocab_size")?,
@@ -91,8 +125,10 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
         max_context: shape.max_context()?,
         layers: grouped(&layers),
         draft: shape.draft()?,
+        draft_layers: shape.draft_layers()?,
         drafter: None,
         vision_parameters,
+        vision,
         state_dtype: shape.state_dtype()?,
         checkpoints: Vec::new(),
     };
@@ -108,7 +144,7 @@ fn describe(name: &str, text: &str) -> Result<(Model, Vec<Layer>, Option<Scheme>
         .transpose()?;
     let fp4_experts = shape.config.text("expert_dtype")? == Some("fp4");
     let scheme = scheme.map(|scheme| scheme.with_fp4_experts(fp4_experts));
-    Ok((model, layers, scheme, family))
+    Ok((model, layers, scheme))
 }
 
 fn separate_scheme(text: &str, layers: usize) -> Result<Scheme> {
@@ -120,7 +156,7 @@ fn separate_scheme(text: &str, layers: usize) -> Result<Scheme> {
 /// Like layers together, in the order in which each kind first appears.
 fn grouped(layers: &[Layer]) -> Vec<Layers> {
     let mut kinds: Vec<Layers> = Vec::new();
-    for layer in layers {
+    for layer in layers.iter().filter(|layer| !layer.is_empty()) {
         match kinds.iter_mut().find(|kind| kind.blocks == *layer) {
             Some(kind) => kind.repeat += 1,
             None => kinds.push(Layers {

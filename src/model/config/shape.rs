@@ -25,16 +25,34 @@ impl Shape<'_> {
         }
         let count = self.config.size("num_hidden_layers")?;
         within("`num_hidden_layers`", count.into(), limits::LAYERS.into())?;
+        if self.family.attention == AttentionKind::PerLayer {
+            return self.listed_layers(count);
+        }
         let pairs = self
             .mixers(count)?
             .into_iter()
             .zip(self.feed_forwards(count)?);
-        Ok(pairs.map(|(mixer, network)| vec![mixer, network]).collect())
+        let beside = self.experts_beside_mlp()?;
+        let layer = |(mixer, network)| [mixer, network].into_iter().chain(beside.clone()).collect();
+        Ok(pairs.map(layer).collect())
     }
 
-    /// Engines run one draft layer repeatedly, however many a checkpoint has.
+    /// Engines run one draft layer repeatedly, however many a checkpoint has, unless they are stacked.
+    pub fn draft_layers(&self) -> Result<u32> {
+        match &self.family.draft {
+            Some(key) if self.family.stacked_draft => Ok(self.config.count(key)?.max(1)),
+            _ => Ok(1),
+        }
+    }
+
     pub fn draft(&self) -> Result<Vec<Block>> {
         match &self.family.draft {
+            Some(key) if self.family.stacked_draft && self.config.count(key)? > 0 => {
+                let attention = self
+                    .local_mixer()?
+                    .map_or_else(|| self.full_attention(), Ok)?;
+                Ok(vec![attention, self.mlp()?])
+            }
             Some(key) if self.config.count(key)? > 0 => {
                 if self.family.attention == AttentionKind::Mamba {
                     return self.mamba_draft();
@@ -80,11 +98,13 @@ impl Shape<'_> {
             _ => {}
         }
         let (full, local) = (self.full_attention()?, self.local_mixer()?);
-        let local_name = match self.family.attention {
-            AttentionKind::Hybrid => "linear_attention",
+        let local_name = match (self.family.attention, self.family.window) {
+            (AttentionKind::Hybrid, _) => "linear_attention",
+            (_, Some(Window::Chunks)) => "chunked_attention",
             _ => "sliding_attention",
         };
-        let is_local = match self.per_layer("layer_types", count, local_name, "full_attention")? {
+        let listed = self.per_layer("layer_types", count, local_name, "full_attention")?;
+        let is_local = match listed.or(self.marked("hybrid_layer_pattern", count)?) {
             Some(listed) => listed,
             None => {
                 let interval = self.config.optional_size("full_attention_interval")?;
@@ -98,11 +118,14 @@ impl Shape<'_> {
     }
 
     pub(super) fn feed_forwards(&self, count: u32) -> Result<Vec<Block>> {
-        let Some(keys) = &self.family.experts else {
+        let in_place_of_mlp = |keys: &&ExpertKeys| keys.beside_mlp.is_none();
+        let Some(keys) = self.family.experts.as_ref().filter(in_place_of_mlp) else {
             return Ok(vec![self.mlp()?; count as usize]);
         };
+        // Configs state the MLP's width even if no layer has one, so it counts as understood.
+        self.config.get("intermediate_size");
         let listed = self.per_layer("mlp_layer_types", count, "dense", "sparse")?;
-        let is_dense = match listed.or(self.marked_dense(count)?) {
+        let is_dense = match listed.or(self.without_experts(count)?) {
             Some(listed) => listed,
             None => {
                 let config = &self.config;
@@ -121,20 +144,6 @@ impl Shape<'_> {
         };
         let feed_forward = |is_dense| if is_dense { self.mlp() } else { self.moe(keys) };
         is_dense.into_iter().map(feed_forward).collect()
-    }
-
-    /// Some configs make `moe_layer_freq` a list, with 0 for a dense layer.
-    fn marked_dense(&self, count: u32) -> Result<Option<Vec<bool>>> {
-        let key = "moe_layer_freq";
-        if !self.config.get(key).is_some_and(|value| value.is_array()) {
-            return Ok(None);
-        }
-        match self.config.counts(key)?.unwrap_or_default() {
-            marks if marks.len() != count as usize => {
-                Err(self.wrong_length(key, marks.len(), count))
-            }
-            marks => Ok(Some(marks.iter().map(|mark| *mark == 0).collect())),
-        }
     }
 
     pub(super) fn wrong_length(&self, key: &str, listed: usize, count: u32) -> Error {
@@ -157,9 +166,7 @@ impl Shape<'_> {
             let cause = format!("holds `{}`, which is not modelled", excerpt(other));
             return Err(self.config.error(key, cause));
         }
-        if names.len() != count as usize {
-            return Err(self.wrong_length(key, names.len(), count));
-        }
+        let names = self.one_for_each_layer(key, names, count)?;
         Ok(Some(names.iter().map(|name| *name == yes).collect()))
     }
 
@@ -169,6 +176,7 @@ impl Shape<'_> {
             AttentionKind::Kda => self.mla_beside_kda(),
             AttentionKind::Grouped
             | AttentionKind::Hybrid
+            | AttentionKind::PerLayer
             | AttentionKind::BlockSparse
             | AttentionKind::Mamba => self.attention(None),
             AttentionKind::Mla => self.mla(None),
@@ -181,7 +189,7 @@ impl Shape<'_> {
         let slides = match (self.family.attention, self.family.window) {
             (AttentionKind::Hybrid, _) => return self.gdn().map(Some),
             (_, None) => false,
-            (_, Some(Window::Always)) => true,
+            (_, Some(Window::Always | Window::Chunks)) => true,
             (_, Some(Window::OnRequest)) => self.config.flag("use_sliding_window")? == Some(true),
         };
         if !slides {
@@ -194,7 +202,10 @@ impl Shape<'_> {
     }
 
     pub(super) fn attention(&self, window: Option<u32>) -> Result<Block> {
-        let config = &self.config;
+        let config = &self.config.clone().spelt(match window {
+            Some(_) => &self.family.window_spellings,
+            None => &self.family.full_spellings,
+        });
         let query_heads = config.size("num_attention_heads")?;
         let hidden = config.size("hidden_size")?;
         let head_size = match config.optional_size("head_dim")? {
@@ -211,9 +222,14 @@ impl Shape<'_> {
             query_heads,
             kv_heads: kv_heads.unwrap_or(query_heads),
             head_size,
+            value_size: config
+                .optional_size("v_head_dim")?
+                .filter(|size| *size != head_size),
             window,
-            sinks: self.family.sinks,
-            gated: hybrid && config.flag("attn_output_gate")? != Some(false),
+            chunked: window.is_some() && matches!(self.family.window, Some(Window::Chunks)),
+            sinks: config.flag("attention_sinks")?.unwrap_or(self.family.sinks),
+            gated: config.flag("attn_output_gate")?.unwrap_or(hybrid),
+            head_gates: config.flag("use_head_wise_attn_gate")? == Some(true),
             qk_norm: match config.flag("use_qk_norm")? {
                 Some(false) => QkNorm::None,
                 _ => self.family.qk_norm,

@@ -16,6 +16,9 @@ const EXPERT_MODULES: &[&str] = &[
     "block_sparse_moe.experts.0.w3",
 ];
 
+/// Where the layer's `mlp` is a dense one.
+const EXPERTS_BESIDE_MLP: &[&str] = &["experts.0.up_proj", "moe.experts.0.up_proj"];
+
 /// Counts of weights, by part and type.
 #[derive(Default)]
 struct WeightCounts {
@@ -54,10 +57,16 @@ impl WeightCounts {
                 }
             }
             if let Some(moe) = block.routed_experts() {
+                let has_mlp = blocks.iter().any(|block| matches!(block, Block::Mlp(_)));
+                let modules = if has_mlp {
+                    EXPERTS_BESIDE_MLP
+                } else {
+                    EXPERT_MODULES
+                };
                 let weights = f64::from(moe.experts) * moe.expert_weights(hidden);
                 self.add(
                     Part::Experts,
-                    scheme.expert_storage(&names(EXPERT_MODULES)),
+                    scheme.expert_storage(&names(modules)),
                     weights,
                 );
             }

@@ -4,7 +4,9 @@ mod document;
 mod drafter;
 mod families;
 mod fuzz;
+mod like;
 mod quantisation;
+mod variations;
 
 use serde_json::{Value, json};
 

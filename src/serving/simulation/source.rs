@@ -76,7 +76,7 @@ impl<'a> Source<'a> {
             matched: Arc::default(),
             matched_used: 0,
             shortest: (
-                traffic.shortest(traffic.input_tokens),
+                traffic.shortest_prompt(),
                 traffic.shortest(traffic.output_tokens),
             ),
             order,

@@ -1,0 +1,128 @@
+//! A model of an unknown architecture that was read as a known family, and how far to trust that.
+
+use serde::Deserialize;
+
+use super::{Block, Model, Part};
+use crate::error::{Error, Result};
+use crate::precision::Quant;
+use crate::text::{figure, percent};
+use crate::units::Bytes;
+
+/// Norms, biases and further draft layers are not counted, so sizes may differ by this share.
+const AGREEING: f64 = 0.05;
+/// Beyond this share, the family cannot be the model's, and its memory would be planned wrongly.
+const TOLERATED: f64 = 0.25;
+const KEYS_LISTED: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Like {
+    pub family: String,
+    /// What its config calls it.
+    pub architecture: Option<String>,
+    /// By the key `like`, and not by a model file, which keeps only the family.
+    pub is_given: bool,
+    /// The config's keys that the family does not have.
+    pub unread: Vec<String>,
+    /// The size of the checkpoint, if it has a safetensors index.
+    pub stored: Option<Bytes>,
+}
+
+impl Model {
+    /// Compares the weights as read with the size that a safetensors index states.
+    pub(super) fn check_against_index(&mut self, text: &str) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Index {
+            metadata: Metadata,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            total_size: Option<f64>,
+        }
+        let malformed = |cause| Error::input(format!("is not a safetensors index: {cause}"));
+        let index: Index = serde_json::from_str(text).map_err(malformed)?;
+        let stored = index
+            .metadata
+            .total_size
+            .filter(|size| *size > 0.0)
+            .map(Bytes);
+        let Some(like) = &mut self.like else {
+            return Ok(());
+        };
+        like.stored = stored;
+        let family = like.family.clone();
+        match stored.map(|stored| self.compare_with(stored)) {
+            Some((off, said)) if off > TOLERATED => Err(Error::input(format!(
+                "read as {family}, {said}. Try another family, or describe the model in a model file"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The share by which the weights as read are off, and a clause that says so.
+    fn compare_with(&self, stored: Bytes) -> (f64, String) {
+        let counted = self.checkpoint_size();
+        let off = (counted / stored - 1.0).abs();
+        let said = format!(
+            "the weights come to {} GiB, and the safetensors index states {} GiB: they are {} apart",
+            figure(counted.gib()),
+            figure(stored.gib()),
+            percent(off)
+        );
+        (off, said)
+    }
+
+    /// Of its first checkpoint, on disk.
+    fn checkpoint_size(&self) -> Bytes {
+        let checkpoint = &self.checkpoints[0];
+        let size = |block: &Block, quantised: bool| -> Bytes {
+            let matrices = block.matrices(self.hidden, 1).into_iter();
+            let experts = block.routed_experts();
+            let experts =
+                experts.map(|moe| f64::from(moe.experts) * moe.expert_weights(self.hidden));
+            let parts = matrices.map(|matrix| (matrix.part, matrix.weights()));
+            let bytes = |(part, weights): (Part, f64)| match quantised {
+                true => checkpoint.bytes_per_weight(part) * weights,
+                false => Quant::Bf16.bytes() * weights,
+            };
+            parts
+                .chain(experts.map(|weights| (Part::Experts, weights)))
+                .map(bytes)
+                .sum()
+        };
+        let layers = self
+            .blocks()
+            .map(|(block, repeat)| size(block, true) * f64::from(repeat));
+        let draft = self
+            .draft
+            .iter()
+            .map(|block| size(block, checkpoint.draft_quantised));
+        let table = f64::from(self.vocabulary) * f64::from(self.hidden);
+        layers.sum::<Bytes>()
+            + draft.sum::<Bytes>() * f64::from(self.draft_layers)
+            + Quant::Bf16.bytes() * (table + self.vision_parameters as f64)
+            + checkpoint.bytes_per_weight(Part::Head) * (table * f64::from(!self.tied_embeddings))
+    }
+
+    /// What reading it as another family left unknown, each in a sentence.
+    pub fn like_warnings(&self) -> Vec<String> {
+        let Some(like) = self.like.as_ref().filter(|like| like.is_given) else {
+            return Vec::new();
+        };
+        let listed = like.unread.iter().take(KEYS_LISTED);
+        let mut keys = Vec::from_iter(listed.map(|key| format!("`{key}`"))).join(", ");
+        if like.unread.len() > KEYS_LISTED {
+            keys += &format!(" and {} more", like.unread.len() - KEYS_LISTED);
+        }
+        let keys = match keys.is_empty() {
+            true => "every key of its config that bears on speed or memory was understood".into(),
+            false => format!("these keys of its config were not understood: {keys}"),
+        };
+        let size = match like.stored.map(|stored| self.compare_with(stored)) {
+            None => "no safetensors index states its size, so its weights are unchecked".into(),
+            Some((off, said)) if off <= AGREEING => format!("{said}, which agrees"),
+            Some((_, said)) => format!("{said}, so the planned memory is probably wrong"),
+        };
+        let name = like.architecture.as_deref().unwrap_or("the model");
+        vec![format!("{name} is read as {}; {keys}", like.family), size]
+    }
+}
