@@ -1,9 +1,10 @@
 //! The public library: the command line's four questions, in the same vocabulary.
 
-use crate::ask::ask;
+use crate::ask::{ask, ask_review};
 use crate::error::Result;
 use crate::report::{self, Format};
 use crate::resolve::Library;
+use crate::review::Running;
 use crate::scenario::{Scenario, Task};
 
 /// Answers scenarios.
@@ -49,6 +50,19 @@ impl Planner {
         self.ask(Task::Plan, scenario)
     }
 
+    /// Changes to a running deployment, the largest gain first. The scenario has its GPU, and its
+    /// traffic unless there are scrapes. Files that `running` names may come from [`Planner::with_file`].
+    pub fn review(&self, scenario: &Scenario, running: &Running) -> Result<Answer> {
+        let mut warnings = Vec::new();
+        let mut warn = |warning| warnings.push(warning);
+        let (found, scenario) = ask_review(running, scenario, &self.library, &mut warn)?;
+        Ok(Answer {
+            found,
+            scenario,
+            warnings,
+        })
+    }
+
     fn ask(&self, task: Task, scenario: &Scenario) -> Result<Answer> {
         let mut warnings = Vec::new();
         let mut warn = |warning| warnings.push(warning);
@@ -82,6 +96,11 @@ impl Answer {
             .into_iter()
             .map(Row)
             .collect()
+    }
+
+    /// In a review, the row of the deployment as it runs today.
+    pub fn current(&self) -> Option<Row> {
+        self.found.current(&self.scenario).map(Row)
     }
 
     /// The limit that binds, when nothing is feasible.

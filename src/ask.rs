@@ -4,6 +4,7 @@ use crate::error::{Error, Result};
 use crate::questions::{self, Infeasible, Recommendation};
 use crate::report::Answer;
 use crate::resolve::{Library, Question};
+use crate::review::{Running, review};
 use crate::scenario::{Scenario, Task};
 
 /// `warn` hears each warning before the search starts, and `advance` each finished cell of a sweep.
@@ -25,8 +26,33 @@ pub fn ask(
         Task::Estimate => estimate(scenario, library, warn),
         Task::Sweep => questions::sweep(scenario, library, advance).map(Answer::Sweep),
         Task::Plan => questions::plan(scenario, library, advance).map(Answer::Plan),
-        Task::Validate | Task::Calibrate => unreachable!("`{task}` takes runs, not a question"),
+        Task::Validate | Task::Calibrate | Task::Review => {
+            unreachable!("`{task}` takes more than a scenario")
+        }
     }
+}
+
+/// Also returns the scenario that the answer is to, which has the traffic of any scrapes.
+pub fn ask_review(
+    running: &Running,
+    scenario: &Scenario,
+    library: &Library,
+    warn: &mut dyn FnMut(String),
+) -> Result<(Answer, Scenario)> {
+    Ok(match review(running, scenario, library, warn)? {
+        Ok(review) => {
+            let scenario = review.scenario.clone();
+            (Answer::Review(Box::new(review)), scenario)
+        }
+        Err(why) => (infeasible(why), scenario.clone()),
+    })
+}
+
+fn infeasible(why: Infeasible) -> Answer {
+    Answer::Recommendation(Box::new(Recommendation {
+        why: Some(why),
+        ..Recommendation::default()
+    }))
 }
 
 /// An illegal layout is bad input. A legal one that does not fit is an answer: nothing is feasible.
@@ -46,11 +72,7 @@ fn estimate(
             remedy: Some("`inferplan recommend` searches for a deployment that fits.".into()),
             ..Infeasible::default()
         };
-        let nothing = Recommendation {
-            why: Some(why),
-            ..Recommendation::default()
-        };
-        return Ok(Answer::Recommendation(Box::new(nothing)));
+        return Ok(infeasible(why));
     }
     Ok(Answer::Estimate(Box::new(
         question.estimate(&deployment, load)?,

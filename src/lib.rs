@@ -35,6 +35,7 @@ pub mod app;
 mod ask;
 #[cfg(feature = "cli")]
 mod cli;
+mod command;
 mod cost;
 mod deployment;
 mod engine;
@@ -53,6 +54,7 @@ mod questions;
 mod ranges;
 mod report;
 mod resolve;
+mod review;
 mod rows;
 mod scenario;
 mod search;
@@ -66,4 +68,5 @@ pub use api::{Answer, Planner, Row};
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use error::{Error, Result};
+pub use review::Running;
 pub use scenario::Scenario;

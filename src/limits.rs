@@ -9,6 +9,12 @@ pub const TOML_BYTES: usize = 2 << 20;
 pub const PACK_BYTES: usize = 64 << 20;
 /// Kernel tables in one pack or import: one for each GPU, engine, version, operator and type.
 pub const TABLES: usize = 50_000;
+/// A pasted command or script, and an engine's YAML file.
+pub const COMMAND_BYTES: u64 = 1 << 20;
+/// Workers' commands in one review, and words in each.
+pub const COMMANDS: usize = 256;
+pub const COMMAND_WORDS: usize = 2_000;
+pub const SCRAPE_BYTES: u64 = 64 << 20;
 pub const ROWS: usize = 5_000_000;
 /// In one file of measured runs.
 pub const RUNS: usize = 100_000;

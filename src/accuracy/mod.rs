@@ -7,6 +7,7 @@ mod fitting;
 mod metric;
 mod mismatches;
 mod nearest;
+mod observed;
 mod parameter_file;
 mod runs;
 mod score;
@@ -19,6 +20,7 @@ pub use case::{Case, usable_cases};
 #[cfg(feature = "fitting")]
 pub use fitting::{CrossValidation, Refit, calibrate};
 pub use nearest::{describe_nearest_run, has_run_on_release};
+pub use observed::calibrate_on_means;
 pub use parameter_file::ParameterFile;
 pub use runs::Run;
 pub use validation::{Compared, Validation};

@@ -10,6 +10,7 @@ mod gpus;
 mod models;
 mod out_file;
 mod questions;
+mod review;
 mod runs;
 mod save;
 mod shell;
@@ -59,6 +60,7 @@ enum Command {
     /// Find the cheapest fleets that carry a demand
     #[command(after_help = questions::PLAN_HELP)]
     Plan(questions::Arguments<{ Task::Plan as usize }>),
+    Review(review::Arguments),
     Validate(validate::Arguments),
     #[cfg(feature = "fitting")]
     Calibrate(calibrate::Arguments),
@@ -110,6 +112,7 @@ fn run(line: CommandLine, context: &Context) -> Result<Status> {
         (Command::Estimate(given), _) => return questions::run(given.rest, given.check, context),
         (Command::Sweep(given), _) => return questions::run(given, false, context),
         (Command::Plan(given), _) => return questions::run(given, false, context),
+        (Command::Review(given), _) => return review::run(given, context),
         (Command::Validate(given), _) => validate::run(given, context)?,
         #[cfg(feature = "fitting")]
         (Command::Calibrate(given), _) => calibrate::run(given, context)?,

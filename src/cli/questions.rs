@@ -1,6 +1,6 @@
 //! The `recommend`, `estimate`, `sweep` and `plan` commands.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -8,8 +8,9 @@ use super::flags::Flags;
 use super::{Context, Status, save};
 use crate::ask::ask;
 use crate::error::{Error, Result};
+use crate::report::Answer;
 use crate::resolve::Library;
-use crate::scenario::{Task, refuse_if};
+use crate::scenario::{Scenario, Task, refuse_if};
 
 pub const RECOMMEND_HELP: &str = "\
 One value pins a key, a comma list narrows it, and leaving it out searches it.
@@ -93,16 +94,7 @@ pub fn run<const TASK: usize>(
     let answer = ask(Task::ALL[TASK], &scenario, &library, &mut warn, &advance);
     bar.finish_and_clear();
     let answer = answer?;
-    let text = answer.render(&scenario, context.format, context.colour)?;
-    // Neither a closed pipe nor a folder that cannot be written may lose the other copy.
-    let saved = folder
-        .as_ref()
-        .map(|folder| save::write(folder, &answer.saved_files(&scenario)?));
-    context.print(&text)?;
-    saved.transpose()?;
-    if let Some(folder) = folder {
-        context.tell("", format!("Saved in {}", folder.display()));
-    }
+    deliver(&answer, &scenario, folder.as_deref(), context)?;
     let shortfall = answer.shortfall().filter(|_| check);
     if let Some(shortfall) = &shortfall {
         context.tell("check failed: ", format!("the deployment {shortfall}"));
@@ -115,6 +107,24 @@ pub fn run<const TASK: usize>(
     // The process is about to end, which frees the curves faster than dropping them would.
     std::mem::forget((library, answer));
     Ok(status)
+}
+
+/// Prints the answer, and saves it if there is a folder.
+pub(super) fn deliver(
+    answer: &Answer,
+    scenario: &Scenario,
+    folder: Option<&Path>,
+    context: &Context,
+) -> Result<()> {
+    let text = answer.render(scenario, context.format, context.colour)?;
+    // Neither a closed pipe nor a folder that cannot be written may lose the other copy.
+    let saved = folder.map(|folder| save::write(folder, &answer.saved_files(scenario)?));
+    context.print(&text)?;
+    saved.transpose()?;
+    if let Some(folder) = folder {
+        context.tell("", format!("Saved in {}", folder.display()));
+    }
+    Ok(())
 }
 
 /// Draws only on a terminal, and only for a sweep.

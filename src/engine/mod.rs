@@ -3,6 +3,7 @@
 mod condition;
 mod execution;
 mod fact;
+mod flags;
 mod memory;
 mod overlay;
 mod profile;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 pub use condition::Condition;
 pub use execution::Execution;
 pub use fact::{DeploymentFact, Fact, Facts, LaunchFact, ModelFact, Value, WorkerFact, stage};
+pub use flags::{Arity, Flags, Match, MetricNames, Series, Setting};
 pub use memory::{MemoryRules, PoolRule, ProfileRun, Reserve};
 pub use profile::{Kernels, Parallelism, Scheduler, Types};
 pub use recipe::{Line, Process, Recipe};
@@ -40,6 +42,8 @@ pub struct Engine {
     pub attention: Kernels,
     pub moe: Kernels,
     pub launch: Recipe,
+    pub flags: Flags,
+    pub metrics: Option<MetricNames>,
     /// Those that affect this release.
     pub refusals: Vec<Refusal>,
     pub caveats: Vec<Caveat>,

@@ -11,6 +11,7 @@ mod tests;
 
 pub use self::bench::TRACE_FILE;
 use self::facts::{Place, PoolLaunch};
+pub use self::template::quote;
 use crate::error::{Error, Result};
 use crate::files::SavedFile;
 use crate::predict::Estimate;
@@ -53,6 +54,13 @@ pub fn role_commands(estimate: &Estimate) -> Vec<(&'static str, String)> {
             router,
         ),
     ]
+}
+
+/// The plain command of each pool after the variables that it exports, the one that decodes first.
+pub fn pool_commands(estimate: &Estimate) -> Vec<String> {
+    let worker = &estimate.deployment.engine.launch.worker;
+    let command = |plan: &PoolLaunch| plan.facts(Place::Terminal).statements(worker, None, "");
+    PoolLaunch::all(estimate).iter().map(command).collect()
 }
 
 /// The contents of one row's launch folder.

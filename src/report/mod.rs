@@ -3,6 +3,7 @@
 mod brief;
 mod export;
 mod page;
+mod review;
 mod rows;
 mod saved;
 mod terminal;
@@ -10,6 +11,7 @@ mod terminal;
 mod tests;
 
 pub use export::render_rows;
+pub use review::CALIBRATION_FILE;
 
 use self::brief::Medium;
 use self::terminal::Terminal;
@@ -32,6 +34,7 @@ pub enum Answer {
     Recommendation(Box<Recommendation>),
     Sweep(Sweep<Ranked>),
     Plan(Sweep<Fleet>),
+    Review(Box<crate::review::Review>),
 }
 
 impl Answer {
@@ -68,7 +71,7 @@ impl Answer {
             sweep.cells.first().filter(|_| none)?.why.as_ref()
         }
         match self {
-            Self::Estimate(_) => None,
+            Self::Estimate(_) | Self::Review(_) => None,
             Self::Recommendation(found) => found.why.as_ref(),
             Self::Sweep(sweep) => first(sweep),
             Self::Plan(plan) => first(plan),
@@ -79,6 +82,7 @@ impl Answer {
     fn winner(&self) -> Option<&Estimate> {
         match self {
             Self::Estimate(estimate) => Some(estimate),
+            Self::Review(review) => Some(&review.current),
             Self::Recommendation(found) => Some(&found.rows.first()?.estimate),
             Self::Plan(plan) if plan.axes.is_empty() => {
                 Some(&plan.cells.first()?.rows.first()?.estimate)

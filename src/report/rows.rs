@@ -114,6 +114,9 @@ impl Answer {
             Self::Recommendation(found) => Box::new(
                 (found.rows.iter().enumerate()).map(|entry| ranked_row(scenario, Some(entry))),
             ),
+            Self::Review(review) => Box::new(
+                (review.changes.iter().enumerate()).map(|entry| ranked_row(scenario, Some(entry))),
+            ),
             Self::Sweep(sweep) => Box::new(sweep_rows(sweep, scenario)),
             Self::Plan(plan) => Box::new(sweep_rows(plan, scenario)),
         }
@@ -124,6 +127,7 @@ impl Answer {
         self.each_row(scenario)
             .next()
             .unwrap_or_else(|| match self {
+                Self::Review(_) => ranked_row::<crate::review::Change>(scenario, None),
                 Self::Plan(_) => ranked_row::<Fleet>(scenario, None),
                 _ => ranked_row::<Ranked>(scenario, None),
             })
@@ -136,13 +140,16 @@ impl Answer {
             extra.insert("remedy".into(), why.remedy.as_deref().into());
         }
         match self {
-            Self::Estimate(_) => {}
+            Self::Estimate(_) | Self::Review(_) => {}
             Self::Recommendation(found) => extra.extend(of_recommendation(found, scenario)),
             Self::Sweep(sweep) => extra.extend(of_sweep(sweep, scenario)),
             Self::Plan(plan) => extra.extend(of_sweep(plan, scenario)),
         }
         if let Some(winner) = self.winner() {
             extra.extend(breakdowns(winner));
+        }
+        if let Self::Review(review) = self {
+            extra.extend(super::review::extras(review, scenario));
         }
         extra
     }
@@ -177,14 +184,14 @@ fn describe(row: &mut Row, scenario: &Scenario, estimate: Option<&Estimate>) {
     }
 }
 
-fn whole_row(scenario: &Scenario, estimate: &Estimate) -> Row {
+pub(super) fn whole_row(scenario: &Scenario, estimate: &Estimate) -> Row {
     let mut row = Row::new();
     describe(&mut row, scenario, Some(estimate));
     row
 }
 
 /// An entry comes with its place in the list, from 0.
-fn ranked_row<E: Entry>(scenario: &Scenario, placed: Option<(usize, &E)>) -> Row {
+pub(super) fn ranked_row<E: Entry>(scenario: &Scenario, placed: Option<(usize, &E)>) -> Row {
     let (place, entry) = placed.unzip();
     let mut row = Row::new();
     row.insert("rank".into(), place.map(|place| place + 1).into());

@@ -30,6 +30,14 @@ impl Answer {
         let launch = match self {
             Self::Estimate(only) => folders(ranks(root.into(), std::slice::from_ref(&**only))),
             Self::Recommendation(found) => folders(ranks(root.into(), &found.rows)),
+            Self::Review(review) => {
+                folders(ranks(root.into(), &review.changes)).and_then(|launch| {
+                    Ok(super::review::files(review)?
+                        .into_iter()
+                        .chain(launch)
+                        .collect())
+                })
+            }
             Self::Sweep(sweep) => folders(cells(root, sweep)),
             Self::Plan(plan) => folders(cells(root, plan)),
         };

@@ -49,6 +49,10 @@ impl Library {
         }
     }
 
+    pub fn inputs(&self) -> &Inputs {
+        &self.inputs
+    }
+
     pub fn model(&self, name: &str) -> Result<Arc<Model>> {
         self.read_model(name, Reading::default())
     }

@@ -18,6 +18,7 @@ words! {
         Plan = "plan",
         Validate = "validate",
         Calibrate = "calibrate",
+        Review = "review",
     }
 }
 

@@ -18,9 +18,16 @@ const PREDICTIONS: &[Task] = &[
     Task::Sweep,
     Task::Plan,
     Task::Validate,
+    Task::Review,
 ];
-const QUESTIONS: &[Task] = &[Task::Recommend, Task::Estimate, Task::Sweep, Task::Plan];
-const SEARCHES: &[Task] = &[Task::Recommend, Task::Sweep, Task::Plan];
+const QUESTIONS: &[Task] = &[
+    Task::Recommend,
+    Task::Estimate,
+    Task::Sweep,
+    Task::Plan,
+    Task::Review,
+];
+const SEARCHES: &[Task] = &[Task::Recommend, Task::Sweep, Task::Plan, Task::Review];
 const BUDGETED: &[Task] = &[Task::Recommend, Task::Sweep];
 const PLANS: &[Task] = &[Task::Plan];
 

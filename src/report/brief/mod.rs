@@ -13,6 +13,7 @@ mod payer;
 mod phrases;
 mod plan;
 mod recommendation;
+mod review;
 mod sweep;
 mod trend;
 
@@ -22,6 +23,7 @@ pub use detail::TITLE as DETAILS;
 pub use estimate::shortfall;
 pub use grid::Grid;
 pub use listing::{Column, Shown, Table};
+pub(super) use review::describe;
 
 use super::Answer;
 use crate::error::Result;
@@ -121,6 +123,7 @@ impl Answer {
                 "Recommendation",
                 recommendation::brief(found, scenario, medium)?,
             ),
+            Self::Review(review) => ("Review", review::brief(review, medium)),
             Self::Sweep(grid) => ("What-if sweep", sweep::of_winners(grid, scenario, medium)?),
             Self::Plan(plan) => ("Capacity plan", plan::brief(plan, scenario, medium)?),
         };
