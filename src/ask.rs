@@ -74,9 +74,9 @@ fn estimate(
         };
         return Ok(infeasible(why));
     }
-    Ok(Answer::Estimate(Box::new(
-        question.estimate(&deployment, load)?,
-    )))
+    let mut estimate = question.estimate(&deployment, load)?;
+    estimate.comparisons = questions::compare(&question, &estimate)?;
+    Ok(Answer::Estimate(Box::new(estimate)))
 }
 
 /// The two keys that neither the model nor the engine has a default for.

@@ -38,6 +38,9 @@ pub const NAME_BYTES: usize = 4_096;
 pub const TOP: u32 = 10_000;
 pub const REQUEST_RATE: f64 = 1e7;
 pub const DRAFT_TOKENS: u32 = 16;
+pub const TURNS: f64 = 10_000.0;
+pub const PREFIX_GROUPS: u32 = 10_000_000;
+pub const OFFLOAD_GIB: f64 = 1e6;
 /// In one request, and the pixels along a side of each.
 pub const IMAGES: u32 = 999;
 pub const IMAGE_SIDE: u32 = 32_768;

@@ -27,6 +27,8 @@ fn solver(criterion: &mut Criterion) {
         decode: prepared.station(1),
         prefill: None,
         front_end: question.predictor.front_end(&deployment),
+        router: deployment.router,
+        offload: deployment.offload,
     };
     let solver = Solver::new(&system, &question.traffic);
     criterion.bench_function("solver/means", |bencher| {

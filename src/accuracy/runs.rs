@@ -216,7 +216,9 @@ impl Cell {
             _ if name == "request_rate" => Self::Rate,
             Some(Kind::Whole(..)) => Self::Count,
             Some(Kind::Number(..)) => Self::Decimal,
-            Some(Kind::Share(..) | Kind::Duration | Kind::Percentile) => Self::Quantity,
+            Some(Kind::Share(..) | Kind::Duration | Kind::Pause | Kind::Percentile) => {
+                Self::Quantity
+            }
             _ => Self::Text,
         }
     }

@@ -155,7 +155,7 @@ fn flag(key: &'static Key, task: Task) -> Arg {
         Kind::Whole(..) => named(arg, "N"),
         Kind::Number(..) | Kind::Percentile => named(arg, "X"),
         Kind::Share(..) => named(arg, "SHARE"),
-        Kind::Duration => named(arg, "TIME"),
+        Kind::Duration | Kind::Pause => named(arg, "TIME"),
         Kind::Word(words) => {
             named(arg, "WORD").help(format!("{} [{}]", key.help, words().join(", ")))
         }

@@ -33,6 +33,12 @@ impl CacheSize {
         (self.state_blocks > 0).then(|| self.per_token * f64::from(self.block_tokens))
     }
 
+    /// What one slot of state takes.
+    pub(super) fn state_slot(&self) -> Bytes {
+        let in_blocks = |block| block * f64::from(self.state_blocks);
+        self.shared_block().map_or(self.state, in_blocks)
+    }
+
     /// Every layer's page has one size, so a block grows until it holds one layer's state. A block
     /// has a page for each layer that keeps tokens.
     fn share_blocks(&mut self, token_layers: f64, state_layers: f64) {
@@ -132,10 +138,7 @@ impl Worker<'_> {
             0 => 0,
             drafts => drafts + self.deployment.engine.memory.spare_draft_states,
         };
-        let in_blocks = size
-            .shared_block()
-            .map(|block| block * f64::from(size.state_blocks));
-        in_blocks.unwrap_or(size.state) * f64::from(self.state_slots(traffic) + scratch)
+        size.state_slot() * f64::from(self.state_slots(traffic) + scratch)
     }
 
     /// The part of the shared prefix that fills whole blocks.
@@ -146,7 +149,8 @@ impl Worker<'_> {
 
     /// The tokens of its own that a running request holds, over its life.
     pub(super) fn mean_held_tokens(&self, size: &CacheSize, traffic: &Traffic) -> f64 {
-        let prompt = traffic.mean_input() - f64::from(self.reused_prefix(size, traffic));
+        let shared = self.reused_prefix(size, traffic) / traffic.prefix_groups;
+        let prompt = traffic.mean_input() - f64::from(shared);
         let answer = match self.role {
             Role::Prefill => 0.0,
             Role::Aggregated | Role::Decode => traffic.mean_output() / 2.0,

@@ -93,7 +93,7 @@ impl Deployment {
         let state = self.worker().state_per_request(&memory.size, traffic);
         let tokens = ((memory.cache - state * f64::from(running)) / memory.per_token) as u32;
         let is_apart = self.engine.memory.preallocates_state && state > Bytes::ZERO;
-        (is_apart && tokens < memory.context && !traffic.is_measured_run).then(|| {
+        (is_apart && !traffic.has_many_prefixes() && tokens < memory.context && !traffic.is_measured_run).then(|| {
             format!(
                 "The recurrent states of this load leave a KV cache of about {} tokens, so a longer \
                  request is rejected, although `max_context` is {}.",

@@ -80,6 +80,9 @@ impl Worker<'_> {
         if memory.per_request == Bytes::ZERO {
             return (memory.cache, Bytes::ZERO);
         }
+        if let Some(own) = self.set_aside(memory, traffic) {
+            return (own.leaves, memory.per_request - own.replaces);
+        }
         let in_flight = memory.size.per_window_token + memory.size.per_chunk_token;
         let pool = memory.cache - in_flight * self.window_tokens_in_flight();
         match self.pinned_running() {

@@ -11,6 +11,7 @@ mod ledger;
 mod memory;
 mod offer;
 mod pool;
+mod reuse;
 mod rules;
 mod settings;
 mod support;
@@ -24,6 +25,7 @@ pub use facts::Deployed;
 pub use kinds::LayoutKind;
 pub use memory::Memory;
 pub use pool::{Layout, Pins, Pool, Settings};
+pub use reuse::check_host_memory;
 pub use support::Unverified;
 
 use crate::engine::Engine;
@@ -66,7 +68,7 @@ pub struct Deployment {
     pub trust_remote_code: bool,
     /// Left out, it is on if the traffic reuses prefixes.
     pub prefix_cache: Option<PrefixCache>,
-    /// The policy for both pools, when there are two.
+    /// In front of the workers that prefill. Those that only decode take turns.
     pub router: Router,
     /// Host memory for cache, for each GPU that prefills.
     pub offload: Bytes,
@@ -145,6 +147,12 @@ impl Deployment {
         pools.fold(0, u32::saturating_add)
     }
 
+    /// The most identical groups that the workers split into.
+    pub fn replicas(&self) -> u32 {
+        let counts = self.workers().map(|worker| worker.workers);
+        counts.fold(0, crate::serving::greatest_common_divisor)
+    }
+
     pub fn serving(&self) -> Serving {
         if self.prefill.is_some() {
             Serving::Disaggregated
@@ -196,7 +204,8 @@ impl Deployment {
     /// Whether the release would start every worker, and pass the cache between them.
     pub fn check_legal(&self, traffic: &Traffic) -> Result<(), Violation> {
         self.workers().try_for_each(|worker| worker.check_legal())?;
-        self.check_support(traffic, Unverified::Allow)
+        self.check_support(traffic, Unverified::Allow)?;
+        self.check_offload(traffic)
     }
 
     /// What whoever launches it should know, each in a sentence.

@@ -1,5 +1,6 @@
 //! Engine profiles, one for each release. Code asks a profile what it can do, never for its name.
 
+mod cache;
 mod condition;
 mod execution;
 mod fact;
@@ -15,6 +16,7 @@ mod tests;
 
 use serde::Deserialize;
 
+pub use cache::Caching;
 pub use condition::Condition;
 pub use execution::Execution;
 pub use fact::{DeploymentFact, Fact, Facts, LaunchFact, ModelFact, Value, WorkerFact, stage};
@@ -38,6 +40,7 @@ pub struct Engine {
     pub execution: Execution,
     pub parallelism: Parallelism,
     pub memory: MemoryRules,
+    pub cache: Caching,
     pub types: Types,
     pub attention: Kernels,
     pub moe: Kernels,

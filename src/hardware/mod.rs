@@ -38,6 +38,10 @@ pub struct Gpu {
     /// NVLink or PCIe.
     pub link: Link,
     pub network: Link,
+    /// Of a whole node.
+    pub host_memory: Bytes,
+    /// From the host to one GPU, at its peak.
+    pub host_link: BytesPerSecond,
     /// The GPU as it was before `with_field` changed it.
     original: Option<Arc<Gpu>>,
 }
@@ -179,6 +183,8 @@ impl Gpu {
         "gpu_fp4_tflops",
         "gpu_link_gb_s",
         "gpu_network_gb_s",
+        "gpu_host_memory_gib",
+        "gpu_host_link_gb_s",
     ];
 
     /// The GPU that its own kernel tables were measured on, whatever has been swept since.
@@ -224,6 +230,8 @@ impl Gpu {
             "gpu_fp4_tflops" => gpu.fp4_flops = native(self.fp4_flops)?,
             "gpu_link_gb_s" => gpu.link.bandwidth = gigabytes(value),
             "gpu_network_gb_s" => gpu.network.bandwidth = gigabytes(value),
+            "gpu_host_memory_gib" => gpu.host_memory = Bytes::from_gib(value),
+            "gpu_host_link_gb_s" => gpu.host_link = gigabytes(value),
             _ => return Err(Error::unknown("GPU field", field, Self::FIELDS)),
         }
         Ok(gpu)

@@ -35,6 +35,8 @@ pub(super) struct DataSheet {
     link_latency_us: Option<f64>,
     network_gb_s: Option<f64>,
     network_latency_us: Option<f64>,
+    host_memory_gib: Option<f64>,
+    host_link_gb_s: Option<f64>,
 }
 
 impl DataSheet {
@@ -67,6 +69,14 @@ impl DataSheet {
                 self.network_gb_s.unwrap_or(50.0),
                 self.network_latency_us.unwrap_or(10.0),
             )?,
+            host_memory: Bytes::from_gib(match self.host_memory_gib {
+                Some(gib) => figure("host_memory_gib", gib)?,
+                None => 128.0 * f64::from(gpus_per_node),
+            }),
+            host_link: gigabytes(figure(
+                "host_link_gb_s",
+                self.host_link_gb_s.unwrap_or(64.0),
+            )?),
         })
     }
 }

@@ -89,6 +89,9 @@ impl<'a> PoolLaunch<'a> {
         if let Some(pinned) = worker.pinned_running() {
             return pinned;
         }
+        if let Some(covering) = worker.running_for_states(self.memory, &self.estimate.traffic) {
+            return covering;
+        }
         let ranks = worker.workers.saturating_mul(worker.layout.dp);
         let at_random = |peak: u32| {
             let with_headroom = f64::from(peak) * RANDOM_ARRIVALS;
@@ -97,6 +100,7 @@ impl<'a> PoolLaunch<'a> {
         let (needed, with_headroom) = match (worker.role, self.estimate.load) {
             (Role::Prefill, _) => at_random(outcome.prefill_running),
             (_, Load::Rate(_)) => at_random(outcome.running),
+            _ if self.estimate.traffic.has_many_prefixes() => at_random(outcome.running),
             (_, Load::Concurrency(users)) => {
                 let share = users.div_ceil(ranks).max(outcome.running);
                 let spare = if ranks > 1 { UNEVEN } else { 1.0 };
@@ -131,6 +135,9 @@ impl<'a> PoolLaunch<'a> {
     /// The size of the windowed layers' pool over the others', so that both fill together.
     fn window_share(&self, running: u32) -> f64 {
         let (worker, traffic) = (self.worker, &self.estimate.traffic);
+        if let Some(share) = worker.window_pool_share(self.memory, traffic) {
+            return share;
+        }
         let size = worker.cache_size();
         let window = worker.window_tokens_per_request(&size, traffic);
         let windows = f64::from(running) * f64::from(window) + worker.window_tokens_in_flight();

@@ -4,8 +4,8 @@ use crate::cost::Operator;
 use crate::deployment::{Deployment, Memory};
 use crate::evidence::Latency;
 use crate::ranges::Uncertainty;
-use crate::serving::{Load, Outcome, Targets, Traffic};
-use crate::units::UsdPerHour;
+use crate::serving::{Load, Outcome, Router, Targets, Traffic};
+use crate::units::{Bytes, UsdPerHour};
 
 /// A deployment under a load: everything that one row of output needs.
 #[derive(Clone, Debug)]
@@ -20,6 +20,8 @@ pub struct Estimate {
     pub prefill_memory: Option<Memory>,
     /// For one attention-DP rank, once running requests have their state.
     pub cache_tokens: f64,
+    /// Those of mean length that a worker that prefills keeps on its GPUs, and with its host's memory.
+    pub conversations_held: Option<[f64; 2]>,
     /// Step time spent on one request.
     pub time_by_operator: Vec<(Operator, Latency)>,
     /// The sum of the above.
@@ -33,4 +35,26 @@ pub struct Estimate {
     pub notes: Vec<String>,
     /// What to know before launching it.
     pub caveats: Vec<String>,
+    /// Only the estimate that an answer leads with has any.
+    pub comparisons: Vec<Comparison>,
+}
+
+/// The same workers under the same load, with another router or offload.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub router: Router,
+    pub offload: Bytes,
+    pub outcome: Outcome,
+    /// Where a search has chosen the number of workers or the load.
+    pub resized: Option<Resized>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Resized {
+    To {
+        gpus: u32,
+        load: Load,
+    },
+    /// None that was tried meets the targets.
+    Never,
 }

@@ -58,6 +58,8 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("drafter", |d| d.drafter().and_then(|drafter| drafter.given_as.as_deref()).into()),
     ("stream_interval", |d| d.stream_interval.into()),
     ("recv_interval", |d| d.worker().recv_interval().into()),
+    ("router", |d| d.router.name().into()),
+    ("offload_gib", |d| exact(d.offload.gib())),
     ("trust_remote_code", |d| d.trust_remote_code.then_some(true).into()),
 ];
 
@@ -68,6 +70,10 @@ pub const TRAFFIC: Columns<Estimate> = &[
     ("output_tokens", |e| synthetic(e).map(|traffic| traffic.output_tokens).into()),
     ("length_floor", |e| synthetic(e).map(|traffic| exact(traffic.length_floor)).into()),
     ("shared_prefix_tokens", |e| synthetic(e).map(|traffic| traffic.shared_prefix_tokens).into()),
+    ("prefix_groups", |e| synthetic(e).filter(|traffic| traffic.shared_prefix_tokens > 0).map(|traffic| traffic.prefix_groups).into()),
+    ("turns", |e| e.traffic.conversations.map(|each| exact(each.turns)).into()),
+    ("turn_tokens", |e| e.traffic.conversations.map(|each| each.turn_tokens).into()),
+    ("think_time", |e| e.traffic.conversations.map(|each| typed_ms(each.think_time)).into()),
     ("images", |e| e.traffic.images.map(|images| images.count).into()),
     ("image_size", |e| e.traffic.images.map(|images| images.size.to_string()).into()),
     ("endpoint", |e| Some(e.traffic.endpoint).filter(|own| *own != Endpoint::Completions).map(Endpoint::name).into()),

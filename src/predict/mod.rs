@@ -5,7 +5,7 @@ pub mod keys;
 
 use std::sync::Arc;
 
-pub use estimate::Estimate;
+pub use estimate::{Comparison, Estimate, Resized};
 
 pub use crate::cost::KernelChoices;
 use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
@@ -116,7 +116,7 @@ impl Predictor {
         let tuning = self.tuning(worker.deployment);
         let cost = self.compiler.compile(worker, tuning)?;
         // A decode worker is sent its own copy of each prompt.
-        let shares = worker.role == Role::Aggregated && worker.prefix_cache(traffic);
+        let shares = worker.role == Role::Aggregated && traffic.prefix_groups == 1;
         let prefix = if shares {
             worker.reused_prefix(&worker.cache_size(), traffic)
         } else {
@@ -188,6 +188,8 @@ impl Predictor {
             decode: decode.station(deployment.pool.workers),
             prefill: prefill_station.zip(transfer),
             front_end: self.front_end(deployment),
+            router: deployment.router,
+            offload: deployment.offload,
         };
         let outcome = match conditions.method() {
             Method::Steady => serving::solve(&system, traffic, load),
@@ -228,7 +230,7 @@ impl Predictor {
         let mut caveats = deployment.caveats(conditions.traffic);
         caveats.extend(deployment.load_caveats(
             conditions.traffic,
-            conditions.load,
+            conditions.traffic.without_pauses(conditions.load, &outcome),
             outcome.running,
         ));
         notes.extend(
@@ -236,6 +238,9 @@ impl Predictor {
                 .iter()
                 .map(|calibration| calibration.note(deployment)),
         );
+        let keeper = prefill.as_ref().unwrap_or(&decode);
+        let conversations_held =
+            (keeper.policy).conversations_held(conditions.traffic, deployment.offload);
         let state = decode.policy.request_overhead_tokens * f64::from(outcome.running);
         Ok(Estimate {
             deployment: deployment.clone(),
@@ -250,6 +255,7 @@ impl Predictor {
                 evidence,
                 self.calibration.as_deref(),
             ),
+            conversations_held,
             cache_tokens: (decode.policy.cache_tokens - state).max(0.0),
             memory: Arc::unwrap_or_clone(decode.memory),
             prefill_memory: prefill.map(|prefill| Arc::unwrap_or_clone(prefill.memory)),
@@ -261,6 +267,7 @@ impl Predictor {
                 .map(|own| own.parameters_for(deployment).is_some()),
             notes,
             caveats,
+            comparisons: Vec::new(),
         })
     }
 }

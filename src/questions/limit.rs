@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::predict::Estimate;
 use crate::search::{
     Demand, Evaluator, Fidelity, MAX_SEARCHED_USERS, RATES, Solution, Target, amount, max_load,
-    rate,
+    rate, routed,
 };
 use crate::serving::{Load, Outcome, Targets};
 use crate::text::{figure, grouped, percent};
@@ -24,9 +24,17 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         );
     }
     let ranks = winner.candidate.ranks(winner.counts);
+    // The routed search stops within a few steps of the edge.
+    let steps = if routed::is_routed(evaluator.question) {
+        6
+    } else {
+        1
+    };
     let next = match winner.load {
-        Load::Concurrency(users) => Load::Concurrency(users + ranks),
-        Load::Rate(own) => rate(RATES.index(own.0) + 1),
+        Load::Concurrency(users) => {
+            Load::Concurrency(users + ranks * (1 + users / ranks * (steps - 1) / 200))
+        }
+        Load::Rate(own) => rate(RATES.index(own.0) + steps),
     };
     let Estimate {
         outcome,
@@ -34,6 +42,7 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         ..
     } = winner.estimate(evaluator.question, next)?;
     let (targets, at) = (&evaluator.goal.targets, in_words(next));
+    let in_flight = evaluator.question.traffic.without_pauses(next, &outcome);
     let worker = winner.candidate.decode;
     let running_limit = worker.prepared.policy.max_running;
     let holder = if worker.layout.dp > 1 {
@@ -48,16 +57,17 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         limit
     } else if outcome.overloaded {
         format!("Capacity limits it: at {at} its queue would grow without end.")
-    } else if !winner
-        .candidate
-        .fits(winner.counts, next, outcome.e2e.mean - outcome.ttft.mean)
-        && worker.max_requests < running_limit
+    } else if !winner.candidate.fits(
+        winner.counts,
+        in_flight,
+        outcome.e2e.mean - outcome.ttft.mean,
+    ) && worker.max_requests < running_limit
     {
         format!(
             "Memory limits it: the cache of each {holder} holds {} requests at their full length.",
             grouped(worker.max_requests)
         )
-    } else if matches!(next, Load::Concurrency(users) if users / ranks > running_limit) {
+    } else if matches!(in_flight, Load::Concurrency(users) if users / ranks > running_limit) {
         format!(
             "`max_running` limits it: each {holder} runs at most {} requests at once.",
             grouped(running_limit)

@@ -1,6 +1,7 @@
 //! The questions that searches answer: the best deployments, sweeps of them, and fleets.
 
 mod answer;
+mod comparisons;
 mod infeasible;
 mod limit;
 mod plan;
@@ -11,6 +12,7 @@ mod sweep;
 mod tests;
 
 pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Remedy, Sweep};
+pub use comparisons::compare;
 pub use limit::front_end_limit;
 pub use plan::plan;
 pub use ranking::{ASSUMED_ACCEPT_RATE, CONFIDENT, leaves_out_speculation};

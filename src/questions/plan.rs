@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::ranking::Ranking;
 use super::sweep::{over_grid, rows_wanted};
-use super::{Alternatives, Cell, Fleet, Sweep};
+use super::{Alternatives, Cell, Fleet, Sweep, comparisons};
 use crate::deployment::Serving;
 use crate::error::Result;
 use crate::hardware::Gpu;
@@ -62,12 +62,14 @@ fn fleets(question: &Question, top: usize, is_grid: bool) -> Result<Cell<Fleet>>
             .collect::<Result<Vec<_>>>()
     };
     let (rows, explored) = rayon::join(rows, || ranking.explored(list.first(), &row));
-    let rows = rows?;
+    let mut rows = rows?;
     let mut alternatives = Alternatives {
         explored: explored?,
         ..Alternatives::default()
     };
     if let Some(winner) = list.first().filter(|_| !is_grid) {
+        rows[0].estimate.comparisons =
+            comparisons::compare_winner(ranking.evaluator(), winner, &rows[0].estimate)?;
         let is_single = |family: Family| family.serving == Serving::Aggregated;
         let single_pool = || match list
             .iter()

@@ -4,7 +4,7 @@ use rayon::join;
 use rayon::prelude::*;
 
 use super::ranking::{CONFIDENT, Ranking};
-use super::{Alternatives, Cell, Ranked, Recommendation, limit};
+use super::{Alternatives, Cell, Ranked, Recommendation, comparisons, limit};
 use crate::error::Result;
 use crate::precision::Weights;
 use crate::predict::Estimate;
@@ -88,7 +88,9 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
             ..Recommendation::default()
         });
     };
-    let rows = ranked(&ranking, &list)?;
+    let mut rows = ranked(&ranking, &list)?;
+    rows[0].estimate.comparisons =
+        comparisons::compare_winner(evaluator, winner, &rows[0].estimate)?;
     let best = &rows[0].estimate;
     let estimated = |found: Solution| match list.iter().position(|row| row.order(&found).is_eq()) {
         Some(place) => Ok(rows[place].estimate.clone()),

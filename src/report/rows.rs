@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::evidence::Evidence;
 use crate::files::SavedFile;
 use crate::launch;
-use crate::predict::Estimate;
 use crate::predict::keys::{Columns, DEPLOYMENT, TARGETS, TRAFFIC, amount, exact, fill};
+use crate::predict::{Estimate, Resized};
 use crate::questions::{Cell, Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::rows::{BILL, Bill, RESULTS, joined, ms, rounded};
 use crate::scenario::{Axis, Row, Scenario};
@@ -147,6 +147,7 @@ impl Answer {
         }
         if let Some(winner) = self.winner() {
             extra.extend(breakdowns(winner));
+            extra.extend(comparisons(winner));
         }
         if let Self::Review(review) = self {
             extra.extend(super::review::extras(review, scenario));
@@ -283,6 +284,28 @@ fn of_recommendation(found: &Recommendation, scenario: &Scenario) -> Row {
         "candidates": found.candidates,
         "rejections": Vec::from_iter(found.rejections.iter().map(rejection)),
     }))
+}
+
+/// The first row's workers under another router or offload, if its traffic has many prefixes.
+fn comparisons(estimate: &Estimate) -> Option<(String, Value)> {
+    let each = estimate.comparisons.iter().map(|other| {
+        let (gpus, load) = match other.resized {
+            Some(Resized::To { gpus, load }) => (Some(gpus), Some(amount(load))),
+            _ => (None, None),
+        };
+        json!({
+            "router": other.router,
+            "offload_gib": exact(other.offload.gib()),
+            "prefix_hit_rate": rounded(other.outcome.reuse.hit_rate),
+            "output_tok_s": rounded(other.outcome.output_tokens_per_s.0),
+            "overloaded": other.outcome.overloaded,
+            "ttft_mean_ms": ms(other.outcome.ttft.mean),
+            "tpot_mean_ms": ms(other.outcome.tpot.mean),
+            "gpus_within_targets": gpus,
+            "load_within_targets": load,
+        })
+    });
+    (!estimate.comparisons.is_empty()).then(|| ("comparisons".into(), each.collect()))
 }
 
 fn breakdowns(estimate: &Estimate) -> Row {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Library, engines, images};
+use super::{Library, conversations, engines, images};
 use crate::deployment::{Deployment, Layout, Pool, Role, Serving, Settings, Unverified, Violation};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -11,8 +11,8 @@ use crate::model::Model;
 use crate::precision::Weights;
 use crate::predict::{Estimate, Predictor};
 use crate::scenario::{Scenario, missing};
-use crate::serving::{Conditions, Load, Traffic};
-use crate::units::UsdPerHour;
+use crate::serving::{Conditions, Load, Method, Router, Traffic};
+use crate::units::{Bytes, UsdPerHour};
 
 const DEFAULT_SEED: u64 = 1;
 
@@ -61,6 +61,7 @@ impl Question {
             scenario.serving = vec![Serving::Disaggregated];
         }
         let traffic = images::add(traffic(&scenario, library)?, &scenario, &model)?;
+        let traffic = conversations::add(traffic, &scenario, &model)?;
         Ok(Self {
             model,
             gpus,
@@ -109,6 +110,9 @@ impl Question {
         let prefilling = deployment.prefill.as_mut().unwrap_or(&mut deployment.pool);
         prefilling.settings.max_batch_tokens = one("max_batch_tokens", &given.max_batch_tokens)?;
         deployment.draft_tokens = one("draft_tokens", &given.draft_tokens)?.unwrap_or(0);
+        deployment.router = one("router", &given.router)?.unwrap_or(deployment.router);
+        deployment.offload =
+            Bytes::from_gib(one("offload_gib", &given.offload_gib)?.unwrap_or(0.0));
         Ok((deployment, self.pinned_load()?))
     }
 
@@ -160,6 +164,12 @@ impl Question {
         deployment.check_support(&self.traffic, unverified)
     }
 
+    /// Whether it asks for a policy other than dealing in turn.
+    pub fn names_a_router(&self) -> bool {
+        let mut routers = self.scenario.router.iter();
+        routers.any(|&router| router != Router::RoundRobin)
+    }
+
     pub fn price(&self, gpu: &Gpu) -> Option<UsdPerHour> {
         self.scenario.price_of(gpu)
     }
@@ -169,7 +179,7 @@ impl Question {
             traffic: &self.traffic,
             load,
             targets: &self.scenario.targets,
-            method: self.scenario.method,
+            method: (self.scenario.method).or(self.names_a_router().then_some(Method::Simulate)),
             seed: self.seed,
         }
     }

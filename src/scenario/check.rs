@@ -12,6 +12,10 @@ pub(crate) const REPLACED_BY_TRACE: &[&str] = &[
     "output_tokens",
     "length_floor",
     "shared_prefix_tokens",
+    "prefix_groups",
+    "turns",
+    "turn_tokens",
+    "think_time",
     "burstiness",
 ];
 

@@ -27,8 +27,8 @@ use crate::deployment::Serving;
 use crate::error::Result;
 use crate::files::normal_name;
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::serving::{Endpoint, ImageSize, Method, Targets};
-use crate::units::{PerSecond, UsdPerHour};
+use crate::serving::{Endpoint, ImageSize, Method, Router, Targets};
+use crate::units::{PerSecond, Seconds, UsdPerHour};
 
 words! {
     RankBy, "ranking" {
@@ -74,12 +74,18 @@ pub struct Scenario {
     pub(crate) draft_tokens: Vec<u32>,
     pub(crate) stream_interval: Option<u32>,
     pub(crate) recv_interval: Option<u32>,
+    pub(crate) router: Vec<Router>,
+    pub(crate) offload_gib: Vec<f64>,
     pub(crate) trust_remote_code: bool,
     pub(crate) prefix_cache: Option<crate::deployment::PrefixCache>,
     pub(crate) input_tokens: Option<u32>,
     pub(crate) output_tokens: Option<u32>,
     pub(crate) length_floor: Option<f64>,
     pub(crate) shared_prefix_tokens: Option<u32>,
+    pub(crate) prefix_groups: Option<u32>,
+    pub(crate) turns: Option<f64>,
+    pub(crate) turn_tokens: Option<u32>,
+    pub(crate) think_time: Option<Seconds>,
     pub(crate) images: Option<u32>,
     pub(crate) image_size: Option<ImageSize>,
     pub(crate) endpoint: Option<Endpoint>,

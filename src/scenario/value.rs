@@ -8,8 +8,7 @@ use crate::error::{Error, Result};
 use crate::files::{excerpt, parse_number, parse_whole};
 use crate::limits;
 use crate::precision::{KvType, StateType, Weights};
-use crate::serving::Method;
-use crate::serving::{Endpoint, ImageSize};
+use crate::serving::{Endpoint, ImageSize, Method, Router};
 use crate::text::significant;
 use crate::units::{PerSecond, Seconds, UsdPerHour};
 
@@ -36,6 +35,8 @@ pub enum Kind {
     /// `0.2` or `20%`.
     Share(f64, f64),
     Duration,
+    /// A duration that may be zero.
+    Pause,
     Percentile,
     Word(fn() -> Vec<&'static str>),
     Name,
@@ -62,6 +63,7 @@ impl Kind {
             Self::Whole(least, most) => Some((least.into(), most.into())),
             Self::Number(least, most) | Self::Share(least, most) => Some((least, most)),
             Self::Duration => Some(DURATIONS_MS),
+            Self::Pause => Some((0.0, DURATIONS_MS.1)),
             Self::Percentile => Some(PERCENTILES),
             _ => None,
         }
@@ -114,7 +116,7 @@ impl Kind {
         let text = text.trim();
         match (self, text.strip_suffix('%')) {
             (Self::Whole(..), _) => parse_whole(text),
-            (Self::Duration, _) => milliseconds(text),
+            (Self::Duration | Self::Pause, _) => milliseconds(text),
             (Self::Share(..), Some(percent)) => {
                 Ok(significant(parse_number(percent)? / 100.0, TYPED_DIGITS))
             }
@@ -128,7 +130,7 @@ impl Kind {
     /// Text that parses as this value.
     pub(super) fn spell(self, atom: &Atom) -> String {
         match (self, atom) {
-            (Self::Duration, Atom::Number(ms)) => format!("{ms}ms"),
+            (Self::Duration | Self::Pause, Atom::Number(ms)) => format!("{ms}ms"),
             (Self::Share(..), Atom::Number(share)) if *share > 1.0 => {
                 format!("{}%", significant(share * 100.0, TYPED_DIGITS))
             }
@@ -237,6 +239,5 @@ items! {
         (gpu, usd) => Atom::Price(gpu.clone(), usd.0);
 }
 
-word_items!(Endpoint);
-word_items!(crate::deployment::PrefixCache);
+word_items!(Endpoint, crate::deployment::PrefixCache, Router);
 word_items!(Weights, KvType, StateType, Serving, Method, RankBy);

@@ -8,8 +8,7 @@ use crate::hardware::Gpu;
 use crate::limits;
 use crate::model::catalogue;
 use crate::precision::{KvType, StateType, Weights};
-use crate::serving::Endpoint;
-use crate::serving::Method;
+use crate::serving::{Endpoint, Method, Router};
 
 const EVERY: &[Task] = Task::ALL;
 const PREDICTIONS: &[Task] = &[
@@ -82,7 +81,8 @@ const RESULTS: &str = "gpus_used output_tok_s output_tok_s_per_gpu requests_per_
     tpot_p90_ms tpot_p99_ms e2e_mean_ms e2e_p50_ms e2e_p90_ms e2e_p99_ms \
     ttft_percentile_ms tpot_percentile_ms e2e_percentile_ms ttft_low_ms \
     ttft_high_ms tpot_low_ms tpot_high_ms meet_probability weights_gib cache_gib \
-    cache_tokens share_measured share_interpolated share_extrapolated \
+    cache_tokens prefix_hit_rate offload_hit_rate conversations_held \
+    conversations_cut share_measured share_interpolated share_extrapolated \
     share_modelled uncovered calibrated method usd_per_hour \
     usd_per_million_output_tokens launch replicas spares replica_gpus nodes \
     demand capacity utilisation rank near_tie why";
@@ -112,6 +112,12 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Lengths are uniform from this share of each length up to it [default: 1]"),
         key!(shared_prefix_tokens, One, Whole(0, limits::TOKENS), EVERY,
             "Tokens that every prompt starts with; turns the prefix cache on"),
+        key!(prefix_groups, One, Whole(1, limits::PREFIX_GROUPS), EVERY,
+            "How many distinct prefixes of shared_prefix_tokens there are [default: 1]"),
+        key!(turns, One, Number(1.0, limits::TURNS), EVERY,
+            "Mean requests in a conversation; input_tokens is then the first prompt, and concurrency counts live conversations"),
+        key!(turn_tokens, One, TOKENS, EVERY, "New prompt tokens in each later request of a conversation"),
+        key!(think_time, One, Pause, EVERY, "Mean pause before each later request, such as 30s; a bare number is ms [default: 0]"),
         key!(images, One, Whole(0, limits::IMAGES), EVERY,
             "Images in each request; their tokens are added to input_tokens"),
         key!(image_size, One, Name, EVERY, "Width and height of each image in pixels, such as 1024x768"),
@@ -174,6 +180,9 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "An EAGLE3 drafter's Hub id, folder or config.json, to speculate with [default: the model's own]"),
         key!(stream_interval, One, TOKENS, EVERY, "Tokens between streamed chunks"),
         key!(recv_interval, One, Whole(1, 10_000), EVERY, "Decode steps between looks for new requests"),
+        key!(router, List, word!(Router), EVERY,
+            "How requests are dealt to workers [default: round_robin; searched when there are many prefixes]"),
+        key!(offload_gib, List, Number(0.0, limits::OFFLOAD_GIB), EVERY, "Host memory for cache, for each GPU [default: 0]"),
         key!(trust_remote_code, One, Switch, EVERY, "Let the engine and the benchmark run code from the checkpoint"),
     ]),
     ("Ranking and cost", &[
@@ -200,5 +209,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         gpu_field!("gpu_fp4_tflops", "Dense FP4 peak"),
         gpu_field!("gpu_link_gb_s", "NVLink or PCIe bandwidth, one way"),
         gpu_field!("gpu_network_gb_s", "Network bandwidth for one GPU, one way"),
+        gpu_field!("gpu_host_memory_gib", "Host memory of a whole node"),
+        gpu_field!("gpu_host_link_gb_s", "Bandwidth from the host to one GPU"),
     ]),
 ];

@@ -131,6 +131,8 @@ impl<'a> Bounds<'a> {
                     decode: station,
                     prefill: None,
                     front_end: *front_end,
+                    router: variant.template.router,
+                    offload: variant.template.offload,
                 };
                 let solver = Solver::new(&system, traffic);
                 let bound = |low: f64, high: f64| solver.bound(low as u32..=high as u32);

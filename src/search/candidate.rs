@@ -4,8 +4,9 @@ use super::space::{Variant, WorkerConfig};
 use crate::deployment::{Deployment, Layout, Serving};
 use crate::precision::Weights;
 use crate::predict::Handover;
-use crate::serving::{Load, System};
-use crate::units::Seconds;
+use crate::resolve::Question;
+use crate::serving::{Load, Router, System, greatest_common_divisor};
+use crate::units::{Bytes, Seconds};
 
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
@@ -13,6 +14,8 @@ pub struct Candidate<'a> {
     /// The worker that decodes.
     pub decode: &'a WorkerConfig,
     pub prefill: Option<(&'a WorkerConfig, Handover)>,
+    pub router: Router,
+    pub offload: Bytes,
     /// No worker serves more requests a second within the targets.
     pub max_rate_bound: f64,
     pub prefill_max_rate_bound: f64,
@@ -52,11 +55,7 @@ impl Counts {
 
     /// The most identical groups that the workers split into.
     pub fn replicas(self) -> u32 {
-        let (mut a, mut b) = (self.workers, self.prefill_workers);
-        while b > 0 {
-            (a, b) = (b, a % b);
-        }
-        a
+        greatest_common_divisor(self.workers, self.prefill_workers)
     }
 
     pub fn times(self, replicas: u32) -> Self {
@@ -70,6 +69,39 @@ impl Counts {
 }
 
 impl<'a> Candidate<'a> {
+    /// Of the workers at these places in a variant, which comes with its own. It has no bounds.
+    pub fn new(
+        question: &Question,
+        (place, variant): (usize, &'a Variant),
+        decode: usize,
+        prefill: Option<usize>,
+    ) -> Self {
+        let worker = &variant.configs[decode];
+        let feeding = |prefill: usize| {
+            let config = &variant.configs[prefill];
+            (
+                config,
+                variant.handover(&question.predictor, config, worker),
+            )
+        };
+        Self {
+            variant,
+            decode: worker,
+            prefill: prefill.map(feeding),
+            router: variant.template.router,
+            offload: variant.template.offload,
+            max_rate_bound: f64::INFINITY,
+            prefill_max_rate_bound: f64::INFINITY,
+            seed: question.seed,
+            place: [place, decode, prefill.unwrap_or(0)],
+        }
+    }
+
+    /// The worker that takes prompts in.
+    pub fn prefilling(&self) -> &'a WorkerConfig {
+        self.prefill.map_or(self.decode, |(config, _)| config)
+    }
+
     pub fn family(&self) -> Family {
         let backed_prefill = self.prefill.is_none_or(|(worker, _)| worker.backed);
         self.variant.family(self.decode, backed_prefill)
@@ -119,12 +151,18 @@ impl<'a> Candidate<'a> {
                 (worker.prepared.station(counts.prefill_workers), transfer)
             }),
             front_end: self.variant.front_end,
+            router: self.router,
+            offload: self.offload,
         }
     }
 
     pub fn deployment(&self, counts: Counts) -> Deployment {
         let prefill = self.prefill.map(|(worker, _)| worker);
-        self.variant.deployment(self.decode, prefill, counts)
+        Deployment {
+            router: self.router,
+            offload: self.offload,
+            ..self.variant.deployment(self.decode, prefill, counts)
+        }
     }
 }
 

@@ -45,8 +45,16 @@ impl<'a> Evaluator<'a> {
     /// More users on a rank would overflow the cache, or only queue.
     pub fn max_users_per_rank(&self, candidate: &Candidate, counts: Counts) -> u32 {
         let worker = candidate.decode;
-        let requests = self.question.traffic.requests.unwrap_or(u32::MAX / 2);
-        (worker.max_requests.min(worker.prepared.policy.max_running))
+        let traffic = &self.question.traffic;
+        let requests = traffic.requests.unwrap_or(u32::MAX / 2);
+        let running = worker.max_requests.min(worker.prepared.policy.max_running);
+        // Users who think take no place.
+        let users = if traffic.has_conversations() {
+            u32::MAX
+        } else {
+            running
+        };
+        users
             .min(MAX_SEARCHED_USERS)
             .min(requests / candidate.ranks(counts))
     }
@@ -82,7 +90,11 @@ impl<'a> Evaluator<'a> {
         let is_missed = |target: &Target| target.is_missed(targets, &outcome);
         let works = !outcome.overloaded
             && !Target::ALL.iter().any(is_missed)
-            && candidate.fits(counts, load, outcome.e2e.mean - outcome.ttft.mean)
+            && candidate.fits(
+                counts,
+                traffic.without_pauses(load, &outcome),
+                outcome.e2e.mean - outcome.ttft.mean,
+            )
             && self.is_confident(candidate, counts, load, &outcome);
         let (tokens, e2e) = (outcome.output_tokens_per_s.0, outcome.e2e.mean);
         works.then(|| Solution::new(&self.goal, candidate, counts, load, tokens, e2e))

@@ -3,7 +3,8 @@
 //! A [`Space`] holds every legal worker, compiled once, and a [`Goal`] says what is wanted of them.
 //! The exact search ranks candidates by the solver, and skips those that its bounds rule out. Its
 //! leader is then checked by simulation. Where the question needs the simulation throughout, that
-//! ranking is only a screen for the simulated search. All ask an [`Evaluator`] whether one deployment meets the targets at one load.
+//! ranking is only a screen for the simulated search. Traffic with many prefixes has a search of its own, in
+//! [`routed`]. All ask an [`Evaluator`] whether one deployment meets the targets at one load.
 
 mod bisect;
 mod bounds;
@@ -14,6 +15,7 @@ mod exact;
 mod goal;
 mod refine;
 mod refusals;
+pub mod routed;
 mod simulated;
 mod sizing;
 mod solution;
@@ -30,6 +32,7 @@ pub use space::Space;
 use crate::deployment::Deployment;
 use crate::resolve::Question;
 use exact::ExactSearch;
+use routed::RoutedSearch;
 use simulated::SimulatedSearch;
 
 pub const DEFAULT_ROWS: u32 = 10;
@@ -66,26 +69,42 @@ impl Filter<'_> {
 /// A space with its bounds under one goal.
 pub struct Search<'a> {
     pub evaluator: Evaluator<'a>,
-    exact: ExactSearch<'a>,
+    by: Strategy<'a>,
+}
+
+enum Strategy<'a> {
+    Exact(ExactSearch<'a>),
+    Routed(RoutedSearch<'a>),
 }
 
 impl<'a> Search<'a> {
     pub fn new(question: &'a Question, space: &'a Space, goal: Goal) -> Self {
         let evaluator = Evaluator { question, goal };
-        let exact = ExactSearch::new(evaluator, space);
-        Self { evaluator, exact }
+        let by = match routed::is_routed(question) {
+            true => Strategy::Routed(RoutedSearch::new(evaluator, space)),
+            false => Strategy::Exact(ExactSearch::new(evaluator, space)),
+        };
+        Self { evaluator, by }
     }
 
     /// The best of each of the `top` best families, best first.
     pub fn best(&self, top: usize, filter: Filter) -> Vec<Solution<'a>> {
-        if self.evaluator.needs_simulation() {
-            return SimulatedSearch::new(self.evaluator, &self.exact, filter).best(top);
+        match &self.by {
+            Strategy::Routed(routed) => routed.best(top, filter),
+            Strategy::Exact(exact) if self.evaluator.needs_simulation() => {
+                SimulatedSearch::new(self.evaluator, exact, filter).best(top)
+            }
+            Strategy::Exact(exact) => {
+                check::with_checked_leader(&self.evaluator, exact, top, filter)
+            }
         }
-        check::with_checked_leader(&self.evaluator, &self.exact, top, filter)
     }
 
     /// The candidates that no bound rules out at every load.
     pub fn viable_candidates(&self) -> u64 {
-        self.exact.viable_candidates()
+        match &self.by {
+            Strategy::Exact(exact) => exact.viable_candidates(),
+            Strategy::Routed(routed) => routed.viable_candidates(),
+        }
     }
 }

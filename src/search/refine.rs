@@ -25,12 +25,25 @@ pub enum Fidelity {
     Fine,
     /// As `Fine`, from a guess that is within a step or two.
     Close,
+    /// As `Short` and `Coarse`, from a guess that may be far off.
+    ShortWide,
+    Wide,
 }
 
 impl Fidelity {
     /// Of a full run's requests.
     pub(super) fn share(self) -> f64 {
-        if self == Self::Short { 0.08 } else { 1.0 }
+        match self {
+            Self::Short | Self::ShortWide => 0.08,
+            _ => 1.0,
+        }
+    }
+
+    pub(super) fn widened(self) -> Self {
+        match self {
+            Self::Short => Self::ShortWide,
+            _ => Self::Wide,
+        }
     }
 
     /// The first stride and the tolerance, in steps of half a percent.
@@ -40,6 +53,8 @@ impl Fidelity {
             Self::Coarse => (4, 4),
             Self::Fine => (3, 1),
             Self::Close => (1, 1),
+            Self::ShortWide => (32, 8),
+            Self::Wide => (8, 4),
         }
     }
 }
@@ -67,6 +82,10 @@ pub fn max_load<'a>(
     guess: &Solution<'a>,
     fidelity: Fidelity,
 ) -> Option<Solution<'a>> {
+    if super::routed::is_routed(evaluator.question) {
+        let near = max_load_near(evaluator, guess, Fidelity::ShortWide);
+        return max_load_near(evaluator, &near.unwrap_or(*guess), Fidelity::Wide);
+    }
     let simulates = evaluator.needs_simulation();
     // The fewest workers that carry a load have little to spare, if they are many.
     if simulates && guess.counts.workers + guess.counts.prefill_workers >= MANY_WORKERS {

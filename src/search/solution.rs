@@ -54,6 +54,11 @@ impl<'a> Solution<'a> {
         Self { counts, ..self }
     }
 
+    /// The same for another router or offload.
+    pub fn with_candidate(self, candidate: Candidate<'a>) -> Self {
+        Self { candidate, ..self }
+    }
+
     pub fn with_seed(mut self, seed: u64) -> Self {
         self.candidate.seed = seed;
         self

@@ -7,12 +7,13 @@ use rayon::prelude::*;
 
 use super::candidate::{Candidate, Counts, Family};
 use super::refusals::Refusals;
+use super::routed;
 use crate::deployment::{Deployment, Pool, Role, Serving, Settings, Violation, Worker};
 use crate::error::{Error, Result};
 use crate::predict::{Handover, Predictor, Prepared};
 use crate::resolve::Question;
 use crate::scenario::Scenario;
-use crate::serving::{FrontEnd, Policy, Saturation};
+use crate::serving::{FrontEnd, Policy, Router, Saturation};
 
 const TOKEN_BUDGETS: &[u32] = &[2_048, 4_096, 8_192, 16_384, 32_768];
 const UNBACKED: &str = "too few measured runs back the layout";
@@ -33,11 +34,11 @@ pub struct Variant {
     pub price: Option<f64>,
     pub configs: Vec<WorkerConfig>,
     site: (usize, usize),
-    /// By a candidate's place, its counts and the length of its runs.
+    /// By a candidate's place, its counts, its router, its offload and the length of its runs.
     saturations: Mutex<BTreeMap<SaturationKey, Arc<Saturation>>>,
 }
 
-type SaturationKey = ([usize; 3], Counts, u64);
+type SaturationKey = ([usize; 3], Counts, Router, [u64; 2]);
 
 /// One worker, with the choices that are its own.
 pub struct WorkerConfig {
@@ -62,9 +63,12 @@ impl Space {
     /// Unbacked layouts are left out unless they are pinned, explored, or the only ones that fit.
     /// Pins that leave no legal deployment are bad input.
     pub fn new(question: &Question, budget: u32) -> Result<Self> {
-        let space = Self::build(question, budget, question.scenario.explore)?;
+        let mut space = Self::build(question, budget, question.scenario.explore)?;
         if space.omits_layouts() && space.candidates(budget) == 0 {
-            return Self::build(question, budget, true);
+            space = Self::build(question, budget, true)?;
+        }
+        if routed::is_routed(question) {
+            routed::check_pins(question, &space, budget)?;
         }
         Ok(space)
     }
@@ -283,7 +287,8 @@ impl Variant {
             .saturations
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        all.entry((candidate.place, counts, share.to_bits()))
+        let bits = [candidate.offload.0, share].map(f64::to_bits);
+        all.entry((candidate.place, counts, candidate.router, bits))
             .or_default()
             .clone()
     }

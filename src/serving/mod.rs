@@ -1,9 +1,12 @@
 //! Traffic, the steady-state solver and the scheduler simulation. Sees only a step cost and a policy.
 
+mod cache;
 mod conditions;
 mod conversations;
 mod images;
 mod outcome;
+mod prefix_tree;
+mod reuse;
 mod simulation;
 mod steady;
 mod step;
@@ -13,12 +16,14 @@ mod tests;
 mod trace;
 mod traffic;
 
+pub use cache::{CacheRules, Offloading, OwnPool, Placement, Resuming, Saving};
 pub use conditions::{Conditions, Targets};
 pub use conversations::Conversations;
 pub use images::{ImageSize, Images};
-pub use outcome::{Outcome, Spread, TypicalStep};
-pub use simulation::{Effort, Saturation, Tail, simulate, simulate_with};
-pub use steady::{Decoder, Means, Prefiller, Solver, solve};
+pub use outcome::{Outcome, Reuse, Spread, TypicalStep};
+pub use reuse::{ReuseSolver, solve};
+pub use simulation::{Effort, Saturation, Tail, greatest_common_divisor, simulate, simulate_with};
+pub use steady::{Decoder, Means, Prefiller, Solver};
 pub use step::{Batch, Ranks, StepCost};
 pub use system::{FrontEnd, Order, Policy, Routing, Station, System, Transfer, WhenFull};
 pub use trace::Trace;
@@ -44,7 +49,7 @@ words! {
 }
 
 impl Router {
-    /// Whether it sends a request where its prefix is, and so picks the attention-DP rank too.
+    /// Whether it sends a request where its prefix is.
     pub fn has_affinity(self) -> bool {
         matches!(self, Self::Sticky | Self::CacheAware)
     }

@@ -26,6 +26,16 @@ pub struct Outcome {
     /// A few typical steps of each station, for breakdowns.
     pub decode_steps: Vec<TypicalStep>,
     pub prefill_steps: Vec<TypicalStep>,
+    pub reuse: Reuse,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reuse {
+    /// The shares of prompt tokens that are found in any cache, and that are loaded from the host.
+    pub hit_rate: f64,
+    pub offload_hit_rate: f64,
+    /// The share of conversations that the context limit ends. Only the simulation counts them.
+    pub cut_share: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -40,6 +50,15 @@ impl Outcome {
     pub fn is_front_end_bound(&self) -> bool {
         const SATURATED: f64 = 0.95;
         self.requests_per_s >= self.front_end_capacity * SATURATED
+    }
+
+    /// That of the whole, if this is of a stand-in of this relative size.
+    pub(super) fn over(self, size: f64) -> Self {
+        Self {
+            requests_per_s: self.requests_per_s / size,
+            output_tokens_per_s: self.output_tokens_per_s / size,
+            ..self
+        }
     }
 
     /// Keeps the rates of this outcome at saturation, and makes its latencies infinite.

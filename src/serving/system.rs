@@ -1,6 +1,6 @@
 //! A deployment, as the scheduler sees it.
 
-use super::{Ranks, StepCost, Traffic};
+use super::{CacheRules, Ranks, Router, StepCost, Traffic};
 use crate::units::{Bytes, BytesPerSecond, PerSecond, Seconds};
 
 /// How a worker schedules. Limits are for one attention-DP rank.
@@ -20,6 +20,7 @@ pub struct Policy {
     pub prefix_cache: bool,
     /// A prefix is reused in whole blocks of this size.
     pub prefix_block_tokens: u32,
+    pub cache: CacheRules,
     pub draft_tokens: u32,
     pub recv_interval: u32,
     pub stream_interval: u32,
@@ -70,6 +71,10 @@ pub struct System<'a> {
     pub decode: Station<'a>,
     pub prefill: Option<(Station<'a>, Transfer)>,
     pub front_end: FrontEnd,
+    /// Deals to the workers that prefill. Those that only decode take turns.
+    pub router: Router,
+    /// Host memory for cache, for each GPU that prefills.
+    pub offload: Bytes,
 }
 
 /// Moving a request from a prefill worker to a decode worker.
@@ -102,15 +107,22 @@ impl Policy {
         if f64::from(traffic.longest_context()) + self.request_overhead_tokens > self.cache_tokens {
             return 0;
         }
-        self.holds(traffic, traffic.mean_input() + traffic.mean_output())
+        // A router can keep the requests of one prefix together.
+        self.holds_among(traffic, traffic.mean_input() + traffic.mean_output(), 1)
     }
 
     /// How many requests of `tokens` each one rank runs at once. One always runs.
     pub(super) fn holds(&self, traffic: &Traffic, tokens: f64) -> u32 {
+        self.holds_among(traffic, tokens, traffic.prefix_groups)
+    }
+
+    /// The same, if they begin with so many different prefixes.
+    fn holds_among(&self, traffic: &Traffic, tokens: f64, groups: u32) -> u32 {
         let prefix = self.reusable(traffic.shared_prefix_tokens.into());
         let shared = traffic.mean_input() - traffic.tokens_beyond(prefix).0;
         let each = tokens - shared + self.request_overhead_tokens;
-        (((self.cache_tokens - shared) / each) as u32)
+        let beside_all = (self.cache_tokens - shared * f64::from(groups)) / each;
+        (beside_all.max(self.cache_tokens / (each + shared)) as u32)
             .min(self.max_running)
             .max(1)
     }
@@ -135,10 +147,15 @@ impl Policy {
     }
 }
 
-impl System<'_> {
+impl<'a> System<'a> {
+    /// The workers that take prompts in.
+    pub fn prefilling(&self) -> Station<'a> {
+        self.prefill.map_or(self.decode, |(station, _)| station)
+    }
+
     /// Each worker that prefills has one front end.
     pub(super) fn front_end_capacity(&self, traffic: &Traffic) -> PerSecond {
-        let station = self.prefill.map_or(self.decode, |(station, _)| station);
+        let station = self.prefilling();
         PerSecond(f64::from(station.workers) / self.front_end.intake(traffic.mean_input()).0)
     }
 }

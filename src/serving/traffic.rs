@@ -29,6 +29,16 @@ pub struct Traffic {
     pub requests: Option<u32>,
     /// A measured benchmark came to an end, so it has latencies even if its rate was too high.
     pub is_measured_run: bool,
+    /// What the solver is to take as cached, in place of all that could be.
+    pub cached: Option<Cached>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cached {
+    /// Of a mean prompt.
+    pub(super) tokens: f64,
+    /// Of the tokens that are left to compute.
+    pub(super) variance: f64,
 }
 
 impl Traffic {
@@ -47,6 +57,7 @@ impl Traffic {
             trace: None,
             requests: None,
             is_measured_run: false,
+            cached: None,
         }
     }
 
@@ -70,9 +81,10 @@ impl Traffic {
 
     /// The longest prompt and answer together.
     pub fn longest_context(&self) -> u32 {
-        match &self.trace {
-            Some(trace) => trace.longest_context,
-            None => self.input_tokens.saturating_add(self.output_tokens),
+        match (&self.trace, self.conversations) {
+            (Some(trace), _) => trace.longest_context,
+            (None, Some(conversations)) => self.longest_turn(conversations),
+            (None, None) => self.input_tokens.saturating_add(self.output_tokens),
         }
     }
 
@@ -84,9 +96,10 @@ impl Traffic {
     /// computed, so a prompt that is shorter than the prefix has one.
     pub(super) fn tokens_beyond(&self, prefix: f64) -> (f64, f64) {
         let shortest = f64::from(self.shortest_prompt());
-        if self.trace.is_some() || prefix < shortest {
+        if self.trace.is_some() || self.conversations.is_some() || prefix < shortest {
             let moments = self.moments();
-            return ((moments.input - prefix).max(1.0), moments.input_variance);
+            let variance = (self.cached).map_or(moments.input_variance, |cached| cached.variance);
+            return ((moments.input - prefix).max(1.0), variance);
         }
         // The longer prompts are left with 1 to `most` tokens, evenly.
         let most = (f64::from(self.input_tokens) - prefix).max(1.0);
@@ -111,17 +124,27 @@ impl Traffic {
             .max(1)
     }
 
+    /// The mean and variance of the lengths that run up to `longest`.
+    pub(super) fn uniform(&self, longest: u32) -> (f64, f64) {
+        uniform(self.shortest(longest), longest)
+    }
+
     pub(super) fn moments(&self) -> Moments {
+        let mut moments = self.first_moments();
+        if let Some(conversations) = self.conversations {
+            moments = self.over_turns(conversations, moments);
+        }
+        moments.reused = self.cached.map_or(moments.reused, |cached| cached.tokens);
+        moments
+    }
+
+    /// Of a trace, or else of the first requests of conversations.
+    pub(super) fn first_moments(&self) -> Moments {
         if let Some(trace) = &self.trace {
             return trace.moments;
         }
-        let uniform = |shortest: u32, longest: u32| {
-            let (low, high) = (f64::from(shortest), f64::from(longest.max(1)));
-            ((low + high) / 2.0, (high - low) * (high - low + 2.0) / 12.0)
-        };
         let (input, input_variance) = uniform(self.shortest_prompt(), self.input_tokens);
-        let (output, output_variance) =
-            uniform(self.shortest(self.output_tokens), self.output_tokens);
+        let (output, output_variance) = self.uniform(self.output_tokens);
         let context = input + (output + output_variance / output) / 2.0;
         Moments {
             input,
@@ -132,6 +155,11 @@ impl Traffic {
             reused: 0.0,
         }
     }
+}
+
+fn uniform(shortest: u32, longest: u32) -> (f64, f64) {
+    let (low, high) = (f64::from(shortest), f64::from(longest.max(1)));
+    ((low + high) / 2.0, (high - low) * (high - low + 2.0) / 12.0)
 }
 
 /// Over all workers.
@@ -150,7 +178,7 @@ pub(super) struct Moments {
     pub output_variance: f64,
     /// Over generated tokens, so long answers count for more.
     pub context: f64,
-    /// Prompt tokens that an earlier request of the trace began with too.
+    /// Prompt tokens that an earlier request began with too.
     pub reused: f64,
 }
 

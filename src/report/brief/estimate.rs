@@ -20,6 +20,7 @@ pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
     let mut sections = vec![
         Section::new("Latency", latency),
         Section::new("Deployment", Block::facts(facts)),
+        super::reuse::section(estimate, None),
         Section::new("How sure this is", Block::facts(trust)),
         Section::new("Time and memory", detail::breakdowns(estimate)),
     ];

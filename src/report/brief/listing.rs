@@ -8,7 +8,7 @@ use crate::evidence::Evidence;
 use crate::predict::Estimate;
 use crate::questions::Fleet;
 use crate::report::rows::Entry;
-use crate::serving::Load;
+use crate::serving::{Load, Router};
 use crate::text::{BLANK, figure, grouped, percent};
 
 pub struct Table {
@@ -203,6 +203,21 @@ impl<'a, E: Entry> Listing<'a, E> {
         self.estimated("weights\n/cache", Always, |e| {
             Cell::text(phrases::types(&e.deployment) + phrases::calibration_mark(e))
         });
+        let router = |e: &Estimate| e.deployment.router.name().to_owned();
+        let when = if self.varies(router) { Always } else { Derived };
+        let is_routed = |e: &Estimate| {
+            e.traffic.has_many_prefixes() || e.deployment.router != Router::RoundRobin
+        };
+        if !shown.contains(&"router") && self.estimates().any(is_routed) {
+            self.estimated("router", when, |e| Cell::text(router(e)));
+        }
+        if !shown.contains(&"offload_gib")
+            && self.estimates().any(|e| e.deployment.offload.gib() > 0.0)
+        {
+            self.numbers("host\nGiB", Always, grouped, |e| {
+                e.estimate().deployment.offload.gib()
+            });
+        }
         self.estimated("draft\ntokens", PageOnly, |e| {
             let tokens = e.traffic.accept_rate.and(Some(e.deployment.draft_tokens));
             Cell::number(tokens?.into(), grouped)
@@ -238,6 +253,10 @@ impl<'a, E: Entry> Listing<'a, E> {
                 Cell::number(latency.value.ms(), figure).filter(|_| shown)
             });
         }
+        self.estimated("hit\nrate", IfItFits, |e| {
+            Cell::number(e.outcome.reuse.hit_rate, percent)
+                .filter(|_| e.traffic.has_many_prefixes())
+        });
         self.estimated("chance", IfItFits, |e| {
             Cell::number(e.uncertainty.meet_probability?, chance)
         });

@@ -13,6 +13,7 @@ mod payer;
 mod phrases;
 mod plan;
 mod recommendation;
+mod reuse;
 mod review;
 mod sweep;
 mod trend;

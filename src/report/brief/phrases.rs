@@ -4,7 +4,7 @@ use crate::deployment::{Deployment, Layout, Pool};
 use crate::predict::Estimate;
 use crate::rows::{Bill, has_tpot};
 use crate::scenario::Scenario;
-use crate::serving::{Load, Spread, Targets};
+use crate::serving::{Load, Router, Spread, Targets};
 use crate::text::{figure, grouped, percent, significant};
 use crate::units::{Seconds, UsdPerHour};
 
@@ -239,7 +239,12 @@ pub fn workers(deployment: &Deployment, replicas: u32) -> String {
         ),
     };
     let Deployment { weights, kv, .. } = deployment;
-    format!("{pools} with {weights} weights and {kv} cache")
+    let offload = Some(deployment.offload.gib()).filter(|gib| *gib > 0.0);
+    let offload = offload.map(|gib| format!(", offloading {} GiB a GPU", grouped(gib)));
+    let router = Some(deployment.router).filter(|router| *router != Router::RoundRobin);
+    let router = router.map(|router| format!(", behind a {router} router"));
+    let reuse = String::from_iter(offload.into_iter().chain(router));
+    format!("{pools} with {weights} weights and {kv} cache{reuse}")
 }
 
 /// Follows a figure that the user's calibration does not cover.
@@ -287,6 +292,10 @@ pub fn question(scenario: &Scenario) -> Vec<String> {
         ("output_tokens", tokens(scenario.output_tokens, "out")),
         ("length_floor", scenario.length_floor.filter(|floor| *floor < 1.0).map(|floor| format!("lengths from {}", percent(floor)))),
         ("shared_prefix_tokens", tokens(scenario.shared_prefix_tokens.filter(|n| *n > 0), "shared")),
+        ("prefix_groups", scenario.prefix_groups.filter(|n| *n > 1).map(|n| format!("{} prefixes", grouped(n)))),
+        ("turns", scenario.turns.map(|turns| format!("{turns} turns"))),
+        ("turn_tokens", tokens(scenario.turn_tokens, "more a turn")),
+        ("think_time", scenario.think_time.map(|time| format!("{} between turns", target(time)))),
         ("images", scenario.images.filter(|n| *n > 0).map(|n| count(n, "image"))),
         ("image_size", scenario.image_size.map(|size| format!("{size} pixels"))),
         ("endpoint", scenario.endpoint.map(|endpoint| endpoint.to_string())),

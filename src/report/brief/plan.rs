@@ -51,6 +51,7 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
     let ranking = listing::ranking(fleets, Listing::fleet_results, objective, footnote);
     let mut sections = vec![
         trust(fleets, medium),
+        super::reuse::section(best, Some(best.capacity)),
         others,
         ranking,
         about(best, scenario),

@@ -36,7 +36,15 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
         .flatten();
     let about = Section::new("About the winner", Block::facts(about));
     let weights = by_weights(found, medium);
-    let mut sections = vec![trust, others, ranking, frontier, about, weights];
+    let mut sections = vec![
+        trust,
+        super::reuse::section(winner, None),
+        others,
+        ranking,
+        frontier,
+        about,
+        weights,
+    ];
     match medium {
         Medium::Terminal => sections.push(detail::launch(winner)),
         Medium::Page => sections.extend([rejections(found), detail::section(entries(found))?]),

@@ -182,6 +182,8 @@ impl<'a> ExactSearch<'a> {
                 variant,
                 decode: worker.config,
                 prefill: None,
+                router: variant.template.router,
+                offload: variant.template.offload,
                 max_rate_bound: worker.max_rate,
                 prefill_max_rate_bound: 0.0,
                 seed: question.seed,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::request::{Id, Origin, Request, Requests};
+use super::router::Dispatcher;
 use super::worker::{Log, Role, Rules, Worker};
 use crate::serving::{System, Traffic, Transfer};
 use crate::units::Seconds;
@@ -30,6 +31,8 @@ struct PrefillPool<'a> {
 pub struct Fleet<'a> {
     rules: Rules<'a>,
     prefill: Option<PrefillPool<'a>>,
+    /// In front of the workers that prefill, unless dealing in turn is all there is to it.
+    router: Option<Dispatcher>,
     /// Decode workers come first.
     workers: Vec<Worker>,
     decode_workers: usize,
@@ -44,19 +47,19 @@ pub type Logs = [Log; 2];
 
 impl<'a> Fleet<'a> {
     /// One of `slices` equal parts of the system.
-    pub fn new(system: &System<'a>, traffic: &'a Traffic, slices: u32) -> Self {
+    pub fn new(system: &System<'a>, traffic: &'a Traffic, slices: u32, seed: u64) -> Self {
         let role = if system.prefill.is_some() {
             Role::Decode
         } else {
             Role::Both
         };
-        let rules = Rules::new(system.decode, role, system.front_end, traffic);
+        let rules = Rules::new(system, role, traffic);
         let mut workers: Vec<_> = (0..system.decode.workers / slices)
             .map(|_| Worker::new(&rules))
             .collect();
         let decode_workers = workers.len();
         let prefill = system.prefill.map(|(station, transfer)| {
-            let rules = Rules::new(station, Role::Prefill, system.front_end, traffic);
+            let rules = Rules::new(system, Role::Prefill, traffic);
             let count = station.workers / slices;
             workers.extend((0..count).map(|_| Worker::new(&rules)));
             let links = vec![Seconds::ZERO; count as usize * station.policy.ranks as usize];
@@ -71,6 +74,8 @@ impl<'a> Fleet<'a> {
         Self {
             rules,
             prefill,
+            router: (system.is_routed(traffic))
+                .then(|| Dispatcher::new(system.router, system.prefilling(), seed)),
             workers,
             decode_workers,
             alarms: BinaryHeap::new(),
@@ -83,9 +88,15 @@ impl<'a> Fleet<'a> {
         self.requests.in_flight()
     }
 
-    /// Sends a request to the worker whose turn it is, unless it has a `home`.
-    pub fn submit(&mut self, request: Request, home: Option<usize>) {
-        let turn = request.turn as usize;
+    /// Sends a request where the router says, or else to its `home` or the worker whose turn it is.
+    pub fn submit(&mut self, mut request: Request, home: Option<usize>) {
+        let tree = self
+            .prefill
+            .as_ref()
+            .map_or(&self.rules, |side| &side.rules)
+            .tree;
+        let chosen = (self.router.as_mut()).map(|router| router.send(&mut request, tree));
+        let (turn, home) = (chosen.unwrap_or(request.turn as usize), chosen.or(home));
         let (index, rules) = match &self.prefill {
             Some(side) if !request.is_prefilled => (
                 self.decode_workers + turn % (self.workers.len() - self.decode_workers),
@@ -100,6 +111,20 @@ impl<'a> Fleet<'a> {
         };
         let id = self.requests.insert(request);
         self.deliver(index, id, ready);
+    }
+
+    /// Leaves the router and a cache as if the request had been served long ago.
+    pub fn place(&mut self, mut request: Request) {
+        let Some(router) = &mut self.router else {
+            return;
+        };
+        let (first, rules) = match &self.prefill {
+            Some(side) => (self.decode_workers, &side.rules),
+            None => (0, &self.rules),
+        };
+        let worker = &mut self.workers[first + router.send(&mut request, rules.tree)];
+        router.finish(&request);
+        worker.rank_for(rules, &mut request).place(rules, &request);
     }
 
     fn deliver(&mut self, index: usize, id: Id, ready: Seconds) {
@@ -154,6 +179,11 @@ impl<'a> Fleet<'a> {
             let at = self.requests[id]
                 .first_token
                 .map_or(now, |first| first.max(now));
+            if let Some(router) = &mut self.router
+                && (self.prefill.is_none() || index >= self.decode_workers)
+            {
+                router.finish(&self.requests[id]);
+            }
             if index < self.decode_workers || !self.hand_over(index, id, at) {
                 let home = self.prefill.is_none().then_some(index);
                 finished.push(Finished {
@@ -188,15 +218,20 @@ impl<'a> Fleet<'a> {
         let Some(link) = links.iter_mut().min_by(|a, b| a.0.total_cmp(&b.0)) else {
             return false;
         };
-        *link = link.max(now) + side.transfer.sending(request.input.into());
-        let ready = *link + side.transfer.latency;
-        (request.is_prefilled, request.first_token) = (true, None);
+        (request.is_prefilled, request.first_token, request.rank) = (true, None, None);
         // Each lap starts one worker further on, or a worker could be dealt the same rows in every lap.
         if let Some(Origin { lap, .. }) = request.origin.filter(|origin| origin.lap > side.lap) {
             (side.lap, side.turn) = (lap, lap as usize);
         }
         side.turn += 1;
         let to = side.turn % self.decode_workers;
+        // A decode worker that keeps prefixes pulls only the blocks that it lacks.
+        let known = match self.rules.keeps_prefixes {
+            true => (self.workers[to].rank_for(&self.rules, request)).known(&self.rules, request),
+            false => 0,
+        };
+        *link = link.max(now) + side.transfer.sending((request.input - known).into());
+        let ready = *link + side.transfer.latency;
         self.deliver(to, id, ready);
         true
     }

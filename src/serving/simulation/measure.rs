@@ -1,7 +1,7 @@
 //! What a load generator would record.
 
 use super::fleet::{Finished, Logs};
-use crate::serving::{Method, Outcome, Spread};
+use crate::serving::{Method, Outcome, Reuse, Spread};
 use crate::units::{PerSecond, Seconds};
 
 /// Limits on one percentile of the latencies.
@@ -36,6 +36,10 @@ pub struct Measurements {
     /// Warm-up included.
     served: usize,
     pub output_tokens: f64,
+    /// Of prompts: all, those found cached, and those loaded from the host.
+    prompt_tokens: [f64; 3],
+    /// Those that have ended, and those of them that the context limit ended.
+    conversations: [u32; 2],
 }
 
 impl Measurements {
@@ -57,10 +61,13 @@ impl Measurements {
             logs: Logs::default(),
             served: 0,
             output_tokens: 0.0,
+            prompt_tokens: [0.0; 3],
+            conversations: [0; 2],
         }
     }
 
-    pub fn add(&mut self, &Finished { request, at, .. }: &Finished) {
+    pub fn add(&mut self, finished: &Finished) {
+        let (request, at) = (&finished.request, finished.at);
         self.served += 1;
         if !request.is_measured {
             return;
@@ -73,6 +80,23 @@ impl Measurements {
             tpot.add((at - first_token) / f64::from(request.output - 1));
         }
         self.output_tokens += f64::from(request.output);
+        let tokens = [request.input, request.hit.tokens, request.hit.from_host];
+        for (sum, tokens) in self.prompt_tokens.iter_mut().zip(tokens) {
+            *sum += f64::from(tokens);
+        }
+    }
+
+    pub fn end_conversation(&mut self, is_cut: bool) {
+        self.conversations[0] += 1;
+        self.conversations[1] += u32::from(is_cut);
+    }
+
+    /// Whether the last third of the requests took clearly longer than the first.
+    pub fn is_slowing_down(&self) -> bool {
+        const CLEARLY: f32 = 1.25;
+        let all = &self.latencies[2].seconds;
+        let (first, last) = (&all[..all.len() / 3], &all[all.len() - all.len() / 3..]);
+        last.iter().sum::<f32>() > first.iter().sum::<f32>() * CLEARLY
     }
 
     pub fn count(&self) -> usize {
@@ -96,6 +120,7 @@ impl Measurements {
             .map(|samples| Spread::of_samples(samples.seconds));
         let [decode, prefill] = self.logs;
         let rate = rate(e2e.mean);
+        let ([prompts, cached, loaded], [ended, cut]) = (self.prompt_tokens, self.conversations);
         Outcome {
             method: Method::Simulate,
             overloaded: false,
@@ -110,6 +135,11 @@ impl Measurements {
             prefill_running: prefill.most_running as u32,
             decode_steps: decode.steps.typical(self.served as f64),
             prefill_steps: prefill.steps.typical(self.served as f64),
+            reuse: Reuse {
+                hit_rate: cached / prompts.max(1.0),
+                offload_hit_rate: loaded / prompts.max(1.0),
+                cut_share: Some(f64::from(cut) / f64::from(ended.max(1))),
+            },
         }
     }
 }

@@ -1,20 +1,22 @@
 //! The scheduler simulation: event-driven and seeded.
 //!
-//! The router deals requests to workers in turn, so equal slices of a deployment behave alike and
-//! only one is simulated.
+//! Where requests are dealt to workers in turn and any worker serves them as well, equal slices of
+//! a deployment behave alike and only one is simulated. Other runs are in `routed`.
 
 mod fleet;
 mod gaps;
 mod measure;
 mod policy;
-mod prefixes;
 mod rank;
 mod request;
+mod routed;
+mod router;
 mod run;
 mod running;
 mod slicing;
 mod source;
 mod steps;
+mod turns;
 mod worker;
 
 use std::ops::ControlFlow;
@@ -23,6 +25,7 @@ use std::sync::OnceLock;
 use measure::Measurements;
 pub use measure::Tail;
 use run::Run;
+pub use slicing::greatest_common_divisor;
 
 use super::{Load, Means, Outcome, Solver, System, Traffic};
 use crate::error::{Error, Result};
@@ -97,7 +100,24 @@ pub fn simulate_with(
     seed: u64,
     effort: Effort,
 ) -> Option<Outcome> {
-    let outcome = slicing::with_small_slices(
+    let outcome = match system.is_routed(traffic) {
+        true => routed::simulate(system, traffic, load, seed, effort),
+        false => in_slices(system, traffic, load, seed, effort),
+    }?;
+    Some(Outcome {
+        front_end_capacity: system.front_end_capacity(traffic),
+        ..outcome
+    })
+}
+
+fn in_slices(
+    system: &System,
+    traffic: &Traffic,
+    load: Load,
+    seed: u64,
+    effort: Effort,
+) -> Option<Outcome> {
+    slicing::with_small_slices(
         system,
         traffic,
         load,
@@ -120,11 +140,7 @@ pub fn simulate_with(
                 (Load::Rate(rate), _) => experiment.open_arrivals(rate),
             }
         },
-    )?;
-    Some(Outcome {
-        front_end_capacity: system.front_end_capacity(traffic),
-        ..outcome
-    })
+    )
 }
 
 struct Experiment<'a> {
@@ -150,10 +166,7 @@ impl Experiment<'_> {
         let in_slice =
             |time: Seconds| (means.requests_per_s.0 * time.0 / f64::from(slices)).round();
         let in_flight = in_slice(means.e2e);
-        let station = self
-            .system
-            .prefill
-            .map_or(self.system.decode, |(station, _)| station);
+        let station = self.system.prefilling();
         let chunks = self.traffic.mean_input() / f64::from(station.policy.token_budget);
         let trace = self
             .traffic
@@ -176,37 +189,17 @@ impl Experiment<'_> {
             .max(turnover.min(MOST_REQUESTS));
         let grain = if trace.is_some() { 1 } else { gaps::GRAIN };
         Run {
-            load,
-            slices,
             under_way: in_slice(means.e2e - means.ttft).min(in_flight) as usize,
             // The users who start together in the queue are never measured.
             warm_up: (turnover.max(in_slice(means.ttft)) + measured / 50.0) as usize,
             measured: (measured as usize).next_multiple_of(grain),
             ramps_down: false,
-        }
-    }
-
-    fn cold_run(&self, load: Load, slices: u32, requests: usize) -> Run {
-        Run {
-            load,
-            slices,
-            under_way: 0,
-            warm_up: 0,
-            measured: requests.div_ceil(slices as usize),
-            ramps_down: true,
+            ..Run::cold(load, slices, 0)
         }
     }
 
     fn play(&self, run: Run, seed: u64, measurements: &mut Measurements) -> Option<Seconds> {
-        let watch = |so_far: &Measurements, _| {
-            if so_far.must_miss() {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        };
-        run.play(self.system, self.traffic, seed, measurements, watch)
-            .continue_value()
+        run.finish(self.system, self.traffic, seed, measurements)
     }
 
     fn benchmark(&self, users: u32, requests: u32) -> Option<Outcome> {
@@ -217,7 +210,7 @@ impl Experiment<'_> {
             1
         };
         self.check_size(slices, users)?;
-        let run = self.cold_run(Load::Concurrency(users), slices, requests as usize);
+        let run = Run::cold(Load::Concurrency(users), slices, requests as usize);
         let varies = is_random && self.traffic.length_floor < 1.0;
         let repeats = if varies {
             BENCHMARK_REQUESTS.div_ceil(run.measured)
@@ -338,10 +331,8 @@ impl Experiment<'_> {
         let load = Load::Rate(rate);
         let rows = self.traffic.trace.as_ref().map(|trace| trace.rows.len());
         match (self.traffic.requests, rows) {
-            (Some(requests), None) => {
-                self.cold_run(load, self.slices(&[requests]), requests as usize)
-            }
-            (Some(requests), Some(_)) => self.cold_run(load, 1, requests as usize),
+            (Some(requests), None) => Run::cold(load, self.slices(&[requests]), requests as usize),
+            (Some(requests), Some(_)) => Run::cold(load, 1, requests as usize),
             (None, _) => {
                 let slices = self.slices(&[]);
                 let is_even = rows.is_none()

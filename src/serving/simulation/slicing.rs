@@ -49,7 +49,7 @@ pub fn fits(system: &System, slices: u32, in_flight: f64) -> bool {
 }
 
 /// A step cost that takes a multiple of another's time.
-struct Scaled<'a>(&'a dyn StepCost, f64);
+pub struct Scaled<'a>(pub &'a dyn StepCost, pub f64);
 
 impl StepCost for Scaled<'_> {
     fn time(&self, step: &[Ranks]) -> Seconds {
@@ -108,11 +108,9 @@ pub fn with_small_slices(
         .map(|(station, _)| Scaled(station.cost, slowdown));
     let mut system: System = *real;
     system.decode.workers = rounded(workers);
-    if let Some(((station, transfer), cost)) = system.prefill.as_mut().zip(cost.as_ref()) {
+    if let Some(((station, _), cost)) = system.prefill.as_mut().zip(cost.as_ref()) {
         (station.workers, station.cost) = (rounded(prefills), cost);
-        transfer.bandwidth = transfer.bandwidth / slowdown;
-        system.front_end.per_request = system.front_end.per_request * slowdown;
-        system.front_end.per_prompt_token = system.front_end.per_prompt_token * slowdown;
+        slow_intake(&mut system, slowdown);
     }
     let traffic = Traffic {
         requests: traffic.requests.map(rounded),
@@ -122,10 +120,14 @@ pub fn with_small_slices(
         Load::Concurrency(users) => Load::Concurrency(rounded(users)),
         Load::Rate(rate) => Load::Rate(rate * size),
     };
-    let outcome = simulate(&system, &traffic, load)?;
-    Some(Outcome {
-        requests_per_s: outcome.requests_per_s / size,
-        output_tokens_per_s: outcome.output_tokens_per_s / size,
-        ..outcome
-    })
+    Some(simulate(&system, &traffic, load)?.over(size))
+}
+
+/// Slows the front ends and the links of the prefill workers, as their steps have been.
+pub fn slow_intake(system: &mut System, slowdown: f64) {
+    if let Some((_, transfer)) = &mut system.prefill {
+        transfer.bandwidth = transfer.bandwidth / slowdown;
+    }
+    system.front_end.per_request = system.front_end.per_request * slowdown;
+    system.front_end.per_prompt_token = system.front_end.per_prompt_token * slowdown;
 }

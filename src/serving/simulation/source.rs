@@ -10,19 +10,28 @@ use rand_chacha::ChaCha8Rng;
 
 use super::gaps;
 use super::request::{Origin, Request};
+use super::run::Run;
 use super::slicing::greatest_common_divisor;
-use crate::serving::{Trace, Traffic};
+use super::turns::Turns;
+use crate::serving::prefix_tree::PrefixTree;
+use crate::serving::{Load, Trace, Traffic};
 
 pub struct Source<'a> {
-    traffic: &'a Traffic,
+    pub traffic: &'a Traffic,
+    pub turns: Option<Turns>,
+    /// The requests that one arrival brings.
+    mean_turns: f64,
+    /// The trace's conversations, if users play them turn by turn.
+    pub replayed: Option<&'a PrefixTree>,
+    tree: Option<&'a PrefixTree>,
+    copies: f64,
     slices: u32,
     seed: u64,
-    lengths: ChaCha8Rng,
+    pub lengths: ChaCha8Rng,
     gaps: ChaCha8Rng,
     /// The gaps of the measured requests, drawn together.
     matched: Arc<[f64]>,
     matched_used: usize,
-    shortest: (u32, u32),
     /// A trace's rows, slice after slice: each lap replays what another slice was dealt.
     order: Vec<u32>,
     laps: Vec<u32>,
@@ -31,9 +40,18 @@ pub struct Source<'a> {
     last_under_way: Request,
 }
 
-fn stream(seed: u64, number: u64) -> ChaCha8Rng {
+pub enum Stream {
+    WarmUpLengths,
+    WarmUpGaps,
+    Lengths,
+    Gaps,
+    Turns,
+    Router,
+}
+
+pub fn stream(seed: u64, which: Stream) -> ChaCha8Rng {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    random.set_stream(number);
+    random.set_stream(which as u64);
     random
 }
 
@@ -59,7 +77,10 @@ fn laps_of_slices(trace: &Trace, slices: u32) -> Vec<u32> {
 }
 
 impl<'a> Source<'a> {
-    pub fn new(traffic: &'a Traffic, slices: u32, seed: u64) -> Self {
+    pub fn new(traffic: &'a Traffic, run: &Run, seed: u64) -> Self {
+        let (slices, turns) = (run.slices, Turns::new(traffic, seed));
+        let tree = (traffic.has_many_prefixes().then(|| traffic.prefix_tree())).flatten();
+        let is_closed = matches!(run.load, Load::Concurrency(_));
         let rows = traffic.trace.as_ref().map_or(&[][..], |trace| &trace.rows);
         let mut order: Vec<u32> = (0..rows.len() as u32).collect();
         let laps = traffic
@@ -69,16 +90,17 @@ impl<'a> Source<'a> {
         order.sort_by_key(|&row| laps[(rows[row as usize].conversation % slices) as usize]);
         Self {
             traffic,
+            mean_turns: turns.as_ref().map_or(1.0, Turns::mean),
+            turns,
+            replayed: tree.filter(|_| is_closed && traffic.has_conversations()),
+            tree,
+            copies: run.copies,
             slices,
             seed,
-            lengths: stream(seed, 0),
-            gaps: stream(seed, 1),
+            lengths: stream(seed, Stream::WarmUpLengths),
+            gaps: stream(seed, Stream::WarmUpGaps),
             matched: Arc::default(),
             matched_used: 0,
-            shortest: (
-                traffic.shortest_prompt(),
-                traffic.shortest(traffic.output_tokens),
-            ),
             order,
             laps,
             drawn: 0,
@@ -87,8 +109,10 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn start_measuring(&mut self, arrivals: usize) {
-        (self.lengths, self.gaps) = (stream(self.seed, 2), stream(self.seed, 3));
+    pub fn start_measuring(&mut self, requests: usize) {
+        let arrivals = (requests as f64 / self.mean_turns).ceil() as usize;
+        self.lengths = stream(self.seed, Stream::Lengths);
+        self.gaps = stream(self.seed, Stream::Gaps);
         if self.traffic.trace.is_none() {
             let shape = self.shape();
             (self.matched, self.matched_used) =
@@ -144,6 +168,14 @@ impl<'a> Source<'a> {
         request
     }
 
+    /// A request that no other follows.
+    pub fn lone_request(&mut self) -> Request {
+        Request {
+            turns_left: 0,
+            ..self.next_request()
+        }
+    }
+
     /// When the next request arrives, in mean gaps of the traffic of all slices. The first is at zero.
     pub fn next_arrival(&mut self) -> f64 {
         let arrival = match (self.traffic.trace.as_deref(), self.last_arrival) {
@@ -157,13 +189,18 @@ impl<'a> Source<'a> {
                 let matched = self.matched.get(self.matched_used).copied();
                 self.matched_used += 1;
                 let gap = matched.unwrap_or_else(|| gaps::gamma(&mut self.gaps, shape));
-                last + gap / self.traffic.burstiness
+                last + gap * self.mean_turns / self.traffic.burstiness
             }
         };
         *self.last_arrival.insert(arrival)
     }
 
     fn place(&self, trace: &Trace) -> (usize, u64) {
+        if let Some(PrefixTree { first_turns, .. }) = self.replayed {
+            let count = first_turns.len() as u64;
+            let row = first_turns[(self.drawn % count) as usize];
+            return (row as usize, self.drawn / count);
+        }
         let length = self.order.len() as u64;
         let row = self.order[(self.drawn % length) as usize] as usize;
         let lap = self.laps[(trace.rows[row].conversation % self.slices) as usize];
@@ -173,9 +210,12 @@ impl<'a> Source<'a> {
         )
     }
 
-    fn recorded(&mut self, trace: &Trace, index: usize, lap: u64) -> Request {
+    pub fn recorded(&mut self, trace: &Trace, index: usize, lap: u64) -> Request {
         let row = &trace.rows[index];
+        let continues = |tree: &PrefixTree| tree.next_turns[index].is_some();
         Request {
+            conversation: lap << 32 | u64::from(row.conversation),
+            turns_left: self.tree.is_some_and(continues).into(),
             turn: (row.conversation / self.slices).wrapping_add(lap as u32),
             origin: Some(Origin {
                 row: index as u32,
@@ -185,16 +225,32 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn random(&mut self) -> Request {
-        let mut length = |shortest: u32, longest: u32| {
-            self.lengths.random_range(shortest..=longest.max(shortest))
-        };
-        let input = length(self.shortest.0, self.traffic.input_tokens);
-        let output = length(self.shortest.1, self.traffic.output_tokens);
-        self.request(input, output, 0)
+    pub fn length(&mut self, longest: u32) -> u32 {
+        let shortest = self.traffic.shortest(longest);
+        self.lengths.random_range(shortest..=longest.max(shortest))
     }
 
-    fn request(&mut self, input: u32, output: u32, shared_prefix: u32) -> Request {
+    fn random(&mut self) -> Request {
+        let (shortest, longest) = (self.traffic.shortest_prompt(), self.traffic.input_tokens);
+        let input = self.lengths.random_range(shortest..=longest.max(shortest));
+        let output = self.length(self.traffic.output_tokens);
+        Request {
+            conversation: self.drawn,
+            turns_left: self.turns.as_mut().map_or(0, Turns::later),
+            group: self.one_of(self.traffic.prefix_groups.into()),
+            ..self.request(input, output, 0)
+        }
+    }
+
+    /// A whole number below `count`, which may be a fraction. With no choice it draws nothing.
+    fn one_of(&mut self, count: f64) -> u32 {
+        match count > 1.0 {
+            true => (self.lengths.random::<f64>() * count) as u32,
+            false => 0,
+        }
+    }
+
+    pub fn request(&mut self, input: u32, output: u32, shared_prefix: u32) -> Request {
         Request {
             input,
             output,
@@ -202,6 +258,7 @@ impl<'a> Source<'a> {
                 .max(self.traffic.shared_prefix_tokens)
                 .min(input - 1),
             turn: self.drawn as u32,
+            copy: self.one_of(self.copies),
             // The sum of two uniform numbers is near enough to normal, and has no far tail.
             bad_luck: (self.lengths.random::<f32>() + self.lengths.random::<f32>() - 1.0)
                 * 6.0_f32.sqrt(),

@@ -7,12 +7,14 @@ use std::collections::VecDeque;
 
 use super::policy::{self, Admission, Balance, Stepping};
 use super::rank::Rank;
-use super::request::{Id, Requests};
+use super::request::{Id, Request, Requests};
 use super::steps::{StepTotals, merge_light_ranks};
+use crate::serving::cache::Loading;
+use crate::serving::prefix_tree::PrefixTree;
 use crate::serving::system::Clock;
 use crate::serving::traffic::Acceptance;
-use crate::serving::{Batch, FrontEnd, Policy, Ranks, Routing, Station, Trace, Traffic};
-use crate::units::Seconds;
+use crate::serving::{Batch, FrontEnd, Policy, Ranks, Routing, System, Traffic};
+use crate::units::{Bytes, Seconds};
 
 /// Keeps rounding from hiding a request that arrives just as a step ends.
 const INSTANT: Seconds = Seconds(1e-9);
@@ -30,29 +32,33 @@ pub struct Rules<'a> {
     pub stepping: &'static dyn Stepping,
     pub admission: &'static dyn Admission,
     pub decodes: bool,
-    pub caches_prefixes: bool,
-    pub hashed_trace: Option<&'a Trace>,
+    /// Each rank keeps the one prefix that all prompts share, or else a cache of many prefixes.
+    pub keeps_shared_prefix: bool,
+    pub keeps_prefixes: bool,
+    pub host_tokens: f64,
+    pub tree: Option<&'a PrefixTree>,
     clock: Clock<'a>,
     front_end: FrontEnd,
     acceptance: Acceptance,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(
-        station: Station<'a>,
-        role: Role,
-        front_end: FrontEnd,
-        traffic: &'a Traffic,
-    ) -> Self {
-        let policy = station.policy;
-        let caches_prefixes = policy.prefix_cache && role != Role::Decode;
+    pub fn new(system: &System<'a>, role: Role, traffic: &'a Traffic) -> Self {
+        let (station, offload) = match role {
+            Role::Decode => (system.decode, Bytes::ZERO),
+            Role::Both | Role::Prefill => (system.prefilling(), system.offload),
+        };
+        let (policy, front_end) = (station.policy, system.front_end);
+        let has_many = traffic.has_many_prefixes();
         Self {
             policy,
             stepping: policy::stepping(policy.order),
             admission: policy::admission(policy.when_full),
             decodes: role != Role::Prefill,
-            caches_prefixes,
-            hashed_trace: traffic.trace.as_deref().filter(|_| caches_prefixes),
+            keeps_shared_prefix: policy.prefix_cache && !has_many && role != Role::Decode,
+            keeps_prefixes: policy.prefix_cache && has_many,
+            host_tokens: policy.host_tokens(offload),
+            tree: has_many.then(|| traffic.prefix_tree()).flatten(),
             clock: Clock::new(station.cost, policy, &front_end),
             front_end,
             acceptance: Acceptance::new(policy.draft_tokens, traffic.accept_rate),
@@ -86,6 +92,10 @@ pub struct Log {
 #[derive(Clone, Copy, PartialEq)]
 enum Activity {
     Idle,
+    /// Its requests all wait for blocks from the host, the first until then.
+    Loading {
+        until: Seconds,
+    },
     /// Between the end of one step and the start of the next.
     Planning,
     /// One step. First tokens come `trailing` after its end, from later micro-batches.
@@ -122,7 +132,7 @@ impl Worker {
         Self {
             wakes: None,
             activity: Activity::Idle,
-            ranks: (0..rules.policy.ranks).map(|_| Rank::default()).collect(),
+            ranks: (0..rules.policy.ranks).map(|_| Rank::new(rules)).collect(),
             inbox: VecDeque::new(),
             holding: 0,
             front_end_free: Seconds::ZERO,
@@ -157,6 +167,7 @@ impl Worker {
         };
         match &mut self.activity {
             Activity::Idle => self.wakes = Some(ready),
+            Activity::Loading { until } => self.wakes = Some(ready.min(*until)),
             Activity::Decoding { start, steps } => {
                 let until_seen = (ready - INSTANT / 2.0 - *start) / self.step_time
                     + rules.front_end.lookahead_steps;
@@ -183,7 +194,7 @@ impl Worker {
     ) {
         let before = done.len();
         match std::mem::replace(&mut self.activity, Activity::Planning) {
-            Activity::Idle | Activity::Planning => {}
+            Activity::Idle | Activity::Loading { .. } | Activity::Planning => {}
             Activity::Prefilling { trailing } => {
                 for rank in &mut self.ranks {
                     if rank.decodes {
@@ -213,7 +224,7 @@ impl Worker {
 
     /// Starts the next step, or run of steps.
     pub fn plan(&mut self, rules: &Rules, requests: &mut Requests, now: Seconds, log: &mut Log) {
-        self.read_inbox(rules, now);
+        self.read_inbox(rules, requests, now);
         if self.holding == 0 {
             self.activity = Activity::Idle;
             return self.wake_for_inbox(rules);
@@ -260,16 +271,29 @@ impl Worker {
         };
         for rank in self.ranks.iter_mut().filter(|rank| !rank.is_prefilling()) {
             rank.decodes = decodes;
-            if decodes && rank.admitted() > 0 {
+            if decodes && rank.has_running() {
                 self.step.push(Ranks {
                     batch: rank.decode_batch(rules, middle),
                     count: 1.0,
                 });
             }
         }
+        let (next_load, loading) = self.loads(rules);
+        if let (Some(until), true) = (next_load, self.step.is_empty()) {
+            (self.step_time, self.steps_since_reading) = (Seconds::ZERO, 0);
+            (self.activity, self.wakes) = (Activity::Loading { until }, Some(until));
+            return self.wake_for_inbox(rules);
+        }
         merge_light_ranks(&mut self.step);
         self.step_time = rules.clock.time(&self.step);
+        if let Some(ready) = next_load {
+            steps = steps.min((((ready - now) / self.step_time).ceil() as u64).max(1));
+        }
         if prefills {
+            self.step_time = match rules.policy.cache.offloading.loading {
+                Loading::BeforeStep => self.step_time + loading,
+                Loading::Aside | Loading::Overlapped => self.step_time.max(loading),
+            };
             let trailing = self.step_time * (following / f64::from(rules.policy.stages));
             (self.activity, self.wakes) = (
                 Activity::Prefilling { trailing },
@@ -282,7 +306,24 @@ impl Worker {
         }
     }
 
-    fn read_inbox(&mut self, rules: &Rules, now: Seconds) {
+    /// When the next request that waits for the host can run, and how long this step's loads take.
+    fn loads(&mut self, rules: &Rules) -> (Option<Seconds>, Seconds) {
+        if rules.host_tokens == 0.0 {
+            return (None, Seconds::ZERO);
+        }
+        let next = self.ranks.iter().filter_map(Rank::next_loaded);
+        let next = next.reduce(Seconds::min);
+        let each = self.ranks.iter_mut().map(Rank::take_step_loads);
+        (next, each.fold(Seconds::ZERO, Seconds::max))
+    }
+
+    /// Settles a request's rank, unless the router has.
+    pub fn rank_for(&mut self, rules: &Rules, request: &mut Request) -> &mut Rank {
+        let rank = *request.rank.get_or_insert_with(|| self.route(rules) as u32);
+        &mut self.ranks[rank as usize]
+    }
+
+    fn read_inbox(&mut self, rules: &Rules, requests: &mut Requests, now: Seconds) {
         let planned = if self.holding == 0 {
             self.steps_since_reading = 0;
             now
@@ -295,8 +336,7 @@ impl Worker {
             .inbox
             .pop_front_if(|&mut (ready, _)| ready <= planned + INSTANT)
         {
-            let rank = self.route(rules);
-            self.ranks[rank].enqueue(id);
+            self.rank_for(rules, &mut requests[id]).enqueue(id);
             self.holding += 1;
         }
     }

@@ -256,6 +256,7 @@ impl<'a> Solver<'a> {
             prefill_running,
             decode_steps,
             prefill_steps,
+            reuse: Default::default(),
         }
     }
 }

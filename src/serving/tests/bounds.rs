@@ -40,7 +40,7 @@ prop_compose! {
     ) -> Setup {
         let traffic = Traffic { length_floor, shared_prefix_tokens, accept_rate: Some(0.7), ..Traffic::fixed(input, output) };
         let cost = Fake { prefill_floor, ..REALISTIC };
-        Setup { cost, policy, workers, prefill_workers, front_end: FRONT_END, traffic }
+        Setup { cost, policy, workers, prefill_workers, front_end: FRONT_END, router: Router::RoundRobin, offload: Bytes::ZERO, traffic }
     }
 }
 

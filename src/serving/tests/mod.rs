@@ -4,6 +4,7 @@ mod agreement;
 mod bounds;
 mod capacity;
 mod closed;
+mod conversations;
 mod open;
 mod reference;
 mod schedules;
@@ -119,6 +120,9 @@ struct Setup {
     /// Of the same kind as the decode workers.
     prefill_workers: u32,
     front_end: FrontEnd,
+    router: Router,
+    /// A byte holds a token.
+    offload: Bytes,
     traffic: Traffic,
 }
 
@@ -136,6 +140,10 @@ impl Setup {
             request_overhead_tokens: 0.0,
             prefix_cache: traffic.shares_prefixes(),
             prefix_block_tokens: 1,
+            cache: CacheRules {
+                host_per_token: Bytes(1.0),
+                ..CacheRules::default()
+            },
             draft_tokens: 0,
             recv_interval: 1,
             stream_interval: 1,
@@ -147,6 +155,8 @@ impl Setup {
             workers: 1,
             prefill_workers: 0,
             front_end: FrontEnd::default(),
+            router: Router::RoundRobin,
+            offload: Bytes::ZERO,
             traffic,
         }
     }
@@ -177,6 +187,8 @@ impl Setup {
             decode: station(self.workers),
             prefill: (self.prefill_workers > 0).then(|| (station(self.prefill_workers), TRANSFER)),
             front_end: self.front_end,
+            router: self.router,
+            offload: self.offload,
         }
     }
 
@@ -244,4 +256,8 @@ fn assert_near(got: f64, want: f64, tolerance: f64) {
         (got - want).abs() <= want.abs() * tolerance,
         "{got} is not within {tolerance} of {want}"
     );
+}
+
+pub(super) fn plain_policy() -> Policy {
+    Setup::new(PLAIN, Order::Mixed, Traffic::fixed(1, 1)).policy
 }

@@ -27,6 +27,8 @@ pub struct Trace {
     hashes: Vec<u64>,
     /// The prompt tokens that one hash stands for. A prompt's last hash may stand for fewer.
     pub(super) block_tokens: u32,
+    /// Built from the hashes when a prediction first needs it.
+    pub(super) prefixes: std::sync::OnceLock<super::prefix_tree::PrefixTree>,
     pub(super) moments: Moments,
     pub(super) longest_context: u32,
     /// The variance of the gaps between arrivals over their squared mean.
@@ -85,6 +87,7 @@ impl Trace {
             variability: gap_variance / (gap * gap),
             rows,
             hashes,
+            prefixes: Default::default(),
             block_tokens: BLOCK_TOKENS as u32,
         })
     }
@@ -117,6 +120,10 @@ impl Trace {
             }
             format!("{}\n", serde_json::Value::Object(line))
         })
+    }
+
+    pub(super) fn has_hashes(&self) -> bool {
+        !self.hashes.is_empty()
     }
 
     pub(super) fn hashes_of(&self, row: usize) -> &[u64] {

@@ -3,15 +3,17 @@
 //! All its running requests decode together, so it counts decode steps once, for all of them, and
 //! keeps sums over them. No step visits each request.
 
+mod prefixes;
+
 use std::collections::VecDeque;
 
 use super::policy::{RankLoad, RunningRequest};
-use super::prefixes::Blocks;
 use super::request::{Id, Request, Requests};
 use super::running::{Entry, Running};
 use super::worker::Rules;
 use crate::serving::Batch;
 use crate::units::Seconds;
+use prefixes::Prefixes;
 
 /// Forgives rounding in sums of fractional tokens.
 const ROUNDING: f64 = 1e-6;
@@ -41,12 +43,20 @@ pub struct Rank {
     to_come: f64,
     /// The shared prefix, which stays once it has been computed.
     shared: f64,
-    blocks: Blocks,
+    /// Takes the place of the above when there are many prefixes.
+    prefixes: Option<Box<Prefixes>>,
     /// Whether it decodes in the step under way.
     pub decodes: bool,
 }
 
 impl Rank {
+    pub fn new(rules: &Rules) -> Self {
+        Self {
+            prefixes: rules.keeps_prefixes.then(|| Box::new(Prefixes::new(rules))),
+            ..Self::default()
+        }
+    }
+
     pub fn enqueue(&mut self, id: Id) {
         self.waiting.push_back(id);
     }
@@ -56,7 +66,11 @@ impl Rank {
     }
 
     pub fn admitted(&self) -> usize {
-        self.running.len() + self.prefills.len()
+        self.running.len() + self.prefills.len() + self.loading()
+    }
+
+    pub fn has_running(&self) -> bool {
+        !self.running.is_empty()
     }
 
     pub fn is_prefilling(&self) -> bool {
@@ -69,7 +83,11 @@ impl Rank {
     }
 
     fn free(&self, rules: &Rules) -> f64 {
-        rules.policy.cache_tokens - self.held - self.shared + ROUNDING
+        let stored = self
+            .prefixes
+            .as_ref()
+            .map_or(self.shared, |own| own.cache.in_use());
+        rules.policy.cache_tokens - self.held - stored + ROUNDING
     }
 
     /// The fullest micro-batch of its running requests, some steps from now.
@@ -114,7 +132,10 @@ impl Rank {
     /// Whether `schedule` would do nothing, as on most ranks in most steps.
     #[inline]
     pub fn only_decodes(&self, rules: &Rules) -> bool {
-        self.waiting.is_empty() && self.prefills.is_empty() && self.growth <= self.free(rules)
+        self.waiting.is_empty()
+            && self.prefills.is_empty()
+            && self.loading() == 0
+            && self.growth <= self.free(rules)
     }
 
     /// Makes room for the next decode step, admits what it can, and returns the fullest
@@ -139,6 +160,12 @@ impl Rank {
         let step_budget = step_budget.max(if self.is_prefilling() { 1.0 } else { 0.0 });
         let budget = step_budget * f64::from(rules.policy.stages);
         let mut wanted = self.prefills.last().map_or(0.0, |prefill| prefill.left);
+        while wanted < budget
+            && let Some(prefill) = self.pop_loaded(now)
+        {
+            wanted += prefill.left;
+            self.prefills.push(prefill);
+        }
         while wanted < budget && admits && !has_evicted {
             let Some(tokens) = self.admit(rules, requests, now) else {
                 break;
@@ -177,7 +204,8 @@ impl Rank {
         let request = &mut requests[id];
         let prompt = f64::from(request.input) + request.generated;
         let generated = request.generated + if request.is_prefilled { 0.0 } else { 1.0 };
-        let shared = shared_tokens(rules, request);
+        request.prompt = prompt as u32;
+        let to_store = self.look_up(rules, request);
         let held = held_tokens(rules, request, generated);
         let to_come = if rules.decodes {
             f64::from(request.output) - generated
@@ -194,25 +222,16 @@ impl Rank {
                 calm_steps: self.decode_steps - self.calm_since,
             };
             let reserve = rules.admission.reserve(rules.policy, &load, to_come);
-            if held + (shared - self.shared).max(0.0) + reserve.max(self.growth) > free {
+            if held + to_store + reserve.max(self.growth) > free {
                 return None;
             }
         }
         self.waiting.pop_front();
-        let mut cached = shared.min(self.shared);
-        if let (Some(origin), Some(trace)) = (request.origin, rules.hashed_trace) {
-            let hashes = trace.hashes_of(origin.row as usize);
-            cached = cached
-                .max(rules.policy.reusable(self.blocks.reuse(
-                    origin.lap,
-                    hashes,
-                    request.output,
-                    free,
-                )))
-                .min(prompt - 1.0);
-        }
-        self.shared = self.shared.max(shared);
         self.held += held;
+        let hit = self.store(rules, request);
+        if request.generated == 0.0 && !request.is_prefilled {
+            request.hit = hit;
+        }
         self.to_come += to_come;
         self.admissions += 1;
         (request.generated, request.admission) = (generated, self.admissions);
@@ -221,12 +240,14 @@ impl Rank {
             self.start(rules, id, request);
             return Some(0.0);
         }
-        self.prefills.push(Prefill {
-            id,
-            cached,
-            left: prompt - cached,
-        });
-        Some(prompt - cached)
+        let cached = f64::from(hit.tokens);
+        let left = prompt - cached;
+        let prefill = Prefill { id, cached, left };
+        if hit.from_host > 0 && self.waits_for_host(rules, prefill, hit.from_host, now) {
+            return Some(0.0);
+        }
+        self.prefills.push(prefill);
+        Some(left)
     }
 
     fn start(&mut self, rules: &Rules, id: Id, request: &mut Request) {
@@ -241,7 +262,7 @@ impl Rank {
 
     /// Takes a request that has left `running` out of the sums.
     fn stop(&mut self, rules: &Rules, request: &Request, generated: f64) {
-        self.held -= held_tokens(rules, request, generated);
+        self.let_go(rules, request, generated);
         self.to_come -= f64::from(request.output) - generated;
         self.contexts -= f64::from(request.input) + generated;
         self.growth -= request.pace;
@@ -312,7 +333,7 @@ impl Rank {
             if rules.decodes && request.generated < f64::from(request.output) {
                 self.start(rules, id, request);
             } else {
-                self.held -= held_tokens(rules, request, request.generated);
+                self.let_go(rules, request, request.generated);
                 done.push(id);
             }
         }
@@ -320,15 +341,7 @@ impl Rank {
     }
 }
 
-fn shared_tokens(rules: &Rules, request: &Request) -> f64 {
-    if rules.caches_prefixes {
-        rules.policy.reusable(request.shared_prefix.into())
-    } else {
-        0.0
-    }
-}
-
 fn held_tokens(rules: &Rules, request: &Request, generated: f64) -> f64 {
-    f64::from(request.input) + generated - shared_tokens(rules, request)
+    f64::from(request.input) + generated - f64::from(request.stored)
         + rules.policy.request_overhead_tokens
 }
