@@ -2,14 +2,15 @@
 """Plans a seeded grid of ordinary questions, and checks the workers of their top three rows.
 
 Each question pins vLLM or SGLang and is saved under OUT/ENGINE-VERSION/ for every described
-release. A second run plans again only if the binary is newer than the answers, and checks only
-workers that have not yet passed.
+release that serves its model. A second run plans again only if the binary is newer than the
+answers, and checks only workers that have not yet passed.
 
 The checker is given launch folders as its last arguments. For each worker it must print a line
 that starts with the folder, and that ends in ": ok" if the engine accepts the worker.
 """
 
 import argparse
+import fnmatch
 import hashlib
 import itertools
 import random
@@ -88,6 +89,17 @@ def read_all(folder: str) -> dict[str, Table]:
     return {file.stem: tomllib.loads(file.read_text()) for file in files}
 
 
+def matching(folder: str, patterns: str) -> dict[str, Table]:
+    """The files whose names fit any of the comma-separated shell patterns."""
+    files, chosen = read_all(folder), set[str]()
+    for pattern in patterns.split(","):
+        names = fnmatch.filter(files, pattern)
+        if not names:
+            sys.exit(f"no file in {folder} is named like {pattern}")
+        chosen.update(names)
+    return {name: file for name, file in files.items() if name in chosen}
+
+
 def releases(engine: str) -> list[str]:
     """The described versions, oldest first."""
     versions = read_all(f"data/engines/{engine}/releases")
@@ -102,12 +114,19 @@ def in_turn(names: list[str], dice: random.Random) -> Iterator[str]:
         yield from dice.sample(names, len(names))
 
 
-def budget(model: Table, gpu: Table, dice: random.Random) -> int:
+def budgets(model: Table, gpu: Table) -> list[int]:
     """Enough GPUs for FP8 weights and some cache, and at most 16 times that."""
     least = 1.4 * model["published_parameters"] / (gpu["memory_gib"] * 2**30)
     is_rack = gpu["domain"] > gpu["gpus_per_node"]
     enough = [gpus for gpus in BUDGETS if gpus >= least and (gpus < 72 or is_rack)]
-    return dice.choice([gpus for gpus in enough if gpus <= 16 * enough[0]])
+    return [gpus for gpus in enough if gpus <= 16 * enough[0]] or [64]
+
+
+def weight_types(model: Table) -> list[str]:
+    """Those of its checkpoints, and FP8 where an engine can quantise BF16 as it loads."""
+    quants = {checkpoint.get("quant", "bf16") for checkpoint in model.get("checkpoints", [{}])}
+    types = {quant.split("_")[0] for quant in quants}
+    return sorted(types | {"fp8"} if "bf16" in types else types)
 
 
 def questions(seed: int, models: dict[str, Table], gpus: dict[str, Table]) -> Iterator[Question]:
@@ -117,12 +136,15 @@ def questions(seed: int, models: dict[str, Table], gpus: dict[str, Table]) -> It
         model = models[name]
         lengths = [length for length in LENGTHS if length[0] + length[1] < model["max_context"]]
         prompt, answer, ttft = dice.choice(lengths)
-        flags = f"--gpus {budget(model, gpus[gpu], dice)} --isl {prompt} --osl {answer}"
+        flags = f"--gpus {dice.choice(budgets(model, gpus[gpu]))} --isl {prompt} --osl {answer}"
         flags += f" --ttft {ttft} --tpot {dice.choice(TPOTS)}"
         if "draft" in model and dice.random() < 0.4:
             flags += " --accept-rate 0.8"
         if dice.random() < 0.2:
             flags += f" --shared-prefix-tokens {prompt // 2}"
+        # Left to itself, a search seldom picks the wider types.
+        if dice.random() < 0.3:
+            flags += f" --weights {dice.choice(weight_types(model))}"
         yield Question(name, gpu, engine, flags)
 
 
@@ -198,8 +220,10 @@ def main() -> int:
     parser.add_argument("binary", type=Path, help="the path of inferplan")
     parser.add_argument("out", type=Path, help="the folder for the answers")
     parser.add_argument(
-        "--questions", type=int, default=FULL_GRID, help="how many every release must answer"
+        "--questions", type=int, default=FULL_GRID, help="how many must have an answer"
     )
+    parser.add_argument("--models", default="*", help="patterns of names, as in 'glm-*,kimi-k3'")
+    parser.add_argument("--gpus", default="*", help="the same for GPUs")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--check",
@@ -211,14 +235,15 @@ def main() -> int:
     if not options.binary.is_file():
         parser.error(f"{options.binary} is not a file")
     binary, out = options.binary.resolve(), options.out.resolve()
-    models, gpus = read_all("models"), read_all("data/gpus")
+    models, gpus = matching("models", options.models), matching("data/gpus", options.gpus)
 
     launches: list[Launch] = []
     answered: list[Question] = []
     for question in itertools.islice(questions(options.seed, models, gpus), 10 * options.questions):
         answers = [plan(binary, question, version, out) for version in releases(question.engine)]
         launches += itertools.chain(*answers)
-        if all(answers):
+        # An older release may lack the model.
+        if answers[-1]:
             answered.append(question)
         if len(answered) == options.questions:
             break
@@ -232,7 +257,7 @@ def main() -> int:
     print_counts(launches, passed)
     seen_models, seen_gpus = {each.model for each in answered}, {each.gpu for each in answered}
     print(
-        f"\nEvery release answers {len(answered)} questions (seed {options.seed}), on "
+        f"\nThe newest releases answer {len(answered)} questions (seed {options.seed}), on "
         f"{len(seen_models)} of {len(models)} models and {len(seen_gpus)} of {len(gpus)} GPUs."
     )
     missing = sorted({*models, *gpus} - seen_models - seen_gpus)
