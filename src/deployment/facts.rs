@@ -20,6 +20,9 @@ impl Facts for Model {
         let moe = |size: fn(&Moe) -> u32| self.moe().map_or(0, size).into();
         match fact {
             ModelFact::Routing => self.moe().map(|moe| moe.routing.name()).into(),
+            ModelFact::Activation => {
+                (self.moe().and_then(|moe| Some(moe.activation?.name()))).into()
+            }
             ModelFact::Architecture => self.architecture.as_deref().into(),
             ModelFact::NeedsRemoteCode => self.needs_remote_code.into(),
             ModelFact::Vision => (self.vision_parameters > 0).into(),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::error::{Error, Result};
-use crate::model::{BlockTrait, CheckpointFormat, ExpertRouting};
+use crate::model::{BlockTrait, CheckpointFormat, ExpertActivation, ExpertRouting};
 use crate::precision::{KvType, Quant, Weights};
 use crate::serving::Endpoint;
 
@@ -69,6 +69,8 @@ facts! {
     /// Sizes are those of the model's first block of the kind, or 0 without one.
     ModelFact {
         Routing = "routing": word_of!(ExpertRouting),
+        /// Of the experts; blank for the usual ones.
+        Activation = "activation": word_of!(ExpertActivation),
         /// The Hugging Face class name, if it is known.
         Architecture = "architecture": Kind::Text,
         NeedsRemoteCode = "needs_remote_code",

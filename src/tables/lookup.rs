@@ -77,10 +77,12 @@ impl Query<'_> {
         let least: Vec<Seconds> = sizes.iter().map(|&size| roofline.at(size)).collect();
         let Some(choice) = choice else {
             let own = whole_shapes.map_or(roofline, |[own, _]| own);
+            let phase = kind.phase.map(|phase| format!(" in {phase}"));
             return Ok(Timings {
                 latencies: sizes.iter().map(|&size| untabled(own.at(size))).collect(),
                 notes: vec![format!(
-                    "No table times {words}; it is modelled from the roofline."
+                    "No table times {words}{}; it is modelled from the roofline.",
+                    phase.unwrap_or_default()
                 )],
             });
         };

@@ -13,12 +13,12 @@ impl Lowering<'_> {
         let shape = [kda.heads.div_ceil(self.worker.layout.tp), kda.head_size];
         let kernels = |phase| Kernel::kda(phase, shape, kda.conv_width, state);
         match self.queries() {
-            1 => self.kernels(Operator::Recurrence, DecodedTokens, kernels(Decode)),
+            1 => self.kernels(Operator::DeltaAttention, DecodedTokens, kernels(Decode)),
             queries => {
                 let verify = Kernel::kda_verify(shape, queries, kda.conv_width, state);
-                self.kernels(Operator::Recurrence, DecodingSequences, [verify]);
+                self.kernels(Operator::DeltaAttention, DecodingSequences, [verify]);
             }
         }
-        self.kernels(Operator::Recurrence, PrefillChunks, kernels(Prefill));
+        self.kernels(Operator::DeltaAttention, PrefillChunks, kernels(Prefill));
     }
 }

@@ -26,6 +26,7 @@ words! {
         Projections = "projections",
         Attention = "attention",
         Recurrence = "gated delta net",
+        DeltaAttention = "delta attention",
         StateSpace = "mamba scan",
         HyperConnections = "hyper-connections",
         Mlp = "dense mlp",

@@ -132,3 +132,52 @@ fn an_unnumbered_build_takes_the_oldest_release_with_the_model() {
         ["0.5.14", "1.0.1"]
     );
 }
+
+#[test]
+fn the_default_expert_kernel_has_the_models_activation() {
+    for (keys, older, newer) in [
+        ("minimax-m3 weights=bf16", "triton", "triton"),
+        ("minimax-m3 weights=mxfp8", "deep_gemm", "flashinfer_trtllm"),
+        (
+            "deepseek-v4-flash weights=fp8",
+            "deep_gemm",
+            "flashinfer_trtllm",
+        ),
+    ] {
+        for (version, kernel) in [("0.24.0", older), ("0.35.0", newer)] {
+            let keys = format!("model={keys} gpu=b300 tp=8 engine=vllm engine_version={version}");
+            let (deployment, traffic) = planned(&keys);
+            assert_eq!(deployment.worker().moe_kernel(), Some(kernel), "{keys}");
+            assert_eq!(deployment.check(&traffic), Ok(()), "{keys}");
+        }
+    }
+}
+
+#[test]
+fn experts_that_low_latency_dispatch_cannot_feed_are_gathered() {
+    for engine in ["sglang", "vllm"] {
+        let dispatches = |model| {
+            let keys = format!(
+                "model={model} weights=nvfp4 engine={engine} gpu=gb300 dp=16 ep=16 prefill_tp=4"
+            );
+            planned(&keys).0.worker().all_to_all()
+        };
+        let models = ["glm-5.2", "glm-5.3-flash", "minimax-m3", "nemotron-3-ultra"];
+        assert_eq!(models.map(dispatches), [true, false, false, false]);
+    }
+}
+
+#[test]
+fn sglang_hands_a_block_index_only_to_a_worker_of_its_own_tp() {
+    let keys = "model=minimax-m3 weights=nvfp4 engine=sglang gpu=b300 tp=4";
+    assert!(refusal(&format!("{keys} prefill_tp=2")).contains("same tp"));
+    let (deployment, traffic) = planned(&format!("{keys} prefill_tp=4"));
+    assert_eq!(deployment.check(&traffic), Ok(()));
+}
+
+#[test]
+fn the_older_vllm_does_not_load_mxfp8_beside_nvfp4() {
+    let detail =
+        refusal("model=minimax-m3 weights=nvfp4 engine=vllm engine_version=0.24.0 gpu=h200 tp=8");
+    assert!(detail.contains("`engine_version` 0.35.0"), "{detail}");
+}

@@ -20,7 +20,7 @@ pub use kda::Kda;
 pub use mamba2::Mamba2;
 pub use mla::{Indexer, Mla};
 pub use mlp::Mlp;
-pub use moe::{ExpertRouting, Moe};
+pub use moe::{ExpertActivation, ExpertRouting, Moe};
 
 use crate::error::Result;
 use crate::precision::{KvType, StateType, words};

@@ -28,6 +28,19 @@ pub struct Moe {
     pub gated: bool,
     #[serde(default, skip_serializing_if = "ExpertRouting::is_default")]
     pub routing: ExpertRouting,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activation: Option<ExpertActivation>,
+}
+
+words! {
+    /// A gated activation that only some expert kernels have.
+    ExpertActivation, "activation" {
+        /// SwiGLU of clamped inputs.
+        ClampedSilu = "clamped_silu",
+        /// The same with gpt-oss's scale and offset, on gates that are stored apart from the values.
+        SwigluOai = "swiglu_oai",
+        Situ = "situ",
+    }
 }
 
 words! {

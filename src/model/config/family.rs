@@ -9,7 +9,7 @@ use super::fields::{Fields, Object};
 use super::vision::Tower;
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt};
-use crate::model::{ExpertRouting, ImageScaling, ParsersByEngine, Part, QkNorm};
+use crate::model::{ExpertActivation, ExpertRouting, ImageScaling, ParsersByEngine, Part, QkNorm};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,6 +24,7 @@ pub struct Family {
     pub sinks: bool,
     #[serde(default)]
     pub routing: ExpertRouting,
+    pub activation: Option<ExpertActivation>,
     pub window: Option<Window>,
     pub experts: Option<ExpertKeys>,
     /// The key that counts multi-token prediction layers.

@@ -300,6 +300,7 @@ impl Shape<'_> {
                 Some("softmax") => ExpertRouting::Softmax,
                 _ => self.family.routing,
             },
+            activation: self.family.activation,
         }))
     }
 }
