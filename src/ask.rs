@@ -18,7 +18,7 @@ pub fn ask(
     for warning in scenario.check_for(task, library)? {
         warn(warning);
     }
-    match task {
+    let answer = match task {
         Task::Recommend => {
             let found = questions::recommend(&Question::resolve(scenario, library)?)?;
             Ok(Answer::Recommendation(Box::new(found)))
@@ -29,7 +29,16 @@ pub fn ask(
         Task::Validate | Task::Calibrate | Task::Review => {
             unreachable!("`{task}` takes more than a scenario")
         }
+    }?;
+    // With no row to describe it beside, a misread trace would pass for a hard one.
+    if answer.is_infeasible() {
+        for trace in scenario.traces_in_cells(library)? {
+            let sentences = Vec::from_iter(trace.summary().into_iter().map(|(_, text)| text));
+            let path = trace.source.path.display();
+            warn(format!("{path} was read as: {}", sentences.join(" ")));
+        }
     }
+    Ok(answer)
 }
 
 /// Also returns the scenario that the answer is to, which has the traffic of any scrapes.

@@ -6,5 +6,5 @@ pub use crate::precision::Quant;
 pub use crate::questions::recommend;
 pub use crate::resolve::Library;
 pub use crate::resolve::Question;
-pub use crate::serving::{Batch, Ranks, Solver, StepCost, System, Trace};
+pub use crate::serving::{Batch, Ranks, Solver, StepCost, System, Trace, TraceSource};
 pub use crate::tables::{Kernel, Site, Size, Tables};

@@ -16,6 +16,10 @@ pub const COMMANDS: usize = 256;
 pub const COMMAND_WORDS: usize = 2_000;
 pub const SCRAPE_BYTES: u64 = 64 << 20;
 pub const ROWS: usize = 5_000_000;
+/// Prefix hashes in one trace.
+pub const TRACE_HASHES: usize = 50_000_000;
+/// Of traffic, in a scenario or a trace.
+pub const CLASSES: usize = 32;
 /// In one file of measured runs.
 pub const RUNS: usize = 100_000;
 pub const RUN_COLUMNS: usize = 1_000;

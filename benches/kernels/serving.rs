@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::hint::black_box;
 
 use criterion::{Criterion, Throughput};
-use inferplan::internals::{Solver, System, Trace};
+use inferplan::internals::{Solver, System, Trace, TraceSource};
 
 const MODEL: &str = "model=Qwen/Qwen3.5-397B-A17B gpu=b200 \
     input_tokens=4000 output_tokens=1000 length_floor=0.8";
@@ -80,7 +80,10 @@ fn traces(criterion: &mut Criterion) {
         std::fs::write(&file, text).expect("room for it");
         group.throughput(Throughput::Elements(rows)).sample_size(10);
         group.bench_function(rows.to_string(), |bencher| {
-            bencher.iter(|| Trace::read(file.path(), &Default::default()).expect("a sound trace"))
+            bencher.iter(|| {
+                Trace::read(&TraceSource::of(file.path()), &Default::default())
+                    .expect("a sound trace")
+            })
         });
     }
 }

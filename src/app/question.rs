@@ -1,7 +1,6 @@
 //! A question as the form holds it: each value as it was typed.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -41,11 +40,19 @@ impl Question {
             });
             faults.extend(set.err().map(|error| Fault::new(Some(name), error)));
         }
+        // Other keys say how a trace is read, so it is loaded once all are set.
+        let unread = scenario.traces_in_cells(library).err();
+        faults.extend(unread.map(|error| Fault::new(Some("trace"), error)));
         for (index, axis) in self.vary.iter().enumerate() {
-            let set = scenario.vary_by(axis).and_then(|()| {
-                let added = scenario.vary.last();
-                added.map_or(Ok(()), |axis| load(axis.key, &axis.values, library))
-            });
+            let set = scenario
+                .vary_by(axis)
+                .and_then(|()| match scenario.vary.last() {
+                    Some(axis) if axis.key == "trace" => {
+                        scenario.traces_in_cells(library).map(drop)
+                    }
+                    Some(axis) => load(axis.key, &axis.values, library),
+                    None => Ok(()),
+                });
             faults.extend(
                 set.err()
                     .map(|error| Fault::new(Some(&axis_field(index)), error)),
@@ -142,7 +149,6 @@ fn load(key: &str, names: &[String], library: &Library) -> Result<()> {
         "model" => library.model(name).map(drop),
         "gpu" | "prefill_gpu" => library.gpu(name, &[]).map(drop),
         "engine" => Engine::releases(name).map(drop),
-        "trace" => library.trace(Path::new(name)).map(drop),
         _ => Ok(()),
     })
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::read::too_large;
-use super::{decode_text, disk};
+use super::disk;
+use super::read::{inflate_text, too_large};
 use crate::error::Result;
 
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ impl Inputs {
     }
 
     pub fn text(&self, path: &Path, most_bytes: u64) -> Result<String> {
-        decode_text(path, &self.bytes(path, most_bytes)?)
+        inflate_text(path, &self.bytes(path, most_bytes)?, most_bytes)
     }
 
     pub fn is_file(&self, path: &Path) -> bool {

@@ -1,5 +1,6 @@
 //! Reading files as people save them, and writing them whole or not at all.
 
+mod date;
 #[cfg_attr(not(feature = "fs"), path = "no_disk.rs")]
 pub mod disk;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod tests;
 mod write;
 
 pub use crate::error::excerpt;
+pub use date::parse_date_time;
 pub use disk::read_bytes;
 pub use inputs::Inputs;
 pub use number::{parse_number, parse_whole};

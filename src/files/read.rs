@@ -1,7 +1,9 @@
 //! Text and TOML, within the size limits.
 
+use std::io::Read;
 use std::path::Path;
 
+use flate2::read::MultiGzDecoder;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
@@ -14,7 +16,27 @@ pub(super) fn too_large(path: &Path, most_bytes: u64) -> Error {
 
 /// A file's text, whatever its byte-order mark says. A file above `most_bytes` is refused.
 pub fn read_text(path: &Path, most_bytes: u64) -> Result<String> {
-    decode_text(path, &super::read_bytes(path, most_bytes)?)
+    inflate_text(path, &super::read_bytes(path, most_bytes)?, most_bytes)
+}
+
+/// As [`decode_text`], but the bytes may be gzip, which is inflated only up to `most_bytes`.
+pub(super) fn inflate_text(path: &Path, bytes: &[u8], most_bytes: u64) -> Result<String> {
+    const GZIP: [u8; 2] = [0x1f, 0x8b];
+    if !bytes.starts_with(&GZIP) {
+        return decode_text(path, bytes);
+    }
+    let mut inflated = Vec::new();
+    let mut allowed = MultiGzDecoder::new(bytes).take(most_bytes + 1);
+    let damaged = |cause| Error::in_file(path, format!("is a damaged gzip file: {cause}"));
+    allowed.read_to_end(&mut inflated).map_err(damaged)?;
+    if inflated.len() as u64 > most_bytes {
+        let cause = format!(
+            "inflates to more than the limit of {} MiB",
+            most_bytes >> 20
+        );
+        return Err(Error::in_file(path, cause));
+    }
+    decode_text(path, &inflated)
 }
 
 /// The text of bytes already read from `path`.

@@ -1,5 +1,6 @@
 //! The one reader of every tabular format.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -55,6 +56,8 @@ pub struct Column(usize);
 pub struct Record<'a> {
     sheet: &'a Sheet,
     cells: StringRecord,
+    /// The byte up to which lines have been counted, and the line ends before it.
+    counted: Cell<(usize, usize)>,
 }
 
 fn line_ends(text: &[u8]) -> usize {
@@ -181,6 +184,7 @@ impl Sheet {
         let mut record = Record {
             sheet: self,
             cells: StringRecord::new(),
+            counted: Cell::default(),
         };
         let malformed = |cause| Error::in_file(&self.path, cause);
         while rows.read_record(&mut record.cells).map_err(malformed)? {
@@ -274,14 +278,16 @@ impl Record<'_> {
         Error::in_file(&self.sheet.path, format!("line {}: {cause}", self.line()))
     }
 
-    /// Counted from the top of the file each time, so it is for messages only.
-    fn line(&self) -> usize {
+    pub fn line(&self) -> usize {
         let offset = self.cells.position().map_or(0, csv::Position::byte) as usize;
         let text = self.sheet.text.as_bytes();
         let start = self.sheet.header.end + offset;
         // The parser puts a row's start before the blank lines above it.
         let blank = text[start..].iter().take_while(|b| b"\r\n".contains(b));
-        line_ends(&text[..start + blank.count()]) + 1
+        let (start, (counted, ends)) = (start + blank.count(), self.counted.get());
+        let ends = ends + line_ends(&text[counted..start]);
+        self.counted.set((start, ends));
+        ends + 1
     }
 
     fn holds_data(&self) -> bool {

@@ -43,8 +43,15 @@ fn planned(estimate: &Estimate) -> Result<String> {
     let mut keys = planned_keys(estimate);
     // A benchmark may send more users than the server was launched for.
     keys["max_running"] = PoolLaunch::decoding(estimate).typed_running().into();
-    if estimate.traffic.trace.is_some() {
+    if let Some(trace) = &estimate.traffic.trace {
+        let is_timed = matches!(estimate.load, Load::Rate(_));
         keys["trace"] = TRACE_FILE.into();
+        keys["trace_format"] = json!(null);
+        keys["trace_time_unit"] = is_timed.then_some("ms").into();
+        let has_hashes = trace
+            .json_lines(None)
+            .any(|line| line.contains("hash_ids\":[") && !line.contains("[]"));
+        keys["trace_block_tokens"] = has_hashes.then(|| trace.block_tokens()).into();
     }
     keys.retain(|key, value| !value.is_null() && !OF_THE_QUESTION.contains(&key.as_str()));
     let keys = toml::to_string(&keys).map_err(unwritable)?;
@@ -143,9 +150,10 @@ fn open_loop(estimate: &Estimate, rate: f64) -> LoadLines {
 }
 
 fn prompts(traffic: &Traffic) -> Vec<String> {
-    if traffic.trace.is_some() {
+    if let Some(trace) = &traffic.trace {
         return vec![format!(
-            "--input-file {TRACE_FILE} --custom-dataset-type mooncake_trace"
+            "--input-file {TRACE_FILE} --custom-dataset-type mooncake_trace --isl-block-size {}",
+            trace.block_tokens()
         )];
     }
     if let Some(flags) = endpoint::pooled_prompts(traffic) {

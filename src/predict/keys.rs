@@ -6,7 +6,7 @@ use super::Estimate;
 use crate::deployment::Deployment;
 use crate::model::BlockTrait;
 use crate::scenario::Row;
-use crate::serving::{Endpoint, Load, Method, Targets, Traffic};
+use crate::serving::{Endpoint, Load, Method, Targets, TraceSource, Traffic};
 use crate::text::significant;
 use crate::units::Seconds;
 
@@ -81,7 +81,10 @@ pub const TRAFFIC: Columns<Estimate> = &[
     ("concurrency", |e| (!is_open(e)).then(|| amount(e.load)).into()),
     ("request_rate", |e| is_open(e).then(|| amount(e.load)).into()),
     ("burstiness", |e| synthetic(e).filter(|_| is_open(e)).map(|traffic| exact(traffic.burstiness)).into()),
-    ("trace", |e| e.traffic.trace.as_ref().map(|trace| trace.path.to_string_lossy()).into()),
+    ("trace", |e| source(e).map(|source| source.path.to_string_lossy()).into()),
+    ("trace_format", |e| source(e).and_then(|source| source.format.as_deref()).into()),
+    ("trace_time_unit", |e| source(e).and_then(|source| source.time_unit).map(|unit| unit.name()).into()),
+    ("trace_block_tokens", |e| source(e).and_then(|source| source.block_tokens).into()),
     ("requests", |e| e.traffic.requests.into()),
     ("seed", |e| (e.outcome.method == Method::Simulate).then_some(e.seed).into()),
     ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.pool.gpu.name, price.0)).into()),
@@ -108,6 +111,10 @@ pub fn token_budget(deployment: &Deployment) -> u32 {
 /// A trace brings its own lengths, prefixes and bursts.
 fn synthetic(estimate: &Estimate) -> Option<&Traffic> {
     Some(&estimate.traffic).filter(|traffic| traffic.trace.is_none())
+}
+
+fn source(estimate: &Estimate) -> Option<&TraceSource> {
+    Some(&estimate.traffic.trace.as_ref()?.source)
 }
 
 fn is_open(estimate: &Estimate) -> bool {

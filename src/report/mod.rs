@@ -14,12 +14,14 @@ pub use export::render_rows;
 pub use review::CALIBRATION_FILE;
 
 use self::brief::Medium;
+use self::rows::Entry;
 use self::terminal::Terminal;
 use crate::error::Result;
 use crate::precision::words;
 use crate::predict::Estimate;
 use crate::questions::{Fleet, Infeasible, Ranked, Recommendation, Sweep};
 use crate::scenario::{Row, Scenario};
+use crate::serving::Trace;
 
 words! {
     Format, "format" {
@@ -76,6 +78,29 @@ impl Answer {
             Self::Sweep(sweep) => first(sweep),
             Self::Plan(plan) => first(plan),
         }
+    }
+
+    /// Those that some row replays.
+    fn traces(&self) -> Vec<&Trace> {
+        fn firsts<E: Entry>(sweep: &Sweep<E>) -> Vec<&Estimate> {
+            let rows = sweep.cells.iter().filter_map(|cell| cell.rows.first());
+            rows.map(E::estimate).collect()
+        }
+        let estimates = match self {
+            Self::Sweep(sweep) => firsts(sweep),
+            Self::Plan(plan) => firsts(plan),
+            _ => Vec::from_iter(self.winner()),
+        };
+        let mut traces: Vec<&Trace> = Vec::new();
+        for trace in estimates
+            .iter()
+            .filter_map(|each| each.traffic.trace.as_deref())
+        {
+            if traces.iter().all(|known| known.source != trace.source) {
+                traces.push(trace);
+            }
+        }
+        traces
     }
 
     /// The one deployment that answers the question; a grid of questions has none.

@@ -152,6 +152,10 @@ impl Answer {
         if let Self::Review(review) = self {
             extra.extend(super::review::extras(review, scenario));
         }
+        if let traces @ [_, ..] = &self.traces()[..] {
+            let summaries = traces.iter().map(|trace| trace.summary_json());
+            extra.insert("traces".into(), summaries.collect());
+        }
         extra
     }
 }

@@ -1,7 +1,7 @@
 //! What scenarios name, each loaded once.
 
 use std::hash::Hash;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ use crate::model::Model;
 use crate::predict::Predictor;
 use crate::ranges::Calibration;
 use crate::scenario::Scenario;
-use crate::serving::Trace;
+use crate::serving::{Trace, TraceSource};
 use crate::tables::Tables;
 
 /// Loads each model, GPU, trace, calibration and set of tables once. Shared across threads.
@@ -24,7 +24,7 @@ pub struct Library {
     models: Cache<(String, Reading), Arc<Model>>,
     gpus: Cache<(String, ChangedFields), Arc<Gpu>>,
     engines: Cache<(&'static str, &'static str), Arc<Engine>>,
-    traces: Cache<PathBuf, Arc<Trace>>,
+    traces: Cache<TraceSource, Arc<Trace>>,
     calibrations: Cache<PathBuf, Arc<Calibration>>,
     predictors: Cache<Vec<PathBuf>, Predictor>,
 }
@@ -92,9 +92,9 @@ impl Library {
         self.engines.get(key, || Ok(Arc::new(release.clone())))
     }
 
-    pub fn trace(&self, path: &Path) -> Result<Arc<Trace>> {
-        self.traces.get(path.into(), || {
-            Trace::read(path, &self.inputs).map(Arc::new)
+    pub fn trace(&self, source: &TraceSource) -> Result<Arc<Trace>> {
+        self.traces.get(source.clone(), || {
+            Trace::read(source, &self.inputs).map(Arc::new)
         })
     }
 

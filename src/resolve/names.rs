@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::hardware::Gpu;
 use crate::model::BlockTrait;
 use crate::scenario::{Key, RankBy, Scenario, Task, refuse_if};
+use crate::serving::Trace;
 use crate::tables::Tables;
 use crate::units::UsdPerHour;
 
@@ -65,9 +66,6 @@ impl Scenario {
         }
         let gpus = self.gpus_in_cells(library)?;
         self.check_kernels()?;
-        for path in self.values_in_cells("trace") {
-            library.trace(Path::new(&path))?;
-        }
         let predictor = library.predictor(self)?;
         let tables = predictor.tables();
         warnings.extend_from_slice(tables.warnings());
@@ -78,6 +76,9 @@ impl Scenario {
             )
         }));
         warnings.extend(self.check_versions(tables)?);
+        for trace in self.traces_in_cells(library)? {
+            warnings.extend(trace.doubts());
+        }
         for axis in self
             .axis("tables")
             .into_iter()
@@ -163,6 +164,26 @@ impl Scenario {
             }
         }
         Ok(())
+    }
+
+    /// Each trace that a cell reads, in each way that it is read.
+    pub(crate) fn traces_in_cells(&self, library: &Library) -> Result<Vec<Arc<Trace>>> {
+        let mut cells = vec![self.clone()];
+        for axis in self
+            .vary
+            .iter()
+            .filter(|axis| axis.key.starts_with("trace"))
+        {
+            let mut varied = Vec::new();
+            for cell in &cells {
+                for value in &axis.values {
+                    varied.push_mut(cell.clone()).set_varied(axis, value)?;
+                }
+            }
+            cells = varied;
+        }
+        let sources = cells.iter().filter_map(Self::trace_source);
+        sources.map(|source| library.trace(&source)).collect()
     }
 
     fn gpus_in_cells(&self, library: &Library) -> Result<Vec<Arc<Gpu>>> {

@@ -122,11 +122,13 @@ impl Question {
         } else {
             "concurrency"
         };
-        let trace = self.traffic.trace.as_ref();
-        let load = one(key, &self.loads)?.or_else(|| Some(Load::Rate(trace?.rate())));
-        load.ok_or_else(|| {
-            Error::input("the load is missing; give `concurrency`, `request_rate` or `trace`")
-        })
+        match (one(key, &self.loads)?, &self.traffic.trace) {
+            (Some(load), _) => Ok(load),
+            (None, Some(trace)) => trace.recorded_rate().map(Load::Rate),
+            (None, None) => Err(Error::input(
+                "the load is missing; give `concurrency`, `request_rate` or `trace`",
+            )),
+        }
     }
 
     /// One worker on one GPU, with those of the scenario's settings that are never searched.
@@ -240,11 +242,11 @@ fn check_weights(scenario: &Scenario, model: &Model) -> Result<()> {
 
 fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
     let base = match (
-        &scenario.trace,
+        &scenario.trace_source(),
         scenario.input_tokens,
         scenario.output_tokens.or(scenario.pools().then_some(1)),
     ) {
-        (Some(path), ..) => Traffic::of_trace(library.trace(path)?),
+        (Some(source), ..) => Traffic::of_trace(library.trace(source)?),
         (None, Some(input), Some(output)) => Traffic::fixed(input, output),
         (None, None, _) => return Err(missing("input_tokens")),
         (None, _, None) => return Err(missing("output_tokens")),

@@ -181,6 +181,14 @@ impl Scenario {
     }
 
     pub(crate) fn check_useful(&self, task: Task) -> Result<()> {
+        if let Some(key) = keys().find(|key| key.name.starts_with("trace_") && self.gives(key.name))
+        {
+            let cause = format!(
+                "`{}` says how to read a `trace`, but there is none",
+                key.name
+            );
+            refuse_if(!self.gives("trace"), &cause)?;
+        }
         let searches_rate =
             task != Task::Estimate && self.gives("percentile") && !self.gives("concurrency");
         let is_poisson =

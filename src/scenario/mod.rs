@@ -27,7 +27,7 @@ use crate::deployment::Serving;
 use crate::error::Result;
 use crate::files::normal_name;
 use crate::precision::{KvType, StateType, Weights, words};
-use crate::serving::{Endpoint, ImageSize, Method, Router, Targets};
+use crate::serving::{Endpoint, ImageSize, Method, Router, Targets, TimeUnit, TraceSource};
 use crate::units::{PerSecond, Seconds, UsdPerHour};
 
 words! {
@@ -94,6 +94,9 @@ pub struct Scenario {
     pub(crate) request_rate: Vec<PerSecond>,
     pub(crate) burstiness: Option<f64>,
     pub(crate) trace: Option<PathBuf>,
+    pub(crate) trace_format: Option<String>,
+    pub(crate) trace_time_unit: Option<TimeUnit>,
+    pub(crate) trace_block_tokens: Option<u32>,
     pub(crate) requests: Option<u32>,
     pub(crate) targets: Targets,
     pub(crate) method: Option<Method>,
@@ -133,6 +136,15 @@ impl Scenario {
         let key = Key::named(key)?;
         let set = key.set_from_flags(self, &[value]);
         set.map_err(|error| error.at(format!("`{}`", key.name)))
+    }
+
+    pub(crate) fn trace_source(&self) -> Option<TraceSource> {
+        Some(TraceSource {
+            path: self.trace.clone()?,
+            format: self.trace_format.clone(),
+            time_unit: self.trace_time_unit,
+            block_tokens: self.trace_block_tokens,
+        })
     }
 
     pub(crate) fn is_key(name: &str) -> bool {

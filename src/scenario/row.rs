@@ -85,8 +85,14 @@ fn csv_row(path: &Path, place: usize) -> Result<(Option<Row>, usize)> {
     let sheet = Sheet::read(path, &Vec::from_iter(Scenario::key_names()))?;
     let (mut found, mut count) = (None, 0);
     sheet.for_each(|record| {
+        // A row of units under the header has no rank, and every row of ours has a number.
+        let has_digit = |(_, column)| record.text(column).contains(|c: char| c.is_ascii_digit());
+        if count == 0 && !sheet.columns().any(has_digit) {
+            return Ok(());
+        }
         count += 1;
-        if count != place {
+        // Rows above the one wanted are read too, so that none but a real one is counted.
+        if count > place {
             return Ok(());
         }
         let mut row = Row::new();
@@ -100,7 +106,7 @@ fn csv_row(path: &Path, place: usize) -> Result<(Option<Row>, usize)> {
             };
             row.insert(name.into(), value);
         }
-        found = Some(row);
+        found = Some(row).filter(|_| count == place);
         Ok(())
     })?;
     Ok((found, count))

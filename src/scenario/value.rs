@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::files::{excerpt, parse_number, parse_whole};
 use crate::limits;
 use crate::precision::{KvType, StateType, Weights};
-use crate::serving::{Endpoint, ImageSize, Method, Router};
+use crate::serving::{Endpoint, ImageSize, Method, Router, TimeUnit};
 use crate::text::significant;
 use crate::units::{PerSecond, Seconds, UsdPerHour};
 
@@ -241,3 +241,4 @@ items! {
 
 word_items!(Endpoint, crate::deployment::PrefixCache, Router);
 word_items!(Weights, KvType, StateType, Serving, Method, RankBy);
+word_items!(TimeUnit);

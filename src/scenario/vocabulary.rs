@@ -8,7 +8,7 @@ use crate::hardware::Gpu;
 use crate::limits;
 use crate::model::catalogue;
 use crate::precision::{KvType, StateType, Weights};
-use crate::serving::{Endpoint, Method, Router};
+use crate::serving::{Endpoint, Method, Router, TimeUnit, trace_formats};
 
 const EVERY: &[Task] = Task::ALL;
 const PREDICTIONS: &[Task] = &[
@@ -132,7 +132,11 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(burstiness, One, Number(0.01, 1000.0), EVERY,
             "Gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier [default: 1]"),
         key!(trace, One, Path, EVERY,
-            "Lengths and arrival times to replay: Azure CSV, Mooncake JSON Lines or plain CSV"),
+            "Requests to replay, as a file or folder: CSV or JSON with lengths and arrival times, perhaps in gzip"),
+        key!(trace_format, One, Word(trace_formats), EVERY, "The trace's format [default: by its column names]"),
+        key!(trace_time_unit, One, word!(TimeUnit), EVERY, "The unit of the trace's times [default: as stated in the answer]"),
+        key!(trace_block_tokens, One, Whole(1, 65_536), EVERY,
+            "Prompt tokens for each of the trace's prefix hashes [default: as stated in the answer]"),
         key!(requests, One, Whole(1, limits::REQUESTS), EVERY,
             "Predict a benchmark of this many requests from a cold start, not the steady state"),
     ]),

@@ -26,7 +26,7 @@ pub use simulation::{Effort, Saturation, Tail, greatest_common_divisor, simulate
 pub use steady::{Decoder, Means, Prefiller, Solver};
 pub use step::{Batch, Ranks, StepCost};
 pub use system::{FrontEnd, Order, Policy, Routing, Station, System, Transfer, WhenFull};
-pub use trace::Trace;
+pub use trace::{TimeUnit, Trace, TraceSource, format_names as trace_formats};
 pub use traffic::{Load, Traffic};
 
 use crate::precision::words;

@@ -2,13 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Benchmark, CACHEABLE, Fields, SERVED_MODEL};
+use super::{Benchmark, CACHEABLE, EVEN_ARRIVALS, Fields, SERVED_MODEL};
 use crate::accuracy::metric::Metric;
 use crate::accuracy::runs::plain_number;
 use crate::error::{Error, Result};
-
-/// A gamma shape at which gaps are all but equal.
-const EVEN_ARRIVALS: f64 = 100.0;
 
 /// The load generator's settings. The recorded command line fills in for fields that have moved.
 fn load_settings(fields: Fields) -> Value {
@@ -41,10 +38,9 @@ fn load_settings(fields: Fields) -> Value {
 impl Benchmark {
     /// What these tools call inter-token latency is TPOT.
     pub(super) fn of_aiperf(fields: Fields) -> Result<Self> {
-        let lengths = |side: &str| -> Result<(f64, f64)> {
-            let mean = fields.required(&format!("{side}_sequence_length.avg"))?;
-            let deviation = fields.number(&[&format!("{side}_sequence_length.std")])?;
-            Ok((mean, deviation.unwrap_or(0.0) / mean))
+        let lengths = |side: &str| -> Result<(f64, Option<f64>)> {
+            let of = |statistic| format!("{side}_sequence_length.{statistic}");
+            Ok((fields.required(&of("avg"))?, fields.number(&[&of("std")])?))
         };
         // An embedding or a score is not streamed, and its result counts no output.
         let pools = fields.get("request_latency").is_some()
@@ -52,17 +48,12 @@ impl Benchmark {
                 .iter()
                 .all(|name| fields.get(name).is_none());
         let input = lengths("input")?;
-        let output = if pools {
-            (1.0, input.1)
-        } else {
-            lengths("output")?
+        let output = match pools {
+            true => (1.0, input.1.map(|deviation| deviation / input.0)),
+            false => lengths("output")?,
         };
-        let mut benchmark = Self {
-            input_tokens: input.0,
-            output_tokens: output.0,
-            variation: Some(input.1.min(output.1)),
-            ..Self::default()
-        };
+        let mut benchmark = Self::default();
+        benchmark.take_lengths(input, output);
         benchmark.take_aiperf_load(fields)?;
         let latencies = [
             (Metric::TPOT, "inter_token_latency"),
@@ -79,12 +70,8 @@ impl Benchmark {
                     return Err(Error::unknown("unit", unit, ["ns", "us", "ms", "sec"]).at(name));
                 }
             };
-            for (metric, statistic) in metrics.into_iter().zip(["avg", "p50", "p90", "p99"]) {
-                let value = fields.number(&[&format!("{name}.{statistic}")])?;
-                benchmark
-                    .measured
-                    .set(metric, value.map(|value| value * in_ms));
-            }
+            let names = ["avg", "p50", "p90", "p99"].map(|each| format!("{name}.{each}"));
+            benchmark.take_latency(metrics, fields, names, in_ms)?;
         }
         benchmark.measured[Metric::Tokens] = fields.number(&["output_token_throughput.avg"])?;
         if let Some(hits) = fields.number(&["theoretical_prefix_cache_hit.avg"])? {

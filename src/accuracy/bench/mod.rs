@@ -1,10 +1,12 @@
-//! The result files of `vllm bench serve`, `sglang.bench_serving` and aiperf, read as runs.
+//! The result files of benchmark tools, read as runs.
 //!
 //! Lengths come from the tokens that were counted, not from the lengths that were asked for,
 //! because each tool spreads those in its own way.
 
 mod aiperf;
 mod clients;
+mod guidellm;
+mod inference_perf;
 
 use std::path::Path;
 
@@ -16,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::limits;
 use crate::scenario::{Row, row};
+use crate::text::significant;
 
 /// One object, a list of them, or one on each line.
 pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Run>> {
@@ -23,7 +26,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Vec<Run>> {
     for document in serde_json::Deserializer::from_str(&without_non_numbers(text)).into_iter() {
         let results = match document.map_err(|cause| Error::in_file(path, cause))? {
             Value::Array(results) => results,
-            result => vec![result],
+            mut result => match result.get_mut("benchmarks") {
+                Some(Value::Array(results)) => std::mem::take(results),
+                _ => vec![result],
+            },
         };
         for result in results {
             if runs.len() == limits::RUNS {
@@ -106,12 +112,39 @@ impl Benchmark {
             Self::of_aiperf(fields)
         } else if fields.get("total_output_tokens").is_some() {
             Self::of_engine_client(fields)
+        } else if fields.get("metrics.prompt_token_count").is_some() {
+            Self::of_guidellm(fields)
+        } else if fields.get("load_summary").is_some() {
+            Self::of_inference_perf(fields)
         } else {
             Err(Error::input(
-                "is not a result of `vllm bench serve`, `sglang.bench_serving` or aiperf: it has \
-                 neither `total_output_tokens` nor `request_latency`",
+                "is not a result of `vllm bench serve`, `sglang.bench_serving`, aiperf, guidellm \
+                 or inference-perf",
             ))
         }
+    }
+
+    /// Each as its mean and, if it is known, its standard deviation.
+    fn take_lengths(&mut self, input: (f64, Option<f64>), output: (f64, Option<f64>)) {
+        let variation = |(mean, deviation): (f64, Option<f64>)| deviation.unwrap_or(0.0) / mean;
+        (self.input_tokens, self.output_tokens) = (input.0, output.0);
+        self.variation = Some(variation(input).min(variation(output)));
+    }
+
+    /// `names` are the fields of the mean, p50, p90 and p99, whose unit is `in_ms` milliseconds.
+    fn take_latency(
+        &mut self,
+        metrics: [Metric; 4],
+        fields: Fields,
+        names: [String; 4],
+        in_ms: f64,
+    ) -> Result<()> {
+        for (metric, name) in metrics.into_iter().zip(names) {
+            let value = fields.number(&[&name])?;
+            let ms = value.map(|value| significant(value * in_ms, 14));
+            self.measured.set(metric, ms);
+        }
+        Ok(())
     }
 
     fn label(&mut self, name: &str, value: Option<impl Into<Value>>) {
@@ -168,6 +201,8 @@ pub(super) const SERVED_GPUS: &str = "served_tp_size";
 pub(super) const ACCEPT_LENGTH: &str = "accept_length";
 /// The tokens of a mean prompt that a prefix cache could have held.
 pub(super) const CACHEABLE: &str = "cacheable_prefix_tokens";
+/// A gamma shape at which gaps are all but equal.
+const EVEN_ARRIVALS: f64 = 100.0;
 const WIDEST_HALF_RANGE: f64 = 0.98;
 
 /// The top of the uniform lengths from `floor` that have this mean.

@@ -12,6 +12,8 @@ use crate::units::PerSecond;
 
 const VLLM: &str = include_str!("../../../tests/fixtures/benchmarks/vllm.json");
 const SGLANG: &str = include_str!("../../../tests/fixtures/benchmarks/sglang.jsonl");
+const GUIDELLM: &str = include_str!("../../../tests/fixtures/benchmarks/guidellm.json");
+const INFERENCE_PERF: &str = include_str!("../../../tests/fixtures/benchmarks/inference-perf.json");
 const AIPERF: &str = include_str!("../../../tests/fixtures/benchmarks/aiperf.json");
 const TABLE: &str = "id;Model;ISL;request rate;memory_fraction;tpot_mean_ms;predicted_x;note\n\
                      007;llama-3.1-8b;1000;2,5;90%;7,25;1;kept\n";
@@ -187,6 +189,35 @@ fn aiperf_gives_its_load_on_its_command_line() {
 }
 
 #[test]
+fn guidellm_and_inference_perf_give_milliseconds_and_their_load() {
+    let keys = "request_rate concurrency requests input_tokens output_tokens ttft_mean_ms \
+                tpot_mean_ms e2e_mean_ms";
+    let figures =
+        |run: &Run| Vec::from_iter(keys.split(' ').map(|key| run.number(key).unwrap_or(0.0)));
+    let (swept, stage) = (results(GUIDELLM), results(INFERENCE_PERF));
+    assert_eq!(
+        figures(&swept[0]),
+        [2.0, 0.0, 100.0, 1000.0, 100.0, 40.0, 7.0, 750.0]
+    );
+    assert_eq!(
+        figures(&swept[1]),
+        [0.0, 8.0, 0.0, 1000.0, 100.0, 0.0, 8.0, 0.0]
+    );
+    assert_eq!(swept[1].warnings, ["some requests failed"]);
+    assert_eq!(
+        figures(&stage[0]),
+        [5.0, 0.0, 100.0, 1000.0, 100.0, 40.0, 7.0, 750.0]
+    );
+    assert_eq!(stage[0].number("ttft_p50_ms"), Some(30.0));
+
+    let users = json!({"load_summary": {"requested_rate": 100, "concurrency": 4}});
+    assert_eq!(
+        figures(&results(&changed(INFERENCE_PERF, users))[0])[..2],
+        [0.0, 4.0]
+    );
+}
+
+#[test]
 fn failed_requests_and_another_model_give_warnings() {
     let run = results(&changed(VLLM, json!({"num_prompts": 90}))).remove(0);
     let case = Case::resolve(&run, &on_h100(&[("model", "qwen3-8b")]), &LIBRARY).unwrap();
@@ -240,11 +271,16 @@ fn a_fit_rewrites_values_and_nothing_else() {
 #[test]
 fn no_mutation_of_a_file_of_runs_panics() {
     let defaults = on_h100(&[("model", "llama-3.1-8b")]);
-    fuzz::text(&[VLLM, SGLANG, AIPERF, TABLE], 400, |text| {
-        let path = Path::new("runs");
-        let runs = bench::parse(path, text).or_else(|_| Run::parse_table(path, text.to_owned()));
-        for run in runs.unwrap_or_default() {
-            let _ = run.scenario(&defaults);
-        }
-    });
+    fuzz::text(
+        &[VLLM, SGLANG, AIPERF, GUIDELLM, INFERENCE_PERF, TABLE],
+        400,
+        |text| {
+            let path = Path::new("runs");
+            let runs =
+                bench::parse(path, text).or_else(|_| Run::parse_table(path, text.to_owned()));
+            for run in runs.unwrap_or_default() {
+                let _ = run.scenario(&defaults);
+            }
+        },
+    );
 }

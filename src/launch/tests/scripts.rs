@@ -238,6 +238,6 @@ fn a_trace_is_replayed_at_the_planned_rate() {
         trace.path().display()
     ));
     assert!(call.has("--fixed-schedule") && call.has("trace.jsonl"));
-    let scaled = line(0, "[7,8]") + &line(125, "[7,9]") + &line(500, "[1,2]");
+    let scaled = line(0, "[0]") + &line(125, "[0]") + &line(500, "[3]");
     assert_eq!(folder.read("trace.jsonl"), scaled);
 }

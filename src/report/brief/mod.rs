@@ -31,6 +31,7 @@ use crate::error::Result;
 use crate::evidence::Evidence;
 use crate::questions::Infeasible;
 use crate::scenario::Scenario;
+use crate::serving::Trace;
 use crate::text::grouped;
 
 /// The page shows more sections and columns than the terminal.
@@ -131,6 +132,7 @@ impl Answer {
         brief.kind = kind;
         brief.model = phrases::models(scenario, self.winner());
         brief.question = phrases::question(scenario);
+        brief.sections.insert(0, trace_section(&self.traces()));
         (brief.sections).retain(|section| section.views.iter().any(|view| !view.blocks.is_empty()));
         Ok(brief)
     }
@@ -144,6 +146,16 @@ impl Answer {
             _ => Ok(None),
         }
     }
+}
+
+/// What was read, so that a misread shows at once.
+fn trace_section(traces: &[&Trace]) -> Section {
+    let facts = traces.iter().filter_map(|trace| {
+        let file = (traces.len() > 1).then(|| ("File", trace.source.path.display().to_string()));
+        let lines = file.into_iter().chain(trace.summary());
+        Block::facts(lines.map(|(label, text)| Fact::new(label, text)))
+    });
+    Section::new("Trace", facts)
 }
 
 impl Brief {

@@ -1,27 +1,60 @@
 //! Recorded traffic: when each request came, how long it was, and what it began with.
 
-mod json_lines;
+mod format;
+mod json;
+mod log;
+mod nested;
+mod prefixes;
+mod reading;
 mod sheet;
 #[cfg(test)]
 mod tests;
+mod times;
 
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
-
+pub use self::format::format_names;
+use self::format::{Field, Format};
+use self::log::Log;
+use self::reading::Reading;
+pub use self::times::TimeUnit;
 use super::traffic::Moments;
 use crate::error::{Error, Result};
-use crate::files::Inputs;
+use crate::files::{Inputs, excerpt, has_extension};
 use crate::limits;
 use crate::units::{PerSecond, Seconds};
 
-/// The prompt tokens that one prefix hash stands for.
-pub(super) const BLOCK_TOKENS: f64 = 512.0;
+/// The endings of the files that are read from a folder.
+const EXTENSIONS: [&str; 6] = ["json", "jsonl", "ndjson", "csv", "tsv", "gz"];
+
+/// A file or folder, with whatever the user says about how to read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct TraceSource {
+    pub path: PathBuf,
+    pub format: Option<String>,
+    pub time_unit: Option<TimeUnit>,
+    pub block_tokens: Option<u32>,
+}
+
+impl TraceSource {
+    pub fn of(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            ..Self::default()
+        }
+    }
+}
 
 pub struct Trace {
-    pub path: PathBuf,
+    pub source: TraceSource,
+    /// The Unix time of the first request, if the file has dates or Unix times.
+    pub start: Option<Seconds>,
+    /// In order of first mention; empty without a `class` column.
+    pub classes: Vec<String>,
+    reading: Reading,
+    /// Without times in the file, the rows have random ones.
+    is_timed: bool,
     /// In order of time, from zero.
     pub(super) rows: Vec<Row>,
     hashes: Vec<u64>,
@@ -45,63 +78,137 @@ pub(super) struct Row {
     pub conversation: u32,
     /// The pause since the last answer of its conversation, where the trace records one.
     pub think_time: Option<Seconds>,
+    /// A place in the trace's `classes`.
+    pub class: u32,
     hashes: Range<u32>,
 }
 
 impl Trace {
-    /// Mooncake's JSON Lines, or a CSV in Azure's or our names. The content decides which.
-    pub fn read(path: &Path, inputs: &Inputs) -> Result<Self> {
-        Self::parse(path, inputs.text(path, limits::FILE_BYTES)?)
+    /// The content of each file decides its format, unless the source names one.
+    pub fn read(source: &TraceSource, inputs: &Inputs) -> Result<Self> {
+        let mut paths = vec![source.path.clone()];
+        if inputs.is_folder(&source.path) {
+            paths = inputs.list(&source.path)?;
+            paths.retain(|path| EXTENSIONS.iter().any(|known| has_extension(path, known)));
+        }
+        let mut bytes = 0;
+        let texts = paths.iter().map(|path| {
+            let text = inputs.text(path, limits::FILE_BYTES)?;
+            bytes += text.len() as u64;
+            if bytes > limits::FILE_BYTES {
+                let cause = format!(
+                    "holds more than the limit of {} MiB",
+                    limits::FILE_BYTES >> 20
+                );
+                return Err(Error::in_file(&source.path, cause));
+            }
+            Ok((path.as_path(), text))
+        });
+        Self::of_texts(source, texts)
     }
 
+    #[cfg(test)]
     pub(super) fn parse(path: &Path, text: String) -> Result<Self> {
-        let (mut rows, hashes) = if text.trim_start().starts_with(['{', '[']) {
-            json_lines::parse(path, &text)?
-        } else {
-            (sheet::parse(path, text)?, Vec::new())
-        };
-        rows.sort_by(|a, b| a.time.0.total_cmp(&b.time.0));
-        let [Row { time: start, .. }, .., Row { time: end, .. }] = rows[..] else {
-            let cause = "needs at least two requests to have a rate";
-            return Err(Error::in_file(path, cause));
-        };
-        let span = (end - start).0;
-        if !(1e-6..=1e12).contains(&span) {
-            let cause =
-                format!("its requests arrive over {span:e} s, which gives them no usable rate");
-            return Err(Error::in_file(path, cause));
+        Self::of_texts(&TraceSource::of(path), [Ok((path, text))])
+    }
+
+    fn of_texts<'a>(
+        source: &TraceSource,
+        texts: impl IntoIterator<Item = Result<(&'a Path, String)>>,
+    ) -> Result<Self> {
+        let given = source.format.as_deref().map(Format::named).transpose()?;
+        let mut log = Log::default();
+        for file in texts {
+            let (path, text) = file?;
+            match text.trim_start().starts_with(['{', '[']) {
+                true => json::read(&mut log, path, &text, given)?,
+                false => sheet::read(&mut log, path, text, given)?,
+            }
         }
-        for row in &mut rows {
-            row.time = row.time - start;
-            // A request that failed was still read, and took a step.
-            (row.input, row.output) = (row.input.max(1), row.output.max(1));
-        }
-        let reused = link_conversations(&mut rows, &hashes);
+        let Some(columns) = log.columns.clone().filter(|_| log.requests.len() > 1) else {
+            let cause = match log.requests.len() {
+                0 => "holds no requests",
+                _ => "needs at least two requests to have a rate",
+            };
+            return Err(Error::in_file(&source.path, cause));
+        };
+        let syntax = if columns.is_json { "JSON" } else { "CSV" };
+        let mut reading = Reading {
+            format: &columns.format.name,
+            title: format!("{} {syntax}", columns.format.title),
+            files: log.files.len(),
+            ..Reading::default()
+        };
+        let start = times::settle(&mut log, &columns, source, &mut reading)?;
+        let block_tokens = prefixes::settle(&mut log, columns.format, source, &mut reading)?;
+        let mut rows = Vec::from_iter(log.requests.iter().map(|request| Row {
+            time: Seconds(request.time),
+            input: request.input,
+            output: request.output,
+            shared_prefix: request.shared_prefix,
+            conversation: 0,
+            think_time: request.think_time.map(Seconds),
+            class: request.class,
+            hashes: request.hashes.clone(),
+        }));
+        let reused = prefixes::link_conversations(&mut rows, &log, block_tokens);
         let gaps = rows.windows(2).map(|pair| (pair[1].time - pair[0].time).0);
         let (gap, gap_variance) = mean_and_variance(gaps);
         let contexts = rows.iter().map(|row| row.input + row.output);
         Ok(Self {
-            path: path.to_owned(),
+            source: source.clone(),
+            start,
+            classes: log.named_classes(),
+            reading,
+            is_timed: log.is_timed(),
             moments: moments(&rows, reused),
             longest_context: contexts.max().unwrap_or(0),
             variability: gap_variance / (gap * gap),
             rows,
-            hashes,
+            hashes: log.hashes,
             prefixes: Default::default(),
-            block_tokens: BLOCK_TOKENS as u32,
+            block_tokens,
         })
     }
 
-    /// As recorded.
-    pub fn rate(&self) -> PerSecond {
+    /// Of the rows' times, which are made up if the file has none.
+    pub(super) fn rate(&self) -> PerSecond {
         let last = self.rows.len() - 1;
         PerSecond(last as f64 / self.rows[last].time.0)
     }
 
+    pub fn recorded_rate(&self) -> Result<PerSecond> {
+        self.is_timed.then(|| self.rate()).ok_or_else(|| {
+            let cause = format!(
+                "has no column of times, and so no rate; give --request-rate or --concurrency, or \
+                 name that column one of {}",
+                Field::Time.listed_names()
+            );
+            Error::in_file(&self.source.path, cause)
+        })
+    }
+
+    /// From the first request's, in order.
+    pub fn arrivals(&self) -> impl Iterator<Item = Seconds> {
+        self.rows.iter().map(|row| row.time)
+    }
+
+    /// Where the file could mean something else than was read.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let path = self.source.path.display();
+        (self.reading.doubts.iter()).map(move |doubt| format!("{path}: {doubt}"))
+    }
+
+    pub fn block_tokens(&self) -> u32 {
+        self.block_tokens
+    }
+
     /// In order of time, as JSON Lines in Mooncake's format, at this mean rate or with no times.
+    /// Only whole blocks have hashes, since a hash must stand for one length.
     pub fn json_lines(&self, rate: Option<PerSecond>) -> impl Iterator<Item = String> {
         let stretch = rate.map(|rate| self.rate() / rate);
-        let mut unused_hashes = u64::from(limits::TOKENS)..;
+        let of_shared_prefix = self.hashes.len() as u64;
+        let mut unused_hashes = of_shared_prefix + u64::from(limits::TOKENS)..;
         self.rows.iter().map(move |row| {
             let mut line = serde_json::Map::new();
             if let Some(stretch) = stretch {
@@ -110,12 +217,12 @@ impl Trace {
             }
             line.insert("input_length".into(), row.input.into());
             line.insert("output_length".into(), row.output.into());
-            let blocks = |tokens: u32| f64::from(tokens) / BLOCK_TOKENS;
             let known = row.hashes_in(&self.hashes).iter().copied();
-            let shared = known.chain(0..blocks(row.shared_prefix).round() as u64);
+            let prefix = (row.shared_prefix + self.block_tokens / 2) / self.block_tokens;
+            let shared = known.chain((of_shared_prefix..).take(prefix as usize));
             if shared.clone().next().is_some() {
                 let all = shared.chain(&mut unused_hashes);
-                let hashes = all.take(blocks(row.input).ceil() as usize);
+                let hashes = all.take((row.input / self.block_tokens) as usize);
                 line.insert("hash_ids".into(), hashes.collect());
             }
             format!("{}\n", serde_json::Value::Object(line))
@@ -134,7 +241,7 @@ impl Trace {
 impl std::fmt::Debug for Trace {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.debug_struct("Trace")
-            .field("path", &self.path)
+            .field("source", &self.source)
             .finish_non_exhaustive()
     }
 }
@@ -145,49 +252,18 @@ impl Row {
     }
 }
 
-fn checked_length(tokens: u32) -> Result<u32> {
-    if tokens > limits::TOKENS {
-        return Err(Error::input(format!(
-            "{tokens} tokens are more than the limit of {}",
-            limits::TOKENS
-        )));
+/// A class's name leads the names of its results, as in `chat.ttft_mean_ms`.
+pub fn check_class_name(name: &str) -> Result<()> {
+    const LONGEST: usize = 40;
+    let is_plain = |letter: char| letter.is_alphanumeric() || "_- ".contains(letter);
+    let starts_well = name.starts_with(char::is_alphanumeric);
+    if starts_well && name.chars().all(is_plain) && name.chars().count() <= LONGEST {
+        return Ok(());
     }
-    Ok(tokens)
-}
-
-/// Numbers the conversations, and returns the mean prefix that a cache of unlimited size would hold.
-///
-/// A request continues the one that first sent its last known block. Each is continued once, so a
-/// popular system prompt does not make one conversation of the whole trace.
-fn link_conversations(rows: &mut [Row], hashes: &[u64]) -> f64 {
-    let mut first_sender = FxHashMap::default();
-    let mut continued = vec![false; rows.len()];
-    let (mut conversations, mut reused) = (0, 0.0);
-    for index in 0..rows.len() {
-        let (mut parent, mut known) = (None, 0);
-        for (place, &hash) in rows[index].hashes_in(hashes).iter().enumerate() {
-            match first_sender.entry(hash) {
-                Entry::Occupied(sender) if place == known => {
-                    (parent, known) = (Some(*sender.get()), known + 1)
-                }
-                other => _ = other.or_insert(index),
-            }
-        }
-        rows[index].conversation = match parent {
-            Some(parent) if !std::mem::replace(&mut continued[parent], true) => {
-                rows[parent].conversation
-            }
-            _ => {
-                conversations += 1;
-                conversations - 1
-            }
-        };
-        let row = &rows[index];
-        reused += (known as f64 * BLOCK_TOKENS)
-            .max(row.shared_prefix.into())
-            .min(f64::from(row.input - 1));
-    }
-    reused / rows.len() as f64
+    Err(Error::input(format!(
+        "`{}` cannot name a class; use up to {LONGEST} letters, digits, spaces, `_` and `-`",
+        excerpt(name)
+    )))
 }
 
 fn moments(rows: &[Row], reused: f64) -> Moments {

@@ -6,6 +6,7 @@ mod outputs;
 mod refusals;
 mod saving;
 mod scenarios;
+mod traces;
 mod usage;
 
 /// Small questions, which an unoptimised build answers quickly.
