@@ -23,7 +23,7 @@ pub use fact::{DeploymentFact, Fact, Facts, LaunchFact, ModelFact, Value, Worker
 pub use flags::{Arity, Flags, Match, MetricNames, Series, Setting};
 pub use memory::{MemoryRules, PoolRule, ProfileRun, Reserve};
 pub use profile::{Kernels, Parallelism, Scheduler, Types};
-pub use recipe::{Line, Process, Recipe};
+pub use recipe::{Dynamo, Line, LlmD, Process, Recipe};
 pub use refusal::{Caveat, Refusal};
 
 /// One release of an engine.

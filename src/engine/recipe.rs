@@ -1,5 +1,7 @@
 //! How an engine and its router are started: the `[launch]` table of a profile.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use super::{Condition, Fact, Facts, Value, stage};
@@ -18,6 +20,40 @@ pub struct Recipe {
     pub options: Vec<Line>,
     pub worker: Process,
     pub router: Process,
+    pub dynamo: Option<Dynamo>,
+    pub llm_d: Option<LlmD>,
+}
+
+/// How a worker is started under NVIDIA Dynamo.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dynamo {
+    pub backend: String,
+    pub image: String,
+    /// That of the engine in the image.
+    pub engine_version: String,
+    /// The release whose worker's lines follow those of `worker`, but for any that start as one in
+    /// `without` does.
+    pub flags_of: Option<String>,
+    #[serde(default)]
+    pub without: Vec<String>,
+    /// Added to the engine's YAML file.
+    #[serde(default)]
+    pub options: Vec<Line>,
+    pub worker: Process,
+}
+
+/// What llm-d needs of a worker.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LlmD {
+    /// Its name for the engine.
+    pub server: String,
+    /// How its sidecar has a cache passed to a decode worker, if it can.
+    pub connector: Option<String>,
+    pub flags: Option<String>,
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -16,6 +16,27 @@ const WORKER_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 struct Manifest<'a> {
     estimate: &'a Estimate,
     name: String,
+    listening: Listening<'a>,
+}
+
+/// How a worker's pod is reached.
+#[derive(Clone, Copy)]
+pub struct Listening<'a> {
+    pub port: u32,
+    pub transfer_port: u32,
+    /// What its router needs added to the command.
+    pub flags: Option<&'a str>,
+}
+
+const DIRECT: Listening = Listening {
+    port: FRONT_PORT,
+    transfer_port: FRONT_PORT + 1,
+    flags: None,
+};
+
+/// A pool's Deployment or LeaderWorkerSet, for a platform that brings its own router.
+pub fn workload(estimate: &Estimate, plan: &PoolLaunch, listening: Listening) -> Result<Value> {
+    Manifest::new(estimate, listening).pool(plan)
 }
 
 pub fn write(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<String> {
@@ -24,10 +45,7 @@ pub fn write(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<String> {
 }
 
 pub fn resources(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<Value>> {
-    let manifest = Manifest {
-        estimate,
-        name: resource_name(&estimate.deployment.model.name),
-    };
+    let manifest = Manifest::new(estimate, DIRECT);
     let mut resources = Vec::new();
     for plan in plans {
         resources.push(manifest.pool(plan)?);
@@ -41,7 +59,7 @@ pub fn resources(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<Value>
 }
 
 /// A DNS label from the end of a model's name, short enough for the suffixes that pods get.
-fn resource_name(model: &str) -> String {
+pub fn resource_name(model: &str) -> String {
     const LONGEST: usize = 30;
     let last = model.trim_end_matches('/').rsplit('/').next();
     let words = last
@@ -57,7 +75,7 @@ fn resource_name(model: &str) -> String {
 }
 
 /// Kubernetes expands `$(NAME)` and `$$` in a container's command before the shell sees it.
-fn escape_dollars(script: &str) -> String {
+pub fn escape_dollars(script: &str) -> String {
     let mut escaped = String::with_capacity(script.len());
     for (at, letter) in script.char_indices() {
         escaped.push(letter);
@@ -80,15 +98,29 @@ fn service(name: &str, selector: Value) -> Value {
     })
 }
 
-fn readiness() -> Value {
-    json!({
-        "httpGet": { "path": "/health", "port": FRONT_PORT },
-        "periodSeconds": 15,
-        "timeoutSeconds": 10,
-    })
+/// The variable that lets a pod fetch a gated checkpoint.
+pub fn hub_token() -> Value {
+    let token = json!({ "name": "hf-token", "key": "token", "optional": true });
+    json!({ "name": "HF_TOKEN", "valueFrom": { "secretKeyRef": token } })
 }
 
-impl Manifest<'_> {
+impl<'a> Manifest<'a> {
+    fn new(estimate: &'a Estimate, listening: Listening<'a>) -> Self {
+        Self {
+            estimate,
+            name: resource_name(&estimate.deployment.model.name),
+            listening,
+        }
+    }
+
+    fn readiness(&self) -> Value {
+        json!({
+            "httpGet": { "path": "/health", "port": self.listening.port },
+            "periodSeconds": 15,
+            "timeoutSeconds": 10,
+        })
+    }
+
     fn labels(&self, component: &str) -> Value {
         json!({ APP: self.name, COMPONENT: component })
     }
@@ -97,12 +129,13 @@ impl Manifest<'_> {
         // The flags are the described release's, even where another version was asked for.
         let engine = &self.estimate.deployment.engine;
         let image = format!("{}{}", engine.launch.image, engine.version);
+        let port = self.listening.port;
         json!({
             "name": name,
             "image": image,
             "command": ["bash", "-c"],
-            "args": [escape_dollars(&format!("set -eu\n{ALLOW_SOCKETS}\nPORT={FRONT_PORT}\n{script}"))],
-            "ports": [{ "name": "http", "containerPort": FRONT_PORT }],
+            "args": [escape_dollars(&format!("set -eu\n{ALLOW_SOCKETS}\nPORT={port}\n{script}"))],
+            "ports": [{ "name": "http", "containerPort": port }],
         })
     }
 
@@ -124,7 +157,7 @@ impl Manifest<'_> {
     fn pool(&self, plan: &PoolLaunch) -> Result<Value> {
         let follower = self.worker_pod(plan)?;
         let mut leader = follower.clone();
-        leader["spec"]["containers"][0]["readinessProbe"] = readiness();
+        leader["spec"]["containers"][0]["readinessProbe"] = self.readiness();
         if plan.worker.nodes() == 1 {
             return Ok(self.deployment(plan.name(), plan.worker.workers, leader));
         }
@@ -165,7 +198,7 @@ impl Manifest<'_> {
         let over_ssh = multi_node && recipe.starts_peers_over_ssh;
         let mut script = String::new();
         if plan.worker.role != Role::Aggregated {
-            script += &format!("TRANSFER_PORT={}\n", FRONT_PORT + 1);
+            script += &format!("TRANSFER_PORT={}\n", self.listening.transfer_port);
         }
         if multi_node {
             script += "LEADER=$LWS_LEADER_ADDRESS\nNODE_RANK=$LWS_WORKER_INDEX\n";
@@ -181,7 +214,7 @@ impl Manifest<'_> {
                 plan.name()
             );
         }
-        script += &plan.facts(Place::Pod).statements(&recipe.worker, None, "");
+        script += &plan.facts(Place::Pod).statements(&recipe.worker, self.listening.flags, "");
 
         let mut mounts = vec![json!({ "name": "shm", "mountPath": "/dev/shm" })];
         let mut volumes = vec![json!({ "name": "shm", "emptyDir": { "medium": "Memory" } })];
@@ -194,10 +227,9 @@ impl Manifest<'_> {
                 json!({ "name": "ssh", "mountPath": format!("/root/.ssh/{file}"), "subPath": file })
             }));
         }
-        let token = json!({ "name": "hf-token", "key": "token", "optional": true });
         let mut container = self.container(plan.name(), &script);
         container["env"] = json!([
-            { "name": "HF_TOKEN", "valueFrom": { "secretKeyRef": token } },
+            hub_token(),
             { "name": "ADDRESS", "valueFrom": { "fieldRef": { "fieldPath": "status.podIP" } } },
         ]);
         container["resources"] = json!({ "limits": { "nvidia.com/gpu": plan.node_gpus() } });
@@ -224,7 +256,7 @@ impl Manifest<'_> {
             "{listing}[[ ! -e /tmp/workers ]] || {{ ready prefill; ready decode; }} | cmp -s /tmp/workers\n"
         );
         let mut container = self.container("router", &script);
-        container["readinessProbe"] = readiness();
+        container["readinessProbe"] = self.readiness();
         container["livenessProbe"] = json!({
             "exec": { "command": ["bash", "-c", unchanged] },
             "periodSeconds": 15,

@@ -4,6 +4,7 @@ mod bench;
 mod endpoint;
 mod facts;
 mod manifest;
+mod platforms;
 mod script;
 mod template;
 #[cfg(all(test, unix))]
@@ -75,6 +76,7 @@ pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
             files.push(saved(&format!("{}.yaml", plan.name()), options));
         }
     }
+    files.extend(platforms::files(estimate, &plans)?);
     files.extend(bench::files(estimate)?);
     Ok(files)
 }

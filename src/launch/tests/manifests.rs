@@ -13,7 +13,7 @@ fn resources(estimate: &Estimate) -> Vec<Value> {
 }
 
 /// Each pod template with the number of pods made from it.
-fn pods(resource: &Value) -> Vec<(&Value, u64)> {
+pub fn pods(resource: &Value) -> Vec<(&Value, u64)> {
     let spec = &resource["spec"];
     let (group, replicas) = (&spec["leaderWorkerTemplate"], spec["replicas"].as_u64());
     match (resource["kind"].as_str().unwrap(), replicas) {
@@ -30,7 +30,7 @@ fn pods(resource: &Value) -> Vec<(&Value, u64)> {
 }
 
 /// A pod's script, once Kubernetes has expanded it.
-fn script(pod: &Value) -> String {
+pub fn script(pod: &Value) -> String {
     let written = pod["spec"]["containers"][0]["args"][0].as_str().unwrap();
     let pieces = written
         .split("$$")

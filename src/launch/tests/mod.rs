@@ -1,4 +1,5 @@
 mod manifests;
+mod platforms;
 mod read_back;
 mod scripts;
 
