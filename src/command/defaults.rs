@@ -37,7 +37,8 @@ impl Keys<'_> {
             worker,
             traffic: &traffic,
         };
-        self.set_default("kv", self.decode.default(Setting::Kv, &facts))?;
+        let kv = self.decode.default(Setting::Kv, &facts);
+        self.set_default("kv", kv.or(Some(deployment.kv.name())))?;
         let Some(prefill) = self.prefill else {
             return Ok(());
         };

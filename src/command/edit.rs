@@ -35,6 +35,8 @@ const TOGETHER: &[&[Setting]] = &[
     ],
     &[Speculation, Drafter, DraftTokens],
 ];
+/// What clients rely on, and so outlasts a change of everything else.
+const OF_CLIENTS: &[Setting] = &[ServedName, Host, Port, ApiKey];
 /// Our launch sizes these for its running limit. The engine sizes them for its own.
 const SIZED_BY_RUNNING: &[Setting] = &[GraphRequests, GraphTokens, StateSlots];
 
@@ -64,6 +66,32 @@ fn keys_of(path: &str) -> Vec<&str> {
 }
 
 impl Command {
+    fn value(&self, setting: Setting) -> Option<&serde_json::Value> {
+        let mut paths = self.engine.flags.paths(setting);
+        paths.find_map(|path| self.arguments.at(path))
+    }
+
+    /// Whether clients must show a key.
+    pub fn has_api_key(&self) -> bool {
+        self.value(ApiKey).is_some()
+    }
+
+    /// Takes over another command's name, address and key, as far as this engine has flags for them.
+    fn keep_clients_of(&mut self, old: &Self) {
+        let renamed = old.value(Model).filter(|name| Some(*name) != self.value(Model));
+        for &setting in OF_CLIENTS {
+            let value = old.value(setting).or(renamed.filter(|_| setting == ServedName));
+            // Only some engines take several names or keys.
+            let value = value.map(|value| match old.engine.name == self.engine.name {
+                true => value,
+                false => value.get(0).unwrap_or(value),
+            });
+            if let Some((path, value)) = self.engine.flags.paths(setting).next().zip(value) {
+                self.arguments.set(&keys_of(path), value.clone());
+            }
+        }
+    }
+
     /// Does to this command what turns `before` into `after`.
     fn patch(&mut self, before: &Arguments, after: &Arguments) {
         let flags = &self.engine.flags;
@@ -134,7 +162,7 @@ impl Reading {
         let is_same_checkpoint = target.checkpoint().id == self.deployment.checkpoint().id;
         for key in OF_THE_CHECKPOINT.iter().filter_map(|name| Key::find(name)) {
             if keys.iter().all(|(name, _)| *name != key.name)
-                && (is_same_checkpoint || ["kv", "drafter"].contains(&key.name))
+                && (is_same_checkpoint || ["like", "kv", "drafter"].contains(&key.name))
             {
                 key.set_from_flags(&mut given, &key.spelled(&self.given))?;
             }
@@ -169,13 +197,17 @@ impl Reading {
 
     /// The reading of our own commands for another deployment of this model.
     pub fn of_launch(&self, estimate: &Estimate, library: &Library) -> Result<Self> {
-        let mut given = without_deployment(&self.question.scenario, &["model", "drafter"]);
+        let mut given = without_deployment(&self.question.scenario, &["model", "like", "drafter"]);
         let mut row = Row::new();
         fill(&mut row, DEPLOYMENT, Some(&estimate.deployment));
         for key in BESIDE_COMMANDS.iter().chain(&["weights"]) {
             given.set_cell(key, &row[*key])?;
         }
-        self.read_again(launch::pool_commands(estimate), &given, library)
+        let mut commands = read(launch::pool_commands(estimate), estimate.deployment.version())?.commands;
+        for command in &mut commands {
+            command.keep_clients_of(&self.commands[0]);
+        }
+        self.read_again(commands.iter().map(Command::to_string).collect(), &given, library)
     }
 
     fn read_again(&self, lines: Vec<String>, given: &Scenario, library: &Library) -> Result<Self> {

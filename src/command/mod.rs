@@ -12,7 +12,7 @@ mod secrets;
 mod settings;
 mod shell;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod unmodelled;
 
 pub use edit::edits;

@@ -25,7 +25,7 @@ pub(super) const BESIDE_COMMANDS: &[&str] = &[
     "prefill_ep",
 ];
 /// Keys that a command may leave to a checkpoint that is not at hand.
-pub(super) const OF_THE_CHECKPOINT: &[&str] = &["model", "weights", "kv", "drafter"];
+pub(super) const OF_THE_CHECKPOINT: &[&str] = &["model", "like", "weights", "kv", "drafter"];
 
 #[derive(Clone)]
 pub struct Reading {
@@ -83,7 +83,8 @@ fn pool(commands: &[Command], roles: &[Role]) -> Result<Option<Command>> {
         return Ok(None);
     };
     let shared = first.command.engine.flags.settings.keys();
-    for &setting in shared.filter(|setting| **setting != Setting::NodeRank) {
+    let own = [Setting::NodeRank, Setting::Host, Setting::Port];
+    for &setting in shared.filter(|setting| !own.contains(setting)) {
         if let Some(other) = members
             .iter()
             .find(|other| other.peek(setting) != first.peek(setting))

@@ -22,6 +22,8 @@ pub struct Unmodelled {
     pub setting: String,
     /// Set if the release has no such flag, with the nearest that it has.
     pub unknown: Option<String>,
+    /// What it does, if that is known to be slow.
+    pub slow: Option<&'static str>,
 }
 
 fn affects_speed(path: &[&str], value: &Json, flags: &Flags) -> bool {
@@ -63,6 +65,9 @@ fn describe(command: &Command, path: &[&str], value: &Json) -> Unmodelled {
             false => spell(path, value, engine),
         },
         unknown: is_unknown.then(|| Error::unknown(&what, &spell_name(&[name]), known).to_string()),
+        slow: (engine.flags.slow.get(&path.join(".")))
+            .filter(|_| *value != false && typed(value) != "0")
+            .map(String::as_str),
     }
 }
 

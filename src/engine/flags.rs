@@ -38,6 +38,8 @@ pub struct Flags {
     pub settings: BTreeMap<Setting, Source>,
     pub running_from_cache: Option<RunningFromCache>,
     pub assumptions: Vec<Assumption>,
+    /// What a flag does that is not modelled and is known to be slow, by path.
+    pub slow: BTreeMap<String, String>,
 }
 
 /// What a flag can say, in terms that no engine owns.
@@ -46,6 +48,9 @@ pub struct Flags {
 pub enum Setting {
     Model,
     ServedName,
+    Host,
+    Port,
+    ApiKey,
     Revision,
     Weights,
     /// Of attention, where the engine counts that and not the GPUs of a pipeline stage.
@@ -104,6 +109,8 @@ pub struct Source {
     /// A value that is not listed is not modelled.
     #[serde(default)]
     pub words: BTreeMap<String, String>,
+    /// An ending that names a variant of the same thing, and is dropped.
+    pub variant: Option<String>,
     /// The flag does more than this, so it is still listed as not modelled.
     #[serde(default)]
     pub in_part: bool,
@@ -270,7 +277,8 @@ impl Source {
     /// One of the engine's values in our words, if it is modelled.
     pub fn translate<'a>(&'a self, value: &'a str) -> Option<&'a str> {
         if self.words.is_empty() {
-            return Some(value);
+            let variant = self.variant.as_deref().unwrap_or_default();
+            return Some(value.strip_suffix(variant).unwrap_or(value));
         }
         let value = value.to_ascii_lowercase();
         let ends_it = |word: &str| {

@@ -1,9 +1,10 @@
 //! Weighs changes to a deployment by the throughput that they allow within the same targets.
 
+use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::capacity::{Judge, tokens};
-use super::proposals::{Proposal, Topic, may_cost_quality, topics};
+use super::proposals::{Proposal, may_cost_quality, topics};
 use crate::command::{Command, Reading, edits, without_deployment};
 use crate::error::Result;
 use crate::predict::Estimate;
@@ -50,20 +51,23 @@ pub struct Weigher<'a> {
 }
 
 impl Weigher<'_> {
-    /// The best of each topic that gains, and the names of the other topics.
+    /// The best of each topic that gains, and the names of the others that could be tried.
     pub fn single_changes(&self) -> Result<(Vec<Change>, Vec<String>)> {
         let screen = match self.baseline.outcome.method {
             Method::Steady => self.judge,
             Method::Simulate => self.judge.screen(self.now, self.baseline),
         };
         let topics = topics(self.now)?;
-        let best: Vec<_> = topics
-            .par_iter()
-            .map(|topic| self.best_of(topic, screen))
-            .collect();
-        let idle = topics.iter().zip(&best).filter(|(_, best)| best.is_none());
-        let idle = idle.map(|(topic, _)| topic.name.clone()).collect();
-        Ok((best.into_iter().flatten().collect(), idle))
+        let tried = topics.par_iter().filter_map(|topic| {
+            let proposals = topic.proposals.par_iter();
+            let sound = proposals.filter_map(|proposal| Some((proposal, self.edited(proposal)?)));
+            let sound: Vec<_> = sound.collect();
+            (!sound.is_empty()).then(|| match self.best_of(sound, screen) {
+                Some(change) => Either::Left(change),
+                None => Either::Right(topic.name.clone()),
+            })
+        });
+        Ok(tried.partition_map(|found| found))
     }
 
     /// The edited commands, if the release starts and serves them.
@@ -83,17 +87,16 @@ impl Weigher<'_> {
         (is_sound && admits_as_much).then_some(reading)
     }
 
-    fn best_of(&self, topic: &Topic, screen: Judge) -> Option<Change> {
+    fn best_of(&self, edited: Vec<(&Proposal, Reading)>, screen: Judge) -> Option<Change> {
         let load = self.baseline.load;
-        let screened = topic.proposals.par_iter().filter_map(|proposal| {
-            let reading = self.edited(proposal)?;
+        let screened = edited.into_par_iter().map(|(proposal, reading)| {
             let found = screen.capacity(&reading, load);
-            Some((
+            (
                 found.as_ref().map_or(0.0, tokens),
                 found.map_or(load, |found| found.load),
                 proposal,
                 reading,
-            ))
+            )
         });
         let screened = screened.collect::<Vec<_>>().into_iter();
         let (_, guess, proposal, reading) = screened.reduce(|best, next| {

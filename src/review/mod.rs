@@ -19,8 +19,10 @@ use self::capacity::{Judge, tokens};
 use self::changes::Weigher;
 use self::scrape::Observed;
 use crate::command::{Command, Pasted, Reading, Unmodelled};
+use crate::deployment::PrefixCache;
 use crate::error::{Error, Result};
 use crate::predict::Estimate;
+use crate::predict::keys::has_state;
 use crate::questions::Infeasible;
 use crate::ranges::Calibration;
 use crate::resolve::Library;
@@ -155,6 +157,11 @@ pub fn review(
 
     let mut notes = [reading.notes.clone(), reading.assumptions()].concat();
     notes.extend(load_notes(&reading, &current, &baseline, holds_latency));
+    let is_open_to_all = |change: &Change| !change.commands[0].has_api_key();
+    if reading.commands[0].has_api_key() && changes.iter().any(is_open_to_all) {
+        let note = "A row on another engine has no flag for today's API key; put it behind a proxy that checks one.";
+        notes.push(note.into());
+    }
     Ok(Ok(Review {
         scenario,
         current,
@@ -223,6 +230,7 @@ fn redeployments(weigher: &Weigher, given: &Scenario) -> Result<Vec<Change>> {
     let now = weigher.now;
     let mut kept = vec![
         "model",
+        "like",
         "drafter",
         "engine_version",
         "trust_remote_code",
@@ -231,6 +239,10 @@ fn redeployments(weigher: &Weigher, given: &Scenario) -> Result<Vec<Change>> {
     // A calibration says nothing of another engine, which would gain or lose by escaping it.
     if given.is_set("engine") || now.question.predictor.calibration.is_some() {
         kept.push("engine");
+    }
+    // Real prompts share more than a scenario says, and without states the cache costs nothing.
+    if now.deployment.prefix_cache == Some(PrefixCache::On) && !has_state(&now.deployment) {
+        kept.push("prefix_cache");
     }
     if now.deployment.max_context < Some(now.deployment.model.max_context) {
         kept.push("max_context");

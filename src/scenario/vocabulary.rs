@@ -85,7 +85,8 @@ const RESULTS: &str = "gpus_used output_tok_s output_tok_s_per_gpu requests_per_
     conversations_cut share_measured share_interpolated share_extrapolated \
     share_modelled uncovered calibrated method usd_per_hour \
     usd_per_million_output_tokens launch replicas spares replica_gpus nodes \
-    demand capacity utilisation rank near_tie why";
+    demand capacity utilisation rank near_tie why \
+    change gain may_cost_quality edit prefill_launch";
 
 pub fn is_result(column: &str) -> bool {
     RESULTS.split(' ').any(|name| name == column)

@@ -9,6 +9,7 @@ mod launches;
 mod models;
 mod prompts;
 mod report;
+mod review;
 mod search;
 mod serving;
 mod support;

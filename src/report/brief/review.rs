@@ -19,8 +19,9 @@ pub fn brief(review: &Review, medium: Medium) -> Brief {
         limits(current),
         detail::cache(current),
     ];
-    let unmodelled = review.unmodelled.iter().map(|each| match each.unknown {
-        Some(_) => format!("{} (not a flag of this release)", each.setting),
+    let unmodelled = review.unmodelled.iter().map(|each| match each.slow {
+        _ if each.unknown.is_some() => format!("{} (not a flag of this release)", each.setting),
+        Some(what) => format!("{} {what}, which is slow; try without it first.", each.setting),
         None => each.setting.clone(),
     });
     let unmodelled = Fact::list("Not modelled", unmodelled).map(|fact| fact.caution(true));
@@ -106,7 +107,7 @@ fn verdict(review: &Review) -> String {
         Some(safe) => format!(", or {} with no risk to quality", gain(safe)),
         None => ", but only at some risk to quality".into(),
     };
-    format!("{bound}, the same GPUs could serve {}{safe}.", gain(first))
+    format!("{bound}, the same GPUs could serve {} tokens{safe}.", gain(first))
 }
 
 fn limits(estimate: &Estimate) -> Fact {
@@ -298,7 +299,11 @@ fn commands(rank: usize, change: &Change) -> Vec<Block> {
         ),
         None => String::new(),
     };
-    let lead = Block::Prose(format!("{rank}. {}{how}.{copies}", words(change)));
+    let kept = match change.kind {
+        Kind::Single(_) => "",
+        _ => " Of today's flags it keeps only the served name, the address and any API key.",
+    };
+    let lead = Block::Prose(format!("{rank}. {}{how}.{copies}{kept}", words(change)));
     let commands = change
         .commands
         .iter()
