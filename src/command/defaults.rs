@@ -5,7 +5,7 @@ use crate::deployment::{Deployed, Deployment, PrefixCache, Worker};
 use crate::engine::Setting;
 use crate::error::Result;
 use crate::serving::Traffic;
-use crate::text::grouped;
+use crate::text::{grouped, significant};
 use crate::units::Bytes;
 
 /// Pins every key that the launch policy would choose otherwise. Each step depends on those before.
@@ -16,6 +16,7 @@ pub fn fill(keys: &mut Keys) -> Result<Option<u32>> {
     let graph_requests = keys.default_memory()?;
     keys.default_running()?;
     keys.default_context()?;
+    keys.read_offload()?;
     Ok(graph_requests)
 }
 
@@ -168,6 +169,42 @@ impl Keys<'_> {
             self.notes.push(format!("The pool of recurrent states holds {} requests, fewer than the running limit of {}.", grouped(states), grouped(running)));
         }
         self.set("max_running", Some(running.min(states).max(ranks)))
+    }
+
+    /// Left to itself, an engine sizes the host's cache by the GPU's.
+    fn read_offload(&mut self) -> Result<()> {
+        /// A flag that takes whole GB cannot give whole GiB exactly.
+        const ROUNDED_FROM_GIB: f64 = 8.0;
+        let Some(settings) = self.prefill else {
+            return Ok(());
+        };
+        let (deployment, traffic) = self.deployed()?;
+        // With no prefix to keep, its flags are listed as not modelled.
+        if !traffic.shares_prefixes() {
+            return Ok(());
+        }
+        let worker = deployment.prefill_worker().unwrap_or(deployment.worker());
+        let gpus = f64::from(worker.layout.tp) * f64::from(worker.layout.pp);
+        let size = if settings.switch(Setting::Offloads)? == Some(true) {
+            let facts = &*deployment.model;
+            let usual = settings.default(Setting::OffloadRatio, facts);
+            let ratio = settings.number(Setting::OffloadRatio)?;
+            let ratio = ratio.or(usual.and_then(|ratio| ratio.parse().ok()));
+            let typed = settings.number(Setting::OffloadGb)?.filter(|gb| *gb > 0.0);
+            (typed.map(|gb| Bytes(gb * 1e9)))
+                .or(ratio.map(|ratio| worker.memory(&traffic).cache * ratio))
+        } else {
+            let shared = settings.number(Setting::OffloadGibOfRank)?;
+            (shared.map(|gib| Bytes::from_gib(gib / gpus)))
+                .or(settings.number(Setting::OffloadBytes)?.map(Bytes))
+        };
+        let gib = size
+            .map(Bytes::gib)
+            .map(|gib| match gib < ROUNDED_FROM_GIB {
+                true => significant(gib, 3),
+                false => gib.round(),
+            });
+        self.set("offload_gib", gib)
     }
 
     fn default_context(&mut self) -> Result<()> {

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use super::arguments::{Arguments, spell, spell_name};
-use super::reading::{BESIDE_COMMANDS, OF_THE_CHECKPOINT, deploy, without_deployment};
+use super::reading::{BESIDE_COMMANDS, OF_PREFILL, OF_THE_CHECKPOINT, deploy, without_deployment};
 use super::settings::Settings;
 use super::{Command, Pasted, Reading, Text};
 use crate::deployment::Deployment;
@@ -34,6 +34,7 @@ const TOGETHER: &[&[Setting]] = &[
         AttentionRanks,
     ],
     &[Speculation, Drafter, DraftTokens],
+    &[Offloads, OffloadRatio, OffloadGb],
 ];
 /// What clients rely on, and so outlasts a change of everything else.
 const OF_CLIENTS: &[Setting] = &[ServedName, Host, Port, ApiKey];
@@ -78,9 +79,13 @@ impl Command {
 
     /// Takes over another command's name, address and key, as far as this engine has flags for them.
     fn keep_clients_of(&mut self, old: &Self) {
-        let renamed = old.value(Model).filter(|name| Some(*name) != self.value(Model));
+        let renamed = old
+            .value(Model)
+            .filter(|name| Some(*name) != self.value(Model));
         for &setting in OF_CLIENTS {
-            let value = old.value(setting).or(renamed.filter(|_| setting == ServedName));
+            let value = old
+                .value(setting)
+                .or(renamed.filter(|_| setting == ServedName));
             // Only some engines take several names or keys.
             let value = value.map(|value| match old.engine.name == self.engine.name {
                 true => value,
@@ -155,10 +160,9 @@ impl Reading {
         }
 
         // The keys that told of the old checkpoint do not hold for a new one.
-        let mut given = without_deployment(
-            &wanted,
-            &[BESIDE_COMMANDS, &["max_batch_tokens", "prefix_cache"]].concat(),
-        );
+        let lacks_prefill = commands.len() < target.workers().count();
+        let of_prefill = if lacks_prefill { OF_PREFILL } else { &[] };
+        let mut given = without_deployment(&wanted, &[BESIDE_COMMANDS, of_prefill].concat());
         let is_same_checkpoint = target.checkpoint().id == self.deployment.checkpoint().id;
         for key in OF_THE_CHECKPOINT.iter().filter_map(|name| Key::find(name)) {
             if keys.iter().all(|(name, _)| *name != key.name)
@@ -200,14 +204,21 @@ impl Reading {
         let mut given = without_deployment(&self.question.scenario, &["model", "like", "drafter"]);
         let mut row = Row::new();
         fill(&mut row, DEPLOYMENT, Some(&estimate.deployment));
-        for key in BESIDE_COMMANDS.iter().chain(&["weights"]) {
-            given.set_cell(key, &row[*key])?;
-        }
-        let mut commands = read(launch::pool_commands(estimate), estimate.deployment.version())?.commands;
+        row.retain(|key, _| BESIDE_COMMANDS.contains(&key.as_str()) || key == "weights");
+        (row.iter()).try_for_each(|(key, value)| given.set_cell(key, value))?;
+        let mut commands = read(
+            launch::pool_commands(estimate),
+            estimate.deployment.version(),
+        )?
+        .commands;
         for command in &mut commands {
             command.keep_clients_of(&self.commands[0]);
         }
-        self.read_again(commands.iter().map(Command::to_string).collect(), &given, library)
+        self.read_again(
+            commands.iter().map(Command::to_string).collect(),
+            &given,
+            library,
+        )
     }
 
     fn read_again(&self, lines: Vec<String>, given: &Scenario, library: &Library) -> Result<Self> {

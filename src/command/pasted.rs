@@ -6,7 +6,7 @@ use super::Command;
 use super::arguments::{Arguments, CONFIG, ENVIRONMENT, typed, unknown_flags};
 use super::secrets::Secrets;
 use super::shell::{self, MARK, Script, Statement, assignment};
-use crate::engine::Engine;
+use crate::engine::{Engine, Flags};
 use crate::error::{Error, Result};
 use crate::files::Inputs;
 use crate::limits;
@@ -15,7 +15,7 @@ use crate::limits;
 const DEEPEST: usize = 3;
 const STANDARD_INPUT: &str = "/dev/stdin";
 /// Programs whose arguments name an engine without starting it.
-const ONLY_MENTION: &[&str] = &["pkill", "pgrep", "grep", "which", "pip", "pip3"];
+const ONLY_MENTION: &[&str] = &["pkill", "pgrep", "grep", "which", "pip", "pip3", "command"];
 
 /// A command or script, and where it came from.
 pub struct Text {
@@ -31,6 +31,8 @@ pub struct Pasted {
     pub commands: Vec<Command>,
     /// The release that an image's tag or the flags point to, if none was given.
     pub version: Option<String>,
+    /// The policy of a router that they start too.
+    pub router: Option<&'static str>,
     pub notes: Vec<String>,
 }
 
@@ -52,6 +54,8 @@ struct Finder<'a> {
     found: Vec<Found<'a>>,
     files: Vec<(String, String)>,
     secrets: Secrets,
+    /// The policy of each router, if it is one that is modelled.
+    policies: Vec<Option<&'static str>>,
 }
 
 impl Pasted {
@@ -85,6 +89,12 @@ impl Pasted {
             .at(&other.place));
         }
         let mut pasted = Self::default();
+        match finder.policies.last() {
+            Some(None) => pasted.notes.push(
+                "The router's policy is not modelled, so round robin is assumed; `router` gives another.".into(),
+            ),
+            policy => pasted.router = policy.copied().flatten(),
+        }
         let engine = pasted.release(&finder.found, version);
         let mut configs = configs.iter();
         for found in &finder.found {
@@ -218,6 +228,9 @@ impl<'a> Finder<'a> {
                 let inner = shell::parse(&keep_variables(&words[place + 1]));
                 let inner = inner.map_err(|error| error.at(&text.place))?;
                 self.search(inner, &wrapper(place), text, depth + 1)?;
+            } else if let Some(flags) = router(words)? {
+                self.policies
+                    .extend((!flags.policies.is_empty()).then(|| policy(words, flags)));
             } else if let Some((releases, program, end)) = worker(words)? {
                 self.found.push(Found {
                     releases,
@@ -304,14 +317,25 @@ fn keep_variables(script: &str) -> String {
     }))
 }
 
+/// Those of the engine whose router a statement starts.
+fn router(words: &[String]) -> Result<Option<&'static Flags>> {
+    let mut all = Engine::all_releases()?.map(|releases| &releases[releases.len() - 1].flags);
+    let starts = |router: &String| end_of(router, words).is_some();
+    Ok(all.find(|flags| flags.routers.iter().any(starts)))
+}
+
+/// Prefixes are found where prompts are prefilled, so that pool's policy counts.
+fn policy(words: &[String], flags: &'static Flags) -> Option<&'static str> {
+    let words = Vec::from_iter(words.iter().flat_map(|word| word.splitn(2, '=')));
+    let value = |flag| Some(words.windows(2).rfind(|pair| pair[0] == flag)?[1]);
+    let typed = value("--prefill-policy").or(value("--policy"));
+    (flags.policies.get(typed.unwrap_or_default())).map(String::as_str)
+}
+
 /// The engine that a statement starts, its program, and where its arguments begin.
 fn worker(words: &[String]) -> Result<Option<(&'static [Engine], &'static str, usize)>> {
     let engines =
         Engine::all_releases()?.map(|releases| (releases, &releases[releases.len() - 1].flags));
-    let mut routers = engines.clone().flat_map(|(_, flags)| &flags.routers);
-    if routers.any(|router| end_of(router, words).is_some()) {
-        return Ok(None);
-    }
     let by_program = engines.clone().find_map(|(releases, flags)| {
         let ends = flags
             .programs

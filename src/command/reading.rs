@@ -17,6 +17,8 @@ use crate::scenario::{Key, Row, Scenario};
 pub(super) const BESIDE_COMMANDS: &[&str] = &[
     "engine_version",
     "serving",
+    "router",
+    "prefill_gpu",
     "workers",
     "prefill_workers",
     "prefill_tp",
@@ -24,6 +26,8 @@ pub(super) const BESIDE_COMMANDS: &[&str] = &[
     "prefill_pp",
     "prefill_ep",
 ];
+/// Keys that only the command of a worker that prefills can give.
+pub(super) const OF_PREFILL: &[&str] = &["max_batch_tokens", "prefix_cache", "offload_gib"];
 /// Keys that a command may leave to a checkpoint that is not at hand.
 pub(super) const OF_THE_CHECKPOINT: &[&str] = &["model", "like", "weights", "kv", "drafter"];
 
@@ -136,7 +140,7 @@ impl Reading {
         let mut kept = [BESIDE_COMMANDS, OF_THE_CHECKPOINT].concat();
         let lacks_prefill = is_split && settings.len() == 1;
         if lacks_prefill {
-            kept.extend(["max_batch_tokens", "prefix_cache"]);
+            kept.extend(OF_PREFILL);
         }
         let mut keys = Keys {
             scenario: without_deployment(given, &kept),
@@ -147,6 +151,7 @@ impl Reading {
         };
         keys.scenario.engine = vec![commands[0].engine.name.clone()];
         keys.scenario.engine_version = given.engine_version.clone().or(pasted.version.clone());
+        keys.set("router", pasted.router.filter(|_| !given.is_set("router")))?;
         if !given.gives_load() {
             keys.scenario.concurrency = vec![1];
         }

@@ -16,6 +16,9 @@ pub struct Flags {
     pub images: Vec<String>,
     /// The ways to start a router or front end, which is no worker.
     pub routers: Vec<String>,
+    /// Their policies in our words, by the value of `--policy`. A blank stands for no such flag.
+    #[serde(default)]
+    pub policies: BTreeMap<String, String>,
     pub model_is_positional: bool,
     /// Any prefix that only one flag has stands for that flag.
     pub abbreviates: bool,
@@ -84,6 +87,13 @@ pub enum Setting {
     /// The pool of recurrent states over that of the KV cache.
     StateRatio,
     PrefixCache,
+    /// Where a switch turns the host's cache on, and its size over that of the GPU's by default.
+    Offloads,
+    OffloadRatio,
+    /// Its size in GiB for all the GPUs of a rank, and in GB and in bytes for each GPU.
+    OffloadGibOfRank,
+    OffloadGb,
+    OffloadBytes,
     AttentionKernel,
     MoeKernel,
     /// `mtp` or `eagle3`.

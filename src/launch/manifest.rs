@@ -214,7 +214,9 @@ impl<'a> Manifest<'a> {
                 plan.name()
             );
         }
-        script += &plan.facts(Place::Pod).statements(&recipe.worker, self.listening.flags, "");
+        script += &plan
+            .facts(Place::Pod)
+            .statements(&recipe.worker, self.listening.flags, "");
 
         let mut mounts = vec![json!({ "name": "shm", "mountPath": "/dev/shm" })];
         let mut volumes = vec![json!({ "name": "shm", "emptyDir": { "medium": "Memory" } })];

@@ -235,6 +235,7 @@ fn redeployments(weigher: &Weigher, given: &Scenario) -> Result<Vec<Change>> {
         "engine_version",
         "trust_remote_code",
         "stream_interval",
+        "offload_gib",
     ];
     // A calibration says nothing of another engine, which would gain or lose by escaping it.
     if given.is_set("engine") || now.question.predictor.calibration.is_some() {

@@ -9,7 +9,7 @@ use crate::predict::Estimate;
 use crate::predict::keys::has_state;
 use crate::ranges::Calibration;
 use crate::resolve::Library;
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, refuse_if};
 use crate::serving::Load;
 use crate::text::{figure, grouped, percent, significant};
 use crate::units::{PerSecond, Seconds};
@@ -44,6 +44,10 @@ pub fn compare(
     given: &mut Scenario,
     library: &Library,
 ) -> Result<(Reading, Comparison)> {
+    refuse_if(
+        given.is_set("turns") && !given.is_set("input_tokens"),
+        "`turns` needs `input_tokens`, the first prompt; scrapes give only the mean of all prompts",
+    )?;
     let lengths = [
         ("input_tokens", observed.input_tokens),
         ("output_tokens", observed.output_tokens),

@@ -6,6 +6,7 @@ use crate::error::Result;
 use crate::precision::{KvType, StateType, Weights};
 use crate::predict::keys::{has_state, token_budget};
 use crate::questions::ASSUMED_ACCEPT_RATE;
+use crate::serving::Router;
 use crate::text::{grouped, percent};
 
 const TOKEN_BUDGETS: &[u32] = &[1_024, 2_048, 4_096, 8_192, 16_384, 32_768];
@@ -62,6 +63,7 @@ pub fn topics(reading: &Reading) -> Result<Vec<Topic>> {
     let mut topics = types(&reading.deployment);
     topics.extend(limits(reading));
     topics.extend(kernels(reading)?);
+    topics.extend(reuse(reading));
     topics.extend([
         layouts(reading),
         pools(&reading.deployment),
@@ -170,6 +172,29 @@ fn limits(reading: &Reading) -> Vec<Topic> {
         ));
     }
     topics
+}
+
+/// Ways to find more prefixes, where there are more than one cache holds or sees.
+fn reuse(reading: &Reading) -> Vec<Topic> {
+    /// Of a node's memory, which the engine and the system need too.
+    const OFFLOADED_SHARE: f64 = 0.5;
+    let now = &reading.deployment;
+    if !reading.question.traffic.has_many_prefixes() {
+        return Vec::new();
+    }
+    let worker = now.prefill_worker().unwrap_or(now.worker());
+    let has_choice = worker.workers > reading.replicas;
+    let routers = [Router::Sticky, Router::CacheAware].into_iter();
+    let routers = routers.filter(|router| has_choice && *router != now.router);
+    let routers =
+        routers.map(|router| one_key(format!("Use the {router} router"), "router", router));
+    let gpu = &worker.gpu;
+    let gib = (gpu.host_memory.gib() * OFFLOADED_SHARE / f64::from(gpu.gpus_per_node)).floor();
+    let offload = (gib > now.offload.gib()).then(|| {
+        let words = format!("Keep {gib} GiB of cache on the host for each GPU");
+        one_key(words, "offload_gib", gib)
+    });
+    vec![topic("the router", routers), topic("host offload", offload)]
 }
 
 /// Those that a search would try: the default, and the ones that have been measured.

@@ -31,7 +31,10 @@ fn rounded_ms(time: Option<Seconds>) -> Option<f64> {
 fn means_are_over_the_requests_between_the_scrapes() {
     let seen = observed("vllm", &[BEFORE, AFTER]).unwrap();
     assert_eq!(seen.requests, 600.0);
-    assert_eq!(seen.input_tokens.zip(seen.output_tokens), Some((1e3, 200.0)));
+    assert_eq!(
+        seen.input_tokens.zip(seen.output_tokens),
+        Some((1e3, 200.0))
+    );
     assert_eq!(seen.hit_rate, Some(0.25));
     let times = [seen.ttft, seen.tpot, seen.e2e].map(rounded_ms);
     assert_eq!(times, [60.0, 11.0, 2250.0].map(Some));
@@ -102,9 +105,16 @@ fn an_edit_keeps_the_users_other_flags() {
 
 #[test]
 fn clients_keep_their_name_for_another_checkpoint() {
-    let fp8 = edited(&read("vllm serve Qwen/Qwen3-32B -tp 2", ""), "weights", "fp8");
+    let fp8 = edited(
+        &read("vllm serve Qwen/Qwen3-32B -tp 2", ""),
+        "weights",
+        "fp8",
+    );
     let command = fp8.commands[0].to_string();
-    assert!(command.starts_with("vllm serve Qwen/Qwen3-32B-FP8 "), "{command}");
+    assert!(
+        command.starts_with("vllm serve Qwen/Qwen3-32B-FP8 "),
+        "{command}"
+    );
     assert!(command.contains("--served-model-name Qwen/Qwen3-32B"));
 }
 

@@ -41,7 +41,10 @@ fn a_low_running_limit_is_found_and_no_output_has_the_key() {
 
     let result = saved.join("result.json");
     let found: Value = serde_json::from_slice(&std::fs::read(&result).unwrap()).unwrap();
-    assert_eq!(found["not_modelled"], serde_json::json!(["--enforce-eager"]));
+    assert_eq!(
+        found["not_modelled"],
+        serde_json::json!(["--enforce-eager"])
+    );
     let changes = found["rows"].as_array().unwrap();
     assert!(changes.is_sorted_by_key(|row| -number(row, "gain")));
     for row in changes {
@@ -54,7 +57,11 @@ fn a_low_running_limit_is_found_and_no_output_has_the_key() {
     let (place, row) = raised.map(|place| (place, &changes[place])).unwrap();
     assert!(number(row, "gain") > 1.0 && number(row, "tpot_mean_ms") <= 20.0);
     assert_eq!(row["may_cost_quality"], false);
-    let again = rows(&format!("estimate {} --row {}", result.display(), place + 1));
+    let again = rows(&format!(
+        "estimate {} --row {}",
+        result.display(),
+        place + 1
+    ));
     assert_eq!(again[0]["output_tok_s"], row["output_tok_s"]);
 }
 
@@ -81,8 +88,16 @@ fn scrapes_give_the_traffic_and_calibrate_the_prediction() {
         "--command 'vllm serve Qwen/Qwen3-8B' --gpu h100 --metrics {SCRAPES} --interval 1m"
     ));
     let current = &found["current"];
-    let traffic = ["input_tokens", "output_tokens", "shared_prefix_tokens", "request_rate"];
-    assert_eq!(traffic.map(|key| number(current, key)), [1e3, 200.0, 250.0, 10.0]);
+    let traffic = [
+        "input_tokens",
+        "output_tokens",
+        "shared_prefix_tokens",
+        "request_rate",
+    ];
+    assert_eq!(
+        traffic.map(|key| number(current, key)),
+        [1e3, 200.0, 250.0, 10.0]
+    );
     assert_eq!(number(&found["observed"], "tpot_mean_ms"), 11.0);
     let error = |row: &Value| (number(row, "tpot_mean_ms") / 11.0 - 1.0).abs();
     assert!(error(current) < error(&found["predicted"]).min(0.05));

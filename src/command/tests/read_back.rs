@@ -65,7 +65,9 @@ fn differences(estimate: &Estimate, reading: &Reading) -> Vec<String> {
             found.push(format!("{key} is {value}, not {}", planned[&key]));
         }
     }
-    let again = reading.question.estimate(&reading.deployment, estimate.load);
+    let again = reading
+        .question
+        .estimate(&reading.deployment, estimate.load);
     let [was, is] = [estimate, &again.unwrap()].map(|each| each.outcome.e2e.mean.0);
     if (is / was - 1.0).abs() > 0.01 {
         found.push(format!("a request takes {is} s, not {was}"));

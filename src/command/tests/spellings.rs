@@ -97,6 +97,33 @@ fn two_commands_make_two_pools() {
 }
 
 #[test]
+fn a_router_is_cache_aware_unless_it_is_told_otherwise() {
+    let text = "vllm serve Qwen/Qwen3-8B &\nvllm serve Qwen/Qwen3-8B --port 1 &\nvllm-router";
+    assert_reads(text, "", "workers=2 router=cache_aware");
+    assert_reads(
+        &format!("{text} --policy=consistent_hash"),
+        "",
+        "router=sticky",
+    );
+    assert_reads(text, "router=least_loaded", "router=least_loaded");
+}
+
+#[test]
+fn offload_is_in_gib_for_each_gpu() {
+    let sglang = "sglang serve --model-path Qwen/Qwen3-8B --tp 2 --hicache-size 107";
+    for text in [
+        "vllm serve Qwen/Qwen3-8B -tp 2 --kv-offloading-size 200",
+        &format!("{sglang} --enable-hierarchical-cache"),
+        "trtllm-serve Qwen/Qwen3-8B --config /dev/stdin <<< \
+         'kv_cache_config: {host_cache_size: 107374182400}'",
+    ] {
+        assert_reads(text, "shared_prefix_tokens=500", "offload_gib=100");
+        assert_reads(text, "", "offload_gib=0");
+    }
+    assert_reads(sglang, "shared_prefix_tokens=500", "offload_gib=0");
+}
+
+#[test]
 fn what_affects_speed_and_is_not_modelled_is_listed() {
     let text = "VLLM_USE_DEEP_GEMM=0 VLLM_LOGGING_LEVEL=INFO vllm serve Qwen/Qwen3-8B --port 80 \
         --enforce-eager --dtype auto --async-scheduling --enable-lora --kv-cache-dtype nvfp4 \
@@ -126,13 +153,21 @@ fn an_image_or_a_dropped_flag_names_the_release() {
 fn a_fault_is_named() {
     for (flags, keys, cause) in [
         ("-tp", "", "--tensor-parallel-size has no value"),
-        ("-tp two", "", "--tensor-parallel-size: needs a whole number"),
+        (
+            "-tp two",
+            "",
+            "--tensor-parallel-size: needs a whole number",
+        ),
         ("-tp 0", "", "must be from 1"),
         ("-tp $TP", "", "is a variable"),
         ("--max-num 4", "", "could be --max-num-"),
         ("--port 1 2", "", "neither a flag nor"),
         ("-sc '{method: mtp}'", "", "is not valid JSON"),
-        ("--served-model-name 'a", "", "line 1: a closing ' is missing"),
+        (
+            "--served-model-name 'a",
+            "",
+            "line 1: a closing ' is missing",
+        ),
         ("-tp 2", "tp=4", "`tp` is 4, but the command gives 2"),
         ("& vllm serve Qwen/Qwen3-8B -tp 2", "", "differs between"),
         ("& trtllm-serve Qwen/Qwen3-8B", "", "another engine"),

@@ -19,7 +19,9 @@ fn text(estimate: &Estimate, name: &str) -> Option<String> {
 
 fn documents(estimate: &Estimate, name: &str) -> Vec<Value> {
     let text = text(estimate, name);
-    text.map_or(Vec::new(), |text| serde_saphyr::from_multiple(&text).unwrap())
+    text.map_or(Vec::new(), |text| {
+        serde_saphyr::from_multiple(&text).unwrap()
+    })
 }
 
 fn components(estimate: &Estimate) -> Vec<Value> {
@@ -52,7 +54,11 @@ fn dynamo_asks_for_each_pools_gpus_and_leaves_addresses_to_its_operator() {
             let call = arguments(component);
             let role = (plans.len() > 1).then(|| plan.name());
             assert_eq!(call.values("--disaggregation-mode"), role.as_slice());
-            let limits = ["--max-num-seqs", "--max-running-requests", "--max-batch-size"];
+            let limits = [
+                "--max-num-seqs",
+                "--max-running-requests",
+                "--max-batch-size",
+            ];
             let limit = limits.iter().find_map(|flag| call.number(flag));
             assert_eq!(limit, Some(plan.typed_running()), "{keys}");
             assert!(call.words[0].starts_with("--"), "{keys}");
@@ -152,7 +158,8 @@ fn both_platforms_follow_the_rows_router() {
 #[test]
 fn the_files_read_as_before() {
     let pinned = format!("{SPLIT} max_running=64 memory_fraction=0.8");
-    let [trtllm, vllm] = ["trtllm", "vllm"].map(|name| estimate(&format!("engine={name} {pinned}")));
+    let [trtllm, vllm] =
+        ["trtllm", "vllm"].map(|name| estimate(&format!("engine={name} {pinned}")));
     insta::assert_snapshot!("dynamo", text(&trtllm, "dynamo.yaml").unwrap());
     insta::assert_snapshot!("llm-d", text(&vllm, "llm-d.yaml").unwrap());
     insta::assert_snapshot!("llm-d-router", text(&vllm, "llm-d-router.yaml").unwrap());

@@ -7,6 +7,7 @@ use crate::predict::Estimate;
 use crate::report::review::{compared, words};
 use crate::review::{Change, Kind, Review};
 use crate::search::Target;
+use crate::serving::Router;
 use crate::text::{figure, grouped, percent};
 
 /// The terminal shows the whole commands of this many rows.
@@ -21,7 +22,10 @@ pub fn brief(review: &Review, medium: Medium) -> Brief {
     ];
     let unmodelled = review.unmodelled.iter().map(|each| match each.slow {
         _ if each.unknown.is_some() => format!("{} (not a flag of this release)", each.setting),
-        Some(what) => format!("{} {what}, which is slow; try without it first.", each.setting),
+        Some(what) => format!(
+            "{} {what}, which is slow; try without it first.",
+            each.setting
+        ),
         None => each.setting.clone(),
     });
     let unmodelled = Fact::list("Not modelled", unmodelled).map(|fact| fact.caution(true));
@@ -107,7 +111,10 @@ fn verdict(review: &Review) -> String {
         Some(safe) => format!(", or {} with no risk to quality", gain(safe)),
         None => ", but only at some risk to quality".into(),
     };
-    format!("{bound}, the same GPUs could serve {} tokens{safe}.", gain(first))
+    format!(
+        "{bound}, the same GPUs could serve {} tokens{safe}.",
+        gain(first)
+    )
 }
 
 fn limits(estimate: &Estimate) -> Fact {
@@ -222,11 +229,11 @@ fn ranking(review: &Review) -> Vec<Block> {
             })
         },
     );
-    column("output\ntok/s", Shown::Always, &|change| {
+    column("output\ntok/s", Shown::Derived, &|change| {
         Cell::number(change.estimate.outcome.output_tokens_per_s.0, figure)
     });
     for (place, header) in ["TTFT\nms", "TPOT\nms"].into_iter().enumerate() {
-        column(header, Shown::Always, &|change| {
+        column(header, Shown::IfItFits, &|change| {
             Cell::number(
                 phrases::statistics(&change.estimate)[place].value.ms(),
                 figure,
@@ -299,11 +306,18 @@ fn commands(rank: usize, change: &Change) -> Vec<Block> {
         ),
         None => String::new(),
     };
+    let router = match deployment.router {
+        Router::RoundRobin => String::new(),
+        policy => format!(" The router's policy is {policy}, as in the serve.sh of --save DIR."),
+    };
     let kept = match change.kind {
         Kind::Single(_) => "",
         _ => " Of today's flags it keeps only the served name, the address and any API key.",
     };
-    let lead = Block::Prose(format!("{rank}. {}{how}.{copies}{kept}", words(change)));
+    let lead = Block::Prose(format!(
+        "{rank}. {}{how}.{copies}{router}{kept}",
+        words(change)
+    ));
     let commands = change
         .commands
         .iter()
