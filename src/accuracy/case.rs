@@ -16,6 +16,10 @@ use crate::resolve::{Library, Question};
 use crate::scenario::Scenario;
 use crate::serving::{Conditions, Load, Method};
 
+/// The column that names a run's all-to-all backend, and the engines' names for having none.
+const ALL_TO_ALL: &str = "all_to_all";
+const GATHERING: [&str; 4] = ["none", "naive", "allgather", "allgather_reducescatter"];
+
 /// Predictions see `question`, `deployment` and `load`, and never the measurements of `run`.
 pub struct Case<'a> {
     pub run: &'a Run,
@@ -29,7 +33,8 @@ impl<'a> Case<'a> {
     pub fn resolve(run: &'a Run, defaults: &Scenario, library: &Library) -> Result<Self> {
         let mut question = Question::resolve(&run.scenario(defaults)?, library)?;
         question.traffic.is_measured_run = true;
-        let (deployment, load) = question.pinned()?;
+        let (mut deployment, load) = question.pinned()?;
+        take_engine_defaults(&mut deployment, run, &question.scenario);
         let mut case = Self {
             run,
             question,
@@ -102,6 +107,28 @@ impl<'a> Case<'a> {
             calibration: None,
             ..self.question.predictor.clone()
         }
+    }
+}
+
+/// Where a run set nothing, its engine chose, and not the policy of our own launches.
+fn take_engine_defaults(deployment: &mut Deployment, run: &Run, given: &Scenario) {
+    let engine = deployment.engine.clone();
+    if let (None, Some(state)) = (given.state_dtype, engine.types.default_state) {
+        deployment.state_dtype = state;
+    }
+    let all_to_all = match run.text(ALL_TO_ALL) {
+        Some(backend) => Some(
+            !GATHERING
+                .iter()
+                .any(|name| name.eq_ignore_ascii_case(backend)),
+        ),
+        None if run.cells.contains_key(ALL_TO_ALL) && engine.parallelism.all_to_all_needs_flag => {
+            Some(false)
+        }
+        None => None,
+    };
+    for pool in deployment.prefill.iter_mut().chain([&mut deployment.pool]) {
+        pool.settings.all_to_all = all_to_all;
     }
 }
 

@@ -19,7 +19,7 @@ mod validation;
 pub use case::{Case, usable_cases};
 #[cfg(feature = "fitting")]
 pub use fitting::{CrossValidation, Refit, calibrate};
-pub use nearest::{describe_nearest_run, has_run_on_release};
+pub use nearest::describe_nearest_run;
 pub use observed::calibrate_on_means;
 pub use parameter_file::ParameterFile;
 pub use runs::Run;

@@ -41,12 +41,6 @@ pub fn describe_nearest_run(
     describe(close.min_by(|a, b| a.0.total_cmp(&b.0))?.1)
 }
 
-/// Whether a shipped run used the deployment's engine release.
-pub fn has_run_on_release(deployment: &Deployment) -> bool {
-    let version = deployment.version();
-    SHIPPED.contains(&format!(",{},{version},", deployment.engine.name))
-}
-
 /// Parses only the lines that could match, because this runs within a search.
 fn runs_of_group(deployment: &Deployment) -> Vec<Run> {
     let (model, gpu, engine) = (&deployment.model, &deployment.pool.gpu, &deployment.engine);

@@ -9,7 +9,7 @@ use super::metric::{Metric, Metrics};
 use crate::error::{Error, Result};
 use crate::files::{self, Column, Record, Sheet};
 use crate::limits;
-use crate::scenario::{Key, Kind, REPLACED_BY_TRACE, Row, Scenario, Task};
+use crate::scenario::{AcceptRate, Key, Kind, REPLACED_BY_TRACE, Row, Scenario, Task};
 
 pub(super) const SHIPPED: &str = include_str!("../../data/runs.csv");
 
@@ -135,6 +135,9 @@ impl Run {
         if self.mean_lengths.is_some() && defaults.images > Some(0) {
             scenario.input_tokens = defaults.input_tokens.or(scenario.input_tokens);
         }
+        if scenario.draft_tokens.iter().any(|drafted| *drafted > 0) {
+            scenario.accept_rate.get_or_insert(AcceptRate::Typical);
+        }
         scenario.method = defaults.method.or(scenario.method);
         scenario.seed = defaults.seed.or(scenario.seed);
         Ok(scenario)
@@ -216,9 +219,13 @@ impl Cell {
             _ if name == "request_rate" => Self::Rate,
             Some(Kind::Whole(..)) => Self::Count,
             Some(Kind::Number(..)) => Self::Decimal,
-            Some(Kind::Share(..) | Kind::Duration | Kind::Pause | Kind::Percentile) => {
-                Self::Quantity
-            }
+            Some(
+                Kind::Share(..)
+                | Kind::AcceptRate
+                | Kind::Duration
+                | Kind::Pause
+                | Kind::Percentile,
+            ) => Self::Quantity,
             _ => Self::Text,
         }
     }

@@ -4,6 +4,7 @@ use statrs::statistics::{Data, Median, Statistics};
 
 use super::metric::{Metric, Metrics};
 use super::validation::Compared;
+use crate::deployment::Deployment;
 use crate::ranges::{Group, group_by};
 use crate::serving::Load;
 
@@ -57,17 +58,18 @@ pub fn errors(runs: &[&Compared], metric: Metric) -> Option<Errors> {
     })
 }
 
-/// How many measurements lie within their 80% range. Only mean TTFT and TPOT have one.
+/// How many measurements lie within their 80% range. The ranges are of mean TTFT and TPOT, and a
+/// median's is scaled as its mean's is.
 pub fn in_range(runs: &[&Compared], metric: Metric) -> SuccessRate {
     let holds = |compared: &&Compared| {
         let ranges = &compared.estimate.uncertainty;
         let (low, high) = match metric {
-            Metric::Tpot => ranges.tpot,
-            Metric::Ttft => ranges.ttft,
+            Metric::Tpot | Metric::TpotP50 => ranges.tpot,
+            Metric::Ttft | Metric::TtftP50 => ranges.ttft,
             _ => return None,
         };
-        compared.predicted[metric]?;
-        Some((low.ms()..=high.ms()).contains(&compared.run.measured[metric]?))
+        let as_mean = compared.predicted[metric.mean()]? / compared.predicted[metric]?;
+        Some((low.ms()..=high.ms()).contains(&(compared.run.measured[metric]? * as_mean)))
     };
     runs.iter().filter_map(holds).collect()
 }
@@ -109,13 +111,39 @@ impl Choice {
 /// Among runs of one group and one pair of lengths, picks the best by prediction under several
 /// TPOT targets, and judges each pick by its measurements.
 pub fn good_picks(runs: &[&Compared]) -> SuccessRate {
+    picks(runs, Choice::of, |_| false)
+}
+
+/// As [`good_picks`], by median TPOT and measured throughput, so disaggregated runs take part.
+pub fn layout_picks(runs: &[&Compared]) -> SuccessRate {
+    let choice = |compared: &Compared| {
+        let operating = |figures: &Metrics| {
+            Some(OperatingPoint {
+                tpot: figures[Metric::TpotP50]?,
+                throughput: figures[Metric::TokensPerGpu]?,
+            })
+        };
+        Some(Choice {
+            measured: operating(&compared.run.measured)?,
+            predicted: operating(&compared.predicted)?,
+        })
+    };
+    picks(runs, choice, |deployment| deployment.draft_tokens > 0)
+}
+
+/// Runs for which `apart` differs are not compared.
+fn picks(
+    runs: &[&Compared],
+    choice: impl Fn(&Compared) -> Option<Choice>,
+    apart: fn(&Deployment) -> bool,
+) -> SuccessRate {
     let questions = group_by(runs, |compared| {
         let (deployment, traffic) = (&compared.estimate.deployment, &compared.estimate.traffic);
         let lengths = (traffic.input_tokens, traffic.output_tokens);
-        (Group::of(deployment), lengths)
+        (Group::of(deployment), lengths, apart(deployment))
     });
     let judged = questions.into_values().flat_map(|runs| {
-        let choices = runs.into_iter().filter_map(|run| Choice::of(run));
+        let choices = runs.into_iter().filter_map(|run| choice(run));
         judge_picks(&Vec::from_iter(choices))
     });
     judged.collect()
@@ -137,7 +165,9 @@ pub(super) fn judge_picks(choices: &[Choice]) -> Vec<bool> {
         let below = (quantile * (tpots.len() - 1) as f64) as usize;
         let target = (tpots[below] * tpots[below + 1]).sqrt();
         let best_by = |view: fn(&Choice) -> OperatingPoint| {
-            let allowed = choices.iter().filter(|choice| view(choice).tpot <= target);
+            let allowed = choices
+                .iter()
+                .filter(|choice| view(choice).tpot <= target * (1.0 + 1e-9));
             let best = allowed.min_by(|a, b| view(b).throughput.total_cmp(&view(a).throughput));
             best.map(|choice| choice.measured)
         };

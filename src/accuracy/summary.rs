@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::metric::Metric;
-use super::score::{errors, good_picks, in_range};
+use super::score::{errors, good_picks, in_range, layout_picks};
 use super::validation::Compared;
-use crate::deployment::{Layout, Pool};
+use crate::deployment::{Deployment, Layout, Pool};
 use crate::predict::Estimate;
-use crate::ranges::{Group, group_by};
+use crate::ranges::{DeploymentKind, group_by};
 use crate::scenario::{Row, row};
 use crate::serving::Load;
 use crate::text::plot::Plot;
@@ -17,13 +17,15 @@ use crate::text::{self, BLANK, figure, percent, significant};
 
 const WORST_SHOWN: usize = 10;
 
-pub type Facet = (&'static str, fn(Group) -> String);
+pub type Facet = (&'static str, fn(&Deployment) -> &str);
 
-pub const BY_MODEL: Facet = ("model", |group| group.model);
-const FACETS: [Facet; 3] = [
+pub const BY_MODEL: Facet = ("model", |deployment| &deployment.model.name);
+pub const BY_KIND: Facet = ("kind", |deployment| DeploymentKind::of(deployment).name());
+const FACETS: [Facet; 4] = [
     BY_MODEL,
-    ("gpu", |group| group.gpu),
-    ("engine", |group| group.engine),
+    ("gpu", |deployment| &deployment.pool.gpu.name),
+    ("engine", |deployment| &deployment.engine.name),
+    BY_KIND,
 ];
 
 pub(super) fn tenths(share: f64) -> String {
@@ -101,6 +103,16 @@ pub fn overall(runs: &[&Compared]) -> String {
             picks.trials,
         ));
     }
+    let picks = layout_picks(runs);
+    if let Some(share) = picks.share() {
+        shown += "\n";
+        shown += &text::prose(&format!(
+            "Layout picks: {} of {}. These go by median TPOT and measured throughput, across \
+             aggregated and disaggregated runs.",
+            percent(share),
+            picks.trials,
+        ));
+    }
     shown
 }
 
@@ -108,7 +120,7 @@ fn split<'a, 'b>(
     runs: &[&'a Compared<'b>],
     facet: Facet,
 ) -> BTreeMap<String, Vec<&'a Compared<'b>>> {
-    let name = |run: &&Compared| facet.1(Group::of(&run.estimate.deployment));
+    let name = |run: &&Compared| facet.1(&run.estimate.deployment).to_owned();
     group_by(runs.iter().copied(), name)
 }
 
@@ -225,7 +237,7 @@ fn describe(estimate: &Estimate) -> String {
     )
 }
 
-/// Shares, not percentages: overall, then by model, GPU and engine.
+/// Shares, not percentages: overall, then by model, GPU, engine and kind of deployment.
 pub fn as_json(runs: &[&Compared]) -> Value {
     let mut summary = scores(runs);
     for facet in FACETS {
@@ -253,5 +265,7 @@ fn scores(runs: &[&Compared]) -> Row {
     }
     let picks = good_picks(runs).share().map(short);
     scores.insert("good_picks".to_owned(), picks.into());
+    let picks = layout_picks(runs).share().map(short);
+    scores.insert("layout_picks".to_owned(), picks.into());
     scores
 }

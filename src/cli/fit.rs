@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::flags::CalibrateFlags;
 use super::out_file::{Contents, OutFile};
 use super::{Context, runs};
-use crate::accuracy::{Compared, CrossValidation, ParameterFile, Refit, summary};
+use crate::accuracy::{Compared, CrossValidation, ParameterFile, Refit, Run, summary};
 use crate::cost::{FittedOn, Parameters};
 use crate::error::Result;
 use crate::files;
@@ -18,15 +18,15 @@ const HELP: &str = "\
 For those who maintain inferplan. To learn from your own runs, use `calibrate`.
 
 Examples:
-  inferplan fit --parameters data/parameters.toml --write
+  inferplan fit more-runs.csv --parameters data/parameters.toml --write
   inferplan fit --quick --left-out predictions.csv
-  inferplan fit speculative.csv --set speculative --accept-rate 0.8";
+  inferplan fit speculative.csv --set speculative";
 
 /// Fit the built-in parameters to measured runs, and cross-validate them
 #[derive(clap::Args)]
 #[command(after_help = HELP, group = clap::ArgGroup::new("outputs").args(["write", "left_out"]).multiple(true))]
 pub struct Arguments {
-    /// Runs as CSV [default: the shipped runs]
+    /// Runs as CSV, to fit on beside the shipped ones
     #[arg(value_name = "RUNS", required_if_eq_any = [("set", "disaggregated"), ("set", "speculative")])]
     runs: Vec<PathBuf>,
     /// The parameters to fit [default: the built-in ones]
@@ -35,10 +35,10 @@ pub struct Arguments {
     /// Write the values back, and after a full fit the error ranges to ranges.toml beside them
     #[arg(long, requires = "parameters")]
     write: bool,
-    /// Which parameters to fit, by their `fitted_on`
-    #[arg(long, value_enum, default_value = "shipped")]
-    set: Set,
-    /// Go on from the present values, with the solver's slopes and no trial of calibration
+    /// Fit only the parameters with this `fitted_on`, and only to the RUNS given, if any are
+    #[arg(long, value_enum)]
+    set: Option<Set>,
+    /// Go on from the present values, and neither leave out whole models nor try calibrations
     #[arg(long)]
     quick: bool,
     /// Write the predictions of left-out runs, as `validate --format csv` would
@@ -77,15 +77,23 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
         Some(file) => file.parameters.clone(),
         None => Parameters::built_in()?,
     };
-    let set = match arguments.set {
-        Set::Shipped => FittedOn::ShippedRuns,
-        Set::Disaggregated => FittedOn::DisaggregatedRuns,
-        Set::Speculative => FittedOn::SpeculativeRuns,
-    };
-    let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
+    let sets = [
+        FittedOn::ShippedRuns,
+        FittedOn::DisaggregatedRuns,
+        FittedOn::SpeculativeRuns,
+    ];
+    let sets = arguments
+        .set
+        .map_or(&sets[..], |set| &sets[set as usize..][..1]);
+    let mut runs = runs::read(&arguments.runs, &defaults, &library, context)?;
+    if arguments.set.is_none() && !arguments.runs.is_empty() {
+        let mut shipped = Run::shipped()?;
+        shipped.retain(|own| runs.iter().all(|given| given.label != own.label));
+        runs.extend(shipped);
+    }
     let cases = runs::usable(&runs, &defaults, &library, context)?;
     let refit = runs::while_spinning("fitting", || {
-        Refit::new(&cases, &present, set, arguments.quick)
+        Refit::new(&cases, &present, sets, arguments.quick)
     })?;
     let cross = runs::while_spinning("cross-validating", || refit.cross_validate(arguments.quick))?;
     let fitted = refit.parameters();
@@ -96,17 +104,23 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     if let (Some(path), Some(file)) = (rewritten, &file) {
         files::write_atomically(path, file.with_values(&fitted).as_bytes())?;
     }
-    if let Some((file, ranges)) = ranges_file.zip(cross.ranges.as_ref()) {
+    let ranges = (cross.ranges.as_ref()).filter(|_| sets.contains(&FittedOn::ShippedRuns));
+    if let Some((file, ranges)) = ranges_file.zip(ranges) {
         file.write(ranges.to_toml()?.as_bytes())?;
     }
-    let rows = parameter_rows(&present, &fitted, set);
+    let rows = parameter_rows(&present, &fitted, refit.fitted());
     let on_fitted = refit.on_fitted_runs()?;
     let leaving_out = format!("Leaving out each of {} groups in turn", cross.folds);
     let calibrating =
-        "The rest of a left-out group, after calibrating on three of its runs drawn at random";
+        "Others of a left-out group, after calibrating on three of its runs drawn at random";
     let parts = [
         ("fitted", "On the runs that were fitted", &on_fitted),
         ("left_out", leaving_out.as_str(), &cross.left_out),
+        (
+            "model_left_out",
+            "Leaving out each model in turn",
+            &cross.model_left_out,
+        ),
         ("calibrated", calibrating, &cross.calibrated),
     ];
     let parts = parts.into_iter().filter(|(.., runs)| !runs.is_empty());
@@ -116,9 +130,10 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
         return render_rows(&rows, extra.collect(), context.format);
     }
     let sections = parts.map(|(_, title, runs)| {
-        let by_model = summary::by_facet(&runs, summary::BY_MODEL);
+        let [by_model, by_kind] =
+            [summary::BY_MODEL, summary::BY_KIND].map(|facet| summary::by_facet(&runs, facet));
         format!(
-            "\n{}\n{}\n{by_model}",
+            "\n{}\n{}\n{by_model}\n{by_kind}",
             text::prose(title),
             summary::overall(&runs)
         )
@@ -135,18 +150,21 @@ fn write_left_out(file: &OutFile, cross: &CrossValidation) -> Result<()> {
     file.write(render_rows(&rows, Row::new(), Format::Csv)?.as_bytes())
 }
 
-fn parameter_rows(present: &Parameters, fitted: &Parameters, set: FittedOn) -> Vec<Row> {
-    let pairs = present.all.iter().zip(&fitted.all);
-    let rows = pairs
-        .filter(|(was, _)| was.fitted_on == set)
-        .map(|(was, now)| {
-            row! {
-                "parameter": now.name,
-                "engine": now.engine,
-                "prior": now.prior,
-                "was": was.value,
-                "fitted": now.value,
-            }
-        });
-    rows.collect()
+fn parameter_rows(
+    present: &Parameters,
+    fitted: &Parameters,
+    places: impl Iterator<Item = usize>,
+) -> Vec<Row> {
+    let row = |place: usize| {
+        let (was, now) = (&present.all[place], &fitted.all[place]);
+        row! {
+            "parameter": now.name,
+            "engine": now.engine,
+            "since": now.since.as_ref().map(|release| release.version.to_string()),
+            "prior": now.prior,
+            "was": was.value,
+            "fitted": now.value,
+        }
+    };
+    places.map(row).collect()
 }

@@ -154,7 +154,7 @@ fn flag(key: &'static Key, task: Task) -> Arg {
     match key.kind {
         Kind::Whole(..) => named(arg, "N"),
         Kind::Number(..) | Kind::Percentile => named(arg, "X"),
-        Kind::Share(..) => named(arg, "SHARE"),
+        Kind::Share(..) | Kind::AcceptRate => named(arg, "SHARE"),
         Kind::Duration | Kind::Pause => named(arg, "TIME"),
         Kind::Word(words) => {
             named(arg, "WORD").help(format!("{} [{}]", key.help, words().join(", ")))

@@ -9,7 +9,6 @@ use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::model::{Model, catalogue};
 use crate::precision::Weights;
-use crate::questions::ASSUMED_ACCEPT_RATE;
 use crate::resolve::Library;
 use crate::text::percent;
 
@@ -74,10 +73,10 @@ impl Keys<'_> {
             .map(str::to_owned);
         self.set("draft_tokens", decode.word(Setting::DraftTokens)?.or(usual))?;
         if !self.scenario.is_set("accept_rate") {
-            self.set("accept_rate", Some(ASSUMED_ACCEPT_RATE))?;
+            self.set("accept_rate", Some(model.typical_accept_rate()))?;
             self.notes.push(format!(
                 "{} of draft tokens are taken to be accepted; `accept_rate` gives your own share.",
-                percent(ASSUMED_ACCEPT_RATE)
+                percent(model.typical_accept_rate())
             ));
         }
         Ok(())

@@ -15,11 +15,17 @@ pub struct KernelChoices {
 
 pub fn kernel_choices(worker: Worker, tables: &Tables) -> Result<KernelChoices> {
     let ops = lower(worker, tables, PassKind::Target)?;
+    // Under all-to-all, published recipes and the measured runs keep to the default expert kernel.
+    let keeps_default = |operator| operator == Operator::Experts && worker.all_to_all();
     let measured_for_all = |operator, default: Option<String>| -> Result<_> {
         let mut common: Option<Vec<String>> = None;
-        for op in ops.iter().filter(|op| op.operator == operator) {
+        for op in ops
+            .iter()
+            .filter(|op| op.operator == operator && !keeps_default(operator))
+        {
             // No flag chooses the router's GEMM, or the products around an attention core.
-            if let Work::Kernel(kernel) | Work::StandIn(kernel) = &op.work
+            if let Work::Kernel(kernel) | Work::StandIn(kernel) | Work::Verifying(kernel, _) =
+                &op.work
                 && !matches!(
                     op.driver,
                     Driver::Rank(RankSize::Tokens | RankSize::DecodedTokens)

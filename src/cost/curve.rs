@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::Operator;
 use super::grid::{Grid, Point};
-use super::op::{Op, Resource, Work};
+use super::op::{Op, Work};
 use crate::error::Result;
 use crate::evidence::{Evidence, Latency};
 use crate::hardware::Gpu;
@@ -16,6 +16,9 @@ use crate::units::{Bytes, Seconds};
 
 /// The share of a network's line rate that a collective reaches.
 const NETWORK_EFFICIENCY: f64 = 0.8;
+
+/// The share of the roofline's rate that the attention tables' largest decode batches reach.
+const ATTENTION_EFFICIENCY: f64 = 0.7;
 
 /// What the GEMM tables spend on quantising each input: a launch, and reading and writing a value.
 const QUANTISING_LAUNCH: Seconds = Seconds(2e-6);
@@ -36,14 +39,29 @@ struct Term {
     timings: Arc<Timings>,
 }
 
+impl Term {
+    fn times(&self, factor: f64) -> Self {
+        Self {
+            repeat: self.repeat * factor,
+            ..self.clone()
+        }
+    }
+}
+
 impl Curve {
+    fn times(&self, factor: f64) -> Self {
+        let scaled = |own: &[f64]| own.iter().map(|seconds| seconds * factor).collect();
+        Self {
+            terms: self.terms.iter().map(|term| term.times(factor)).collect(),
+            seconds: scaled(&self.seconds),
+            least_seconds: scaled(&self.least_seconds),
+        }
+    }
+
     fn plus(&self, other: &Self, factor: f64) -> Self {
         let sum =
             |own: &[f64], more: &[f64]| own.iter().zip(more).map(|(a, b)| a + b * factor).collect();
-        let more = other.terms.iter().map(|term| Term {
-            repeat: term.repeat * factor,
-            ..term.clone()
-        });
+        let more = other.terms.iter().map(|term| term.times(factor));
         Self {
             terms: self.terms.iter().cloned().chain(more).collect(),
             seconds: sum(&self.seconds, &other.seconds),
@@ -111,9 +129,15 @@ pub struct Curves {
 }
 
 impl Curves {
-    /// Of operators with one driver, those on the link last. `link_factor` changes as parameters
-    /// are fitted, so it is applied outside the memo.
-    pub fn sum(&self, tables: &Tables, site: Site, ops: &[Op], link_factor: f64) -> Result<Curve> {
+    /// Of operators with one driver. Their factors change as parameters are fitted, so they are
+    /// applied outside the memo.
+    pub fn sum(
+        &self,
+        tables: &Tables,
+        site: Site,
+        ops: &[Op],
+        factor: impl Fn(&Op) -> f64,
+    ) -> Result<Curve> {
         let grid = Grid::of(ops[0].driver);
         let term = |op: &Op| {
             let make = || sample(tables, site, grid, &op.work).map(Arc::new);
@@ -139,10 +163,16 @@ impl Curves {
                 })
             })
         };
-        match ops.split_at(ops.partition_point(|op| op.resource != Resource::Link)) {
-            (compute, []) => sum(compute),
-            (compute, link) => Ok(sum(compute)?.plus(&sum(link)?, link_factor)),
+        let mut total: Option<Curve> = None;
+        for alike in ops.chunk_by(|a, b| factor(a) == factor(b)) {
+            let (part, factor) = (sum(alike)?, factor(&alike[0]));
+            total = Some(match total {
+                Some(total) => total.plus(&part, factor),
+                None if factor == 1.0 => part,
+                None => part.times(factor),
+            });
         }
+        Ok(total.expect("a driver has an operator"))
     }
 }
 
@@ -150,12 +180,26 @@ fn sample(tables: &Tables, site: Site, grid: Grid, work: &Work) -> Result<Timing
     let mut sizes = grid.sizes();
     match *work {
         Work::Kernel(ref kernel) => tables.lookup(site, kernel, &sizes),
-        Work::StandIn(ref kernel) => {
+        Work::StandIn(ref kernel) | Work::CuteDsl(ref kernel) => {
             let mut timings = tables.lookup(site, kernel, &sizes)?;
             for latency in &mut timings.latencies {
                 *latency = latency.at_best(Evidence::Modelled);
             }
             Ok(timings)
+        }
+        // A table's rows with more query heads would not do: some of those shapes are very slow.
+        Work::Verifying(ref one_query, ref all_queries) => {
+            let mut timings = tables.lookup(site, one_query, &sizes)?;
+            for (latency, &size) in timings.latencies.iter_mut().zip(&sizes) {
+                let least = |kernel| Tables::roofline(site.gpu, kernel, size);
+                let added = (least(all_queries) - least(one_query)) / ATTENTION_EFFICIENCY;
+                *latency += Latency::modelled(added);
+            }
+            Ok(timings)
+        }
+        Work::DispatchInBf16(ref kernel) => {
+            sizes.iter_mut().for_each(|size| size.count *= 2.0);
+            tables.lookup(site, kernel, &sizes)
         }
         Work::Prequantised(ref gemm) => {
             let [_, inputs, ..] = gemm.shape;

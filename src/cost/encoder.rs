@@ -54,7 +54,7 @@ impl EncoderCost {
                 op(TOKENS, repeat, Work::Kernel(kernel))
             }
         };
-        let sum = |ops: &[Op]| curves.sum(tables, site(worker), ops, 1.0);
+        let sum = |ops: &[Op]| curves.sum(tables, site(worker), ops, |_| 1.0);
         let mut layer = Vec::from_iter(encoder.layer_matrices(ranks).into_iter().map(gemm(layers)));
         if ranks > 1 {
             let kernel = Kernel::collective(tables::Operator::EngineAllReduce, ranks);

@@ -143,10 +143,12 @@ impl Lowering<'_> {
         self.collective(tables::Operator::EngineAllReduce, TOKENS, tp, elements);
     }
 
-    /// Around a block that works on the tokens of all ranks.
-    pub fn gather_and_scatter(&mut self) {
-        for kind in [tables::Operator::AllGather, tables::Operator::ReduceScatter] {
-            self.collective(kind, GATHERED, self.worker.layout.stage_gpus(), self.hidden);
+    /// Around a block that works on the tokens of all ranks. A token is gathered as this many
+    /// 2-byte elements.
+    pub fn gather_and_scatter(&mut self, gathered: u32) {
+        use tables::Operator::{AllGather, ReduceScatter};
+        for (kind, elements) in [(AllGather, gathered), (ReduceScatter, self.hidden)] {
+            self.collective(kind, GATHERED, self.worker.layout.stage_gpus(), elements);
         }
     }
 

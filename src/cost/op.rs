@@ -18,6 +18,12 @@ pub enum Work {
     Kernel(Kernel),
     /// A tabled kernel that stands in for one that no table times.
     StandIn(Kernel),
+    /// Decode attention, then the same with a query head for each token that is verified.
+    Verifying(Kernel, Kernel),
+    /// Experts that run CuTe DSL's grouped GEMMs, timed by another kernel's table.
+    CuteDsl(Kernel),
+    /// Sending tokens to their experts at twice the bytes of the tables' FP8.
+    DispatchInBf16(Kernel),
     /// A GEMM whose input is already quantised, by the kernel before it.
     Prequantised(Kernel),
     /// A collective over this many 2-byte elements for each token.
@@ -43,6 +49,8 @@ pub enum RankSize {
     /// Padded to the CUDA graph.
     Tokens,
     DecodedTokens,
+    /// Decoded tokens, of which a request's drafts share some of the work on its state.
+    StateUpdates,
     /// Cached ones included.
     PromptTokens,
     /// Those that need logits.

@@ -1,14 +1,17 @@
 //! The fitted parameters: as stored, and as one engine's step cost uses them.
 
-use serde::{Deserialize, Serialize};
+use chrono::NaiveDate;
+use serde::Deserialize;
 
+use crate::deployment::Deployment;
+use crate::engine::{Build, Condition, Version, stage};
 use crate::error::{Error, Result};
 use crate::precision::words;
 use crate::units::Seconds;
 
 const BUILT_IN: &str = include_str!("../../data/parameters.toml");
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Parameters {
     pub format: u32,
@@ -16,14 +19,20 @@ pub struct Parameters {
     pub all: Vec<Parameter>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Parameter {
     #[serde(deserialize_with = "known_name")]
     pub name: String,
     /// Applies to this engine only.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine: Option<String>,
+    /// Makes the value a factor on that of earlier releases. Its prior of 1 then shrinks each
+    /// release toward its neighbours, and a release newer than any run has the latest value.
+    pub since: Option<Release>,
+    pub regression: Option<Regression>,
+    /// It describes the kernels of a weight type, so a calibration does not pass it to others.
+    #[serde(default)]
+    pub by_weights: bool,
     pub value: f64,
     /// Where a fit starts, and what it is shrunk toward. Positive.
     pub prior: f64,
@@ -33,9 +42,44 @@ pub struct Parameter {
     pub fitted_on: FittedOn,
 }
 
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    pub version: Version,
+    /// The day that it came out, which places nightly builds.
+    #[serde(deserialize_with = "day")]
+    date: NaiveDate,
+}
+
+/// A known fault of some releases.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Regression {
+    pub releases: Vec<Version>,
+    #[serde(rename = "if")]
+    condition: Condition<{ stage::MODEL }>,
+}
+
+impl Parameter {
+    fn applies_to(&self, deployment: &Deployment, build: Option<Build>) -> bool {
+        let is_since = |release: &Release| match build {
+            Some(Build::Release(version)) => version >= release.version,
+            Some(Build::Nightly(date)) => date >= release.date,
+            None => true,
+        };
+        let is_affected = |fault: &Regression| {
+            matches!(build, Some(Build::Release(version)) if fault.releases.contains(&version))
+                && fault.condition.holds(&*deployment.model)
+        };
+        (self.engine.as_ref()).is_none_or(|own| *own == deployment.engine.name)
+            && self.since.as_ref().is_none_or(is_since)
+            && self.regression.as_ref().is_none_or(is_affected)
+    }
+}
+
 words! {
+    /// The runs that bear on a parameter. `inferplan fit` takes the first three together.
     FittedOn, "source of a parameter" {
-        /// By `inferplan fit`.
         ShippedRuns = "shipped runs",
         DisaggregatedRuns = "disaggregated runs",
         SpeculativeRuns = "speculative runs",
@@ -48,7 +92,7 @@ words! {
 /// Declares each parameter once: its field, its type, its name in the file, and its unit.
 macro_rules! tuning {
     ($($field:ident: $type:ty = $name:literal, $unit:expr;)*) => {
-        /// The parameters of one engine. `data/parameters.toml` says what each means.
+        /// The parameters of one engine release. `data/parameters.toml` says what each means.
         #[derive(Clone, Copy, Debug)]
         pub struct Tuning {
             $(pub $field: $type,)*
@@ -56,16 +100,24 @@ macro_rules! tuning {
             pub(super) missing: Option<&'static str>,
         }
 
+        #[allow(non_camel_case_types)]
+        enum Slot { $($field),* }
+
         impl Tuning {
             const NAMES: &[&str] = &[$($name),*];
 
-            fn of(value: impl Fn(&str) -> Option<f64>) -> Self {
-                let mut missing = None;
-                let mut get = |name| value(name).unwrap_or_else(|| {
-                    missing = missing.or(Some(name));
-                    f64::NAN
-                });
-                Self { $($field: $unit(get($name)),)* missing }
+            fn slot(name: &str) -> Option<usize> {
+                match name {
+                    $($name => Some(Slot::$field as usize),)*
+                    _ => None,
+                }
+            }
+
+            fn of(values: [f64; Self::NAMES.len()]) -> Self {
+                Self {
+                    $($field: $unit(values[Slot::$field as usize]),)*
+                    missing: values.iter().position(|value| value.is_nan()).map(|slot| Self::NAMES[slot]),
+                }
             }
         }
     };
@@ -96,6 +148,20 @@ tuning! {
     stage_handoff: Seconds = "stage_handoff_ms", Seconds::from_ms;
     speculation_step: Seconds = "speculation_step_ms", Seconds::from_ms;
     transfer_setup: Seconds = "transfer_setup_ms", Seconds::from_ms;
+    launch_overlap: Seconds = "launch_overlap_us", Seconds::from_us;
+    eager_recurrence: Seconds = "eager_recurrence_ms", Seconds::from_ms;
+    prefill_worker_step: Seconds = "prefill_worker_step_ms", Seconds::from_ms;
+    prefill_stall: Seconds = "prefill_stall_us", Seconds::from_us;
+    attention_module: f64 = "attention_module", f64::from;
+    wide_routing: f64 = "wide_routing", f64::from;
+    wide_prompt_routing: f64 = "wide_prompt_routing", f64::from;
+    draft_routing: f64 = "draft_routing", f64::from;
+    verify_state: f64 = "verify_state", f64::from;
+    cutedsl_experts: f64 = "cutedsl_experts", f64::from;
+    all_to_all_exposed: f64 = "all_to_all_exposed", f64::from;
+    gather_factor: f64 = "gather_factor", f64::from;
+    network_factor: f64 = "network_factor", f64::from;
+    verify_queries: f64 = "verify_queries", f64::from;
     decode_scale: f64 = "decode_scale", f64::from;
     prefill_scale: f64 = "prefill_scale", f64::from;
 }
@@ -106,14 +172,74 @@ impl Parameters {
             .map_err(|cause| Error::Failed(format!("built-in parameters: {cause}")))
     }
 
-    /// An engine's own entries win over the general ones.
-    pub fn tuning(&self, engine: &str) -> Tuning {
-        Tuning::of(|name| {
-            let named = self.all.iter().filter(|one| one.name == name);
-            let applying = named.filter(|one| one.engine.as_ref().is_none_or(|own| own == engine));
-            Some(applying.max_by_key(|one| one.engine.is_some())?.value)
-        })
+    /// The entries that bear on a deployment, with their places.
+    fn applying_to<'a>(
+        &'a self,
+        deployment: &'a Deployment,
+    ) -> impl Iterator<Item = (usize, &'a Parameter)> {
+        let build = deployment.build();
+        let all = self.all.iter().enumerate();
+        all.filter(move |(_, one)| one.applies_to(deployment, build))
     }
+
+    /// The places of the entries that set the deployment's values.
+    pub fn in_force(&self, deployment: &Deployment) -> Vec<usize> {
+        let applying = Vec::from_iter(self.applying_to(deployment));
+        let is_own = |name: &str| {
+            let mut values = applying.iter().filter(|(_, one)| one.since.is_none());
+            values.any(|(_, one)| one.engine.is_some() && one.name == name)
+        };
+        let in_force = applying
+            .iter()
+            .filter(|(_, one)| one.engine.is_some() || !is_own(&one.name));
+        in_force.map(|(index, _)| *index).collect()
+    }
+
+    /// An engine's own entries win over the general ones.
+    pub fn tuning(&self, deployment: &Deployment) -> Tuning {
+        const SLOTS: usize = Tuning::NAMES.len();
+        let (mut values, mut factors) = ([f64::NAN; SLOTS], [1.0; SLOTS]);
+        // Only a regression has one.
+        values[Slot::prefill_stall as usize] = 0.0;
+        for (_, one) in self.applying_to(deployment) {
+            match Tuning::slot(&one.name) {
+                Some(slot) if one.since.is_some() => factors[slot] *= one.value,
+                Some(slot) if one.engine.is_some() || values[slot].is_nan() => {
+                    values[slot] = one.value;
+                }
+                _ => {}
+            }
+        }
+        Tuning::of(std::array::from_fn(|slot| values[slot] * factors[slot]))
+    }
+
+    /// Gives every release the values that this deployment's has.
+    pub fn at_release_of(&self, deployment: &Deployment) -> Self {
+        let mut flat = self.clone();
+        flat.all.retain(|one| one.since.is_none());
+        let changes = self
+            .applying_to(deployment)
+            .filter(|(_, one)| one.since.is_some());
+        for (_, change) in changes {
+            let changed = flat.all.iter_mut().filter(|one| one.name == change.name);
+            changed.for_each(|one| one.value *= change.value);
+        }
+        flat
+    }
+
+    /// What is known to be wrong with the deployment's release, each in a sentence.
+    pub fn regressions<'a>(&'a self, deployment: &'a Deployment) -> impl Iterator<Item = &'a str> {
+        let known = self
+            .applying_to(deployment)
+            .filter(|(_, one)| one.regression.is_some());
+        known.map(|(_, one)| one.meaning.as_str())
+    }
+}
+
+fn day<'de, D: serde::Deserializer<'de>>(input: D) -> std::result::Result<NaiveDate, D::Error> {
+    String::deserialize(input)?
+        .parse()
+        .map_err(serde::de::Error::custom)
 }
 
 fn known_name<'de, D: serde::Deserializer<'de>>(input: D) -> std::result::Result<String, D::Error> {

@@ -5,7 +5,7 @@ use super::blocks::{Operator, small_kernels};
 use super::curve::{Curve, Curves};
 use super::grid::Point;
 use super::lower::{GATHERED, PassKind, TOKENS, lower, site};
-use super::op::{Driver, Op, RankSize, Resource, StageSize};
+use super::op::{Driver, Op, RankSize, Resource, StageSize, Work};
 use super::parameters::Tuning;
 use crate::deployment::Worker;
 use crate::engine::Execution;
@@ -17,6 +17,9 @@ use crate::units::{Bytes, Seconds};
 /// Long enough that attention's growth with length is all arithmetic.
 const LONG_PROMPT: f64 = 8192.0;
 
+/// The largest share of the kernels' time that overlapping their launches may save.
+const MOST_HIDDEN: f64 = 0.4;
+
 /// The operators that follow the same size are summed into one curve.
 pub struct Pass {
     by_rank: Vec<(RankSize, Curve)>,
@@ -25,7 +28,10 @@ pub struct Pass {
     /// Of a new token attending to one cached token.
     cached_pair: Seconds,
     small_kernels: Seconds,
+    /// What the tables spent on launches that overlap within a model's graph.
+    hidden_launches: Seconds,
     elementwise_per_token: Seconds,
+    decode_routing: f64,
     prompt_routing: f64,
     ranks: f64,
     pads_ranks_alike: bool,
@@ -59,10 +65,10 @@ impl Mode<'_> {
         batch.decoding * self.queries + self.prompt_tokens(batch)
     }
 
+    /// A request's tokens, if each draft counts as this share of one.
     #[inline]
-    fn routed_tokens(&self, batch: &Batch, prompt_routing: f64) -> f64 {
-        batch.decoding * self.queries * self.tuning.routing_spread
-            + self.prompt_tokens(batch) * prompt_routing
+    fn with_drafts(&self, share: f64) -> f64 {
+        1.0 + share * (self.queries - 1.0)
     }
 
     /// All requests but the first find a shared prefix in the GPU's own cache.
@@ -116,30 +122,33 @@ impl Pass {
         let activations =
             Bytes(2.0 * f64::from(deployment.model.hidden)) * (tuning.activation_passes * layers);
         let small = |&(block, repeat)| small_kernels(block, tuning) * f64::from(repeat);
+        let mut ops = lower(worker, tables, kind)?;
+        let launches = ops.iter().filter(|op| is_on_decode_path(op));
+        let launches: u32 = launches.map(|op| op.repeat).sum();
+        let (decode_routing, prompt_routing) = match (worker.layout.ep, worker.layout.dp) {
+            (1, _) if worker.layout.expert_tp() == 1 => (tuning.routing_spread, 1.0),
+            (1, _) => (tuning.routing_spread, tuning.prompt_routing),
+            (_, 1) => (tuning.routing_spread, tuning.split_prompt_routing),
+            _ => (tuning.wide_routing, tuning.wide_prompt_routing),
+        };
         let mut pass = Self {
             by_rank: Vec::new(),
             by_stage: Vec::new(),
             cached_pair: Seconds::ZERO,
             small_kernels: blocks.iter().map(small).sum(),
             elementwise_per_token: activations / worker.pool.gpu.bandwidth,
-            prompt_routing: match worker.layout.ep {
-                1 => tuning.prompt_routing,
-                _ => tuning.split_prompt_routing,
-            },
+            hidden_launches: tuning.launch_overlap * f64::from(launches),
+            decode_routing,
+            prompt_routing,
             ranks: f64::from(worker.layout.dp),
             pads_ranks_alike: !worker.all_to_all(),
         };
-        let mut ops = lower(worker, tables, kind)?;
-        ops.sort_by_key(|op| (op.driver, op.resource));
+        let crosses_network = |op: &Op| matches!(op.work, Work::Network { .. });
+        ops.sort_by_key(|op| (op.driver, op.resource, crosses_network(op)));
         let overlaps = |op: &Op| op.resource == Resource::SideStream;
         for ops in ops.chunk_by(|a, b| a.driver == b.driver && overlaps(a) == overlaps(b)) {
             let driver = ops[0].driver;
-            // The factor is fitted on the collectives between blocks, not the head's or all-to-all.
-            let link_factor = match driver {
-                TOKENS | GATHERED => tuning.collective_factor,
-                _ => 1.0,
-            };
-            let curve = curves.sum(tables, site(worker), ops, link_factor)?;
+            let curve = curves.sum(tables, site(worker), ops, |op| factor(op, tuning))?;
             if driver == Driver::Rank(RankSize::PrefillChunks) {
                 let prefill = |length| curve.seconds(Point::of_sequences(1.0, length));
                 let quadratic = prefill(2.0 * LONG_PROMPT) - prefill(LONG_PROMPT) * 2.0;
@@ -157,18 +166,21 @@ impl Pass {
     #[inline]
     pub fn kernels<T: Accumulator>(&self, step: &[Ranks], mode: Mode) -> T {
         let (mut slowest, mut tokens, mut routed, mut busiest) = (T::default(), 0.0, 0.0, 0.0_f64);
+        let routed_per_request = self.decode_routing * mode.with_drafts(mode.tuning.draft_routing);
         for Ranks { batch, count } in step {
             let padded = mode.padded_tokens::<T>(batch);
             slowest = slowest.longer(self.rank_kernels(batch, padded, mode));
             tokens += mode.tokens(batch) * count;
-            routed += mode.routed_tokens(batch, self.prompt_routing) * count;
+            routed += count
+                * (batch.decoding * routed_per_request
+                    + mode.prompt_tokens(batch) * self.prompt_routing);
             busiest = busiest.max(padded);
         }
         if mode.is_padded::<T>() && self.pads_ranks_alike {
             tokens = busiest * self.ranks;
         }
         let is_now = |phase| mode.prefills == (phase == Phase::Prefill);
-        let mut time = slowest + T::modelled(Operator::SmallKernels, self.small_kernels);
+        let mut time = slowest;
         for &(size, overlaps, ref curve) in &self.by_stage {
             let tokens = match size {
                 StageSize::Gathered => tokens,
@@ -186,7 +198,8 @@ impl Pass {
             }
             time = time + part;
         }
-        time
+        let hidden = (self.hidden_launches / time.total()).min(MOST_HIDDEN);
+        time * (1.0 - hidden) + T::modelled(Operator::SmallKernels, self.small_kernels)
     }
 
     #[inline]
@@ -201,23 +214,32 @@ impl Pass {
         );
         for (size, curve) in &self.by_rank {
             let of_tokens = |tokens| T::read(curve, Point::of_tokens(tokens));
+            let of_sequences = |count| {
+                T::read(
+                    curve,
+                    Point::of_sequences(count, mode.context_read::<T>(batch)),
+                )
+            };
             time = time
                 + match size {
                     Tokens => of_tokens(padded_tokens),
                     SampledTokens => of_tokens(decoded + if prefills { batch.chunks } else { 0.0 }),
-                    DecodedTokens | DecodingSequences | DecodingQueries if decoded == 0.0 => {
+                    DecodedTokens | StateUpdates | DecodingSequences | DecodingQueries
+                        if decoded == 0.0 =>
+                    {
                         continue;
                     }
                     DecodedTokens => of_tokens(decoded),
-                    DecodingSequences | DecodingQueries => {
-                        let count = if *size == DecodingQueries {
-                            decoded
-                        } else {
-                            batch.decoding
-                        };
-                        let verifying = 1.0 + tuning.verify_reads * (mode.queries - 1.0);
-                        let point = Point::of_sequences(count, mode.context_read::<T>(batch));
-                        T::read(curve, point) * (tuning.ragged_attention * verifying)
+                    StateUpdates => {
+                        of_tokens(batch.decoding * mode.with_drafts(tuning.verify_state))
+                    }
+                    DecodingSequences => {
+                        let verifying = mode.with_drafts(tuning.verify_reads);
+                        of_sequences(batch.decoding) * (tuning.ragged_attention * verifying)
+                    }
+                    DecodingQueries => {
+                        of_sequences(batch.decoding * mode.with_drafts(tuning.verify_queries))
+                            * tuning.attention_module
                     }
                     PromptTokens | PrefillChunks if !prefills => continue,
                     PromptTokens => of_tokens(batch.chunk_tokens + chunks() * batch.chunk_prefix),
@@ -236,4 +258,31 @@ impl Pass {
         let curves = self.by_rank.iter().map(|(_, curve)| curve).chain(by_stage);
         curves.flat_map(|curve| curve.notes())
     }
+}
+
+/// What an operator takes within a model, against its table.
+fn factor(op: &Op, tuning: &Tuning) -> f64 {
+    match (&op.work, op.driver) {
+        (Work::Network { .. }, _) => tuning.network_factor,
+        (Work::CuteDsl(_), _) => tuning.cutedsl_experts,
+        // The factor is fitted on the collectives between blocks, not the head's.
+        (Work::Collective(..), TOKENS) => tuning.collective_factor,
+        (Work::Collective(..), GATHERED) => tuning.gather_factor,
+        (_, Driver::Stage(StageSize::Dispatched(Phase::Decode))) => tuning.all_to_all_exposed,
+        _ => 1.0,
+    }
+}
+
+/// Whether a decode step waits for this operator's tabled kernel.
+fn is_on_decode_path(op: &Op) -> bool {
+    let is_for_prompts = matches!(
+        op.driver,
+        Driver::Rank(RankSize::PromptTokens | RankSize::PrefillChunks)
+            | Driver::Stage(
+                StageSize::Routed(Phase::Prefill) | StageSize::Dispatched(Phase::Prefill)
+            )
+    );
+    !is_for_prompts
+        && op.resource != Resource::SideStream
+        && !matches!(op.work, Work::Network { .. })
 }

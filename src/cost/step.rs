@@ -9,9 +9,10 @@ use super::encoder::EncoderCost;
 use super::lower::PassKind;
 use super::parameters::Tuning;
 use super::pass::{Mode, Pass};
-use crate::deployment::Worker;
+use crate::deployment::{Role, Worker};
 use crate::engine::Engine;
 use crate::error::Result;
+use crate::model::BlockTrait;
 use crate::serving::{Ranks, StepCost};
 use crate::tables::Tables;
 use crate::units::{Bytes, Seconds};
@@ -25,6 +26,8 @@ pub struct CompiledCost {
     draft_tokens: f64,
     /// The host's time to launch a pass that no graph holds.
     eager_floor: Seconds,
+    /// The same for a prefill that is graphed in pieces, between which recurrent blocks run.
+    piecewise_floor: Seconds,
     graphed_prefill_tokens: f64,
     per_step: Seconds,
     /// A pipeline runs at the pace of the stage with the most layers.
@@ -58,14 +61,21 @@ impl CompiledCost {
         } else {
             Seconds::ZERO
         };
+        let blocks = deployment.model.blocks();
+        let recurrent = blocks.filter(|(block, _)| block.traits().has(BlockTrait::Recurrent));
+        let recurrent: u32 = recurrent.map(|(_, repeat)| repeat).sum();
+        let piecewise_floor = tuning.eager_recurrence * f64::from(recurrent);
+        // A prefill worker hands each batch over before it plans the next.
+        let handing_over = tuning.prefill_worker_step * f64::from(worker.role == Role::Prefill);
         Ok(Self {
             engine: deployment.engine.clone(),
             target: pass(PassKind::Target)?,
             draft: speculates.then(|| pass(PassKind::Draft)).transpose()?,
             draft_tokens: f64::from(deployment.draft_tokens),
-            eager_floor: tuning.eager_layer * f64::from(layers),
+            eager_floor: tuning.eager_layer * f64::from(layers) + piecewise_floor,
+            piecewise_floor,
             graphed_prefill_tokens: worker.graphed_prefill_tokens().into(),
-            per_step: lockstep + (tuning.stage_handoff + link.latency) * handoffs,
+            per_step: lockstep + handing_over + (tuning.stage_handoff + link.latency) * handoffs,
             stage_imbalance: f64::from(layers.div_ceil(layout.pp) * layout.pp) / f64::from(layers),
             handoff_per_token: handoff / link.bandwidth * handoffs,
             shared_prefix: 0.0,
@@ -104,12 +114,13 @@ impl CompiledCost {
         let tuning = &self.tuning;
         let execution = &self.engine.execution;
         let queries = self.draft_tokens + 1.0;
-        let (mut prefills, mut decoding, mut tokens) = (false, 0.0_f64, 0.0_f64);
+        let (mut prompt_tokens, mut decoding, mut tokens) = (0.0_f64, 0.0_f64, 0.0_f64);
         for Ranks { batch, .. } in step {
-            prefills |= batch.chunk_tokens > 0.0;
+            prompt_tokens = prompt_tokens.max(batch.chunk_tokens);
             decoding = decoding.max(batch.decoding);
             tokens = tokens.max(batch.decoding * queries + batch.chunk_tokens);
         }
+        let prefills = prompt_tokens > 0.0;
         let graphed = !prefills || tokens <= self.graphed_prefill_tokens;
         let mode = Mode {
             queries,
@@ -126,16 +137,19 @@ impl CompiledCost {
                     .speculation::<T>(draft, step, mode, decoding)
                     .under(Operator::Speculation);
         }
-        let waiting = if graphed {
-            Seconds::ZERO
-        } else {
-            (self.eager_floor - time.total()).max(Seconds::ZERO)
+        let floor = match (prefills, graphed) {
+            (false, _) => Seconds::ZERO,
+            (true, true) => self.piecewise_floor,
+            (true, false) => self.eager_floor,
         };
+        let waiting = (floor - time.total()).max(Seconds::ZERO);
         if let Some(encoder) = &self.encoder {
-            let chunks = step.iter().map(|ranks| ranks.batch.chunk_tokens);
-            time = time + encoder.time::<T>(chunks.fold(0.0, f64::max));
+            time = time + encoder.time::<T>(prompt_tokens);
         }
-        let host = waiting + self.per_step + tuning.request_step * decoding;
+        let host = waiting
+            + self.per_step
+            + tuning.request_step * decoding
+            + tuning.prefill_stall * prompt_tokens;
         time = time
             + T::modelled(Operator::Host, host)
             + T::modelled(Operator::Communication, self.handoff_per_token * tokens);

@@ -28,9 +28,7 @@ fn deployment(model: &str, engine: &str, [tp, dp, pp, ep]: [u32; 4]) -> Deployme
 }
 
 fn compile(deployment: &Deployment) -> CompiledCost {
-    let tuning = Parameters::built_in()
-        .unwrap()
-        .tuning(&deployment.engine.name);
+    let tuning = Parameters::built_in().unwrap().tuning(deployment);
     COMPILER.compile(deployment.worker(), tuning).unwrap()
 }
 
@@ -208,7 +206,7 @@ fn drafts_accepted_on_the_gpu_cost_the_host_nothing_for_each_request() {
             ..deployment("deepseek-v3", engine, [8, 1, 1, 1])
         };
         let time = |request_us| {
-            let mut tuning = Parameters::built_in().unwrap().tuning(engine);
+            let mut tuning = Parameters::built_in().unwrap().tuning(&speculating);
             tuning.speculation_request = crate::units::Seconds::from_us(request_us);
             let cost = COMPILER.compile(speculating.worker(), tuning).unwrap();
             cost.time(&step(100.0, 0.0, 1.0))
@@ -327,7 +325,7 @@ fn an_engine_without_fitted_parameters_is_an_error() {
     let compile = |engine| {
         let deployment = deployment("qwen3-8b", engine, [1, 1, 1, 1]);
         COMPILER
-            .compile(deployment.worker(), parameters.tuning(engine))
+            .compile(deployment.worker(), parameters.tuning(&deployment))
             .map(drop)
     };
     let message = compile("vllm").unwrap_err().to_string();

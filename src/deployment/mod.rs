@@ -28,7 +28,7 @@ pub use pool::{Layout, Pins, Pool, Settings};
 pub use reuse::check_host_memory;
 pub use support::Unverified;
 
-use crate::engine::Engine;
+use crate::engine::{Build, Engine};
 use crate::hardware::Gpu;
 use crate::model::{Checkpoint, Drafter, Model};
 use crate::precision::{KvType, StateType, Weights, words};
@@ -199,6 +199,12 @@ impl Deployment {
         self.engine_version
             .as_deref()
             .unwrap_or(&self.engine.version)
+    }
+
+    /// Where its engine stands among the releases. A build with neither a number nor a date counts
+    /// as the release whose rules it has.
+    pub fn build(&self) -> Option<Build> {
+        Build::of(self.version()).or_else(|| Build::of(&self.engine.version))
     }
 
     /// Whether the release would start every worker, and pass the cache between them.

@@ -24,10 +24,10 @@ impl Deployment {
     /// that run by a fallback.
     pub fn weights_on_offer(&self) -> Vec<Weights> {
         let mut trial = self.clone();
-        trial.kv = self.default_kv();
         let (mut native, mut fallback) = (Vec::new(), Vec::new());
         for checkpoint in &self.model.checkpoints {
             trial.weights = checkpoint.weights;
+            trial.kv = trial.default_kv();
             let worker = trial.worker();
             let facts = WithOverride(worker, WorkerFact::Quant, checkpoint.main_quant().name());
             let has_kernels = Condition::any_holds(&self.engine.types.native, &facts);
@@ -46,9 +46,14 @@ impl Deployment {
         if native.is_empty() { fallback } else { native }
     }
 
-    /// BF16, unless the model's kernels take only another type.
-    pub(super) fn default_kv(&self) -> KvType {
-        self.kv_on_offer().first().copied().unwrap_or(KvType::Bf16)
+    /// The checkpoint's own, unless the model's kernels take only another type.
+    pub fn default_kv(&self) -> KvType {
+        let asks_for_fp8 = (self.model.checkpoint(self.weights)).is_some_and(|own| own.fp8_cache);
+        let on_offer = self.kv_on_offer();
+        match asks_for_fp8 && on_offer.contains(&KvType::Fp8) {
+            true => KvType::Fp8,
+            false => on_offer.first().copied().unwrap_or(KvType::Bf16),
+        }
     }
 
     pub fn kv_on_offer(&self) -> Vec<KvType> {

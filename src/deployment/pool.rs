@@ -21,6 +21,8 @@ pub struct Settings {
     pub max_running: Option<u32>,
     pub memory_fraction: Option<f64>,
     pub recv_interval: Option<u32>,
+    /// Whether a measured run dispatched tokens to their experts. No scenario sets it.
+    pub all_to_all: Option<bool>,
 }
 
 impl Pool {

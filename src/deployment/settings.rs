@@ -3,7 +3,7 @@
 use super::{Deployment, Layout, Memory, PrefixCache, Role, Worker};
 use crate::engine::Condition;
 use crate::model::Moe;
-use crate::precision::{KvType, Quant};
+use crate::precision::KvType;
 use crate::serving::{Order, Policy, Traffic};
 
 /// The GPUs of a usual node. Up to this many, gathering every rank's tokens is cheap.
@@ -12,18 +12,11 @@ pub(super) const USUAL_NODE: u32 = 8;
 impl Deployment {
     /// Where the engine cannot be held to the cache type that is predicted.
     pub(super) fn cache_caveat(&self) -> Option<String> {
-        let checkpoint = self.checkpoint();
-        let may_ask = matches!(checkpoint.main_quant(), Quant::Fp8Tensor | Quant::Nvfp4)
-            && !checkpoint.quantised_at_load;
-        (may_ask && self.kv == KvType::Bf16 && self.engine.types.checkpoint_picks_cache).then(
-            || {
-                format!(
-                    "{} uses an FP8 cache if the checkpoint asks for one, as ModelOpt's mostly do; \
-                 give `kv` fp8 for such a checkpoint.",
-                    self.engine.title
-                )
-            },
-        )
+        let is_overruled = self.checkpoint().fp8_cache && self.engine.types.checkpoint_picks_cache;
+        (is_overruled && self.kv == KvType::Bf16).then(|| {
+            let title = &self.engine.title;
+            format!("{title} uses an FP8 cache all the same, as the checkpoint asks for one; give `kv` fp8.")
+        })
     }
 
     pub fn moe(&self) -> Option<&Moe> {
@@ -145,7 +138,10 @@ impl<'a> Worker<'a> {
     pub fn all_to_all(&self) -> bool {
         let Layout { dp, ep, .. } = self.layout;
         let conditions = &self.deployment.engine.parallelism.all_to_all;
-        dp > 1 && ep == self.layout.stage_gpus() && Condition::any_holds(conditions, self)
+        let by_policy = || Condition::any_holds(conditions, self);
+        dp > 1
+            && ep == self.layout.stage_gpus()
+            && self.settings.all_to_all.unwrap_or_else(by_policy)
     }
 
     /// Copies that let EP divide the experts.

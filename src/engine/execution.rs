@@ -19,6 +19,12 @@ pub struct Execution {
     /// The host goes through each request's accepted drafts, where others do that on the GPU.
     #[serde(default)]
     pub accepts_drafts_on_host: bool,
+    /// When tokens are quantised before they are sent to other ranks' experts, and not after.
+    #[serde(default)]
+    pub sends_quantised_tokens: Vec<Condition<{ stage::KERNELS }>>,
+    /// Expert kernels written in CuTe DSL, which no table times under all-to-all.
+    #[serde(default)]
+    pub cutedsl_kernels: Vec<String>,
     /// Under attention DP the shared expert and dense MLPs stay within the attention group.
     pub dense_follows_attention: bool,
     /// Its sparse MLA tables leave out the block's first projection.

@@ -13,6 +13,7 @@ mod refusal;
 mod release;
 #[cfg(test)]
 mod tests;
+mod version;
 
 use serde::Deserialize;
 
@@ -25,6 +26,7 @@ pub use memory::{MemoryRules, PoolRule, ProfileRun, Reserve};
 pub use profile::{Kernels, Parallelism, Scheduler, Types};
 pub use recipe::{Dynamo, Line, LlmD, Process, Recipe};
 pub use refusal::{Caveat, Refusal};
+pub use version::{Build, Version};
 
 /// One release of an engine.
 #[derive(Clone, Debug, PartialEq, Deserialize)]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{Condition, Facts, stage};
+use crate::precision::StateType;
 use crate::serving::{Order, Routing, WhenFull};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -72,6 +73,9 @@ pub struct Parallelism {
     pub pipelines_prefill_workers: bool,
     /// When whole experts under attention DP are reached by dispatch and combine.
     pub all_to_all: Vec<Condition<{ stage::WORKER }>>,
+    /// It does so only if a flag names a backend.
+    #[serde(default)]
+    pub all_to_all_needs_flag: bool,
     /// The most tokens that a rank can dispatch in a decode step.
     pub most_dispatch_tokens: Option<u32>,
     /// When a decode worker gets its cache over the network even within one link domain.
@@ -87,6 +91,8 @@ pub struct Types {
     /// It has no setting for a BF16 cache, and follows the checkpoint.
     #[serde(default)]
     pub checkpoint_picks_cache: bool,
+    /// The recurrent state's type when no flag sets it, if that is not the model's.
+    pub default_state: Option<StateType>,
     /// Weights with kernels made for the GPU.
     pub native: Vec<Condition<{ stage::WORKER }>>,
     /// Weights that run by slower or unverified kernels. Searched only if nothing else runs, or

@@ -7,6 +7,7 @@ use toml::Table;
 
 use super::Engine;
 use super::overlay::overlay;
+use super::version::numbers;
 use crate::error::{Error, Result};
 
 pub(super) static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/engines");
@@ -94,25 +95,6 @@ fn keep_own_refusals(releases: &mut [Engine]) {
             refusal.mended_in = others.find(|other| !refusal.affects(other)).cloned();
         }
     }
-}
-
-/// The major, minor and patch numbers, and then that of a release candidate. None for a build such
-/// as `nightly-20260216`.
-fn numbers(version: &str) -> Option<[u32; 4]> {
-    let (major, rest) = version
-        .trim()
-        .trim_start_matches(['v', 'V'])
-        .split_once('.')?;
-    let (rest, candidate) = rest.split_once("rc").unwrap_or((rest, ""));
-    let leading = |text: &str| {
-        text.split(|c: char| !c.is_ascii_digit())
-            .next()?
-            .parse()
-            .ok()
-    };
-    let patch = rest.split('.').nth(1).and_then(leading).unwrap_or(0);
-    let candidate = leading(candidate).unwrap_or(u32::MAX);
-    Some([major.parse().ok()?, leading(rest)?, patch, candidate])
 }
 
 impl Engine {

@@ -50,21 +50,19 @@ pub struct Int4Groups {
     pub zero_points: bool,
 }
 
+/// As every quantiser has it.
 impl Default for Int4Groups {
     fn default() -> Self {
-        Self::usual_for(Quant::Int4)
+        Self {
+            size: 128,
+            zero_points: false,
+        }
     }
 }
 
 impl Int4Groups {
     pub fn apply_to(quant: Quant) -> bool {
         matches!(quant, Quant::Int4 | Quant::W4a8)
-    }
-
-    fn usual_for(quant: Quant) -> Self {
-        let size = if quant == Quant::W4a8 { 128 } else { 32 };
-        let zero_points = false;
-        Self { size, zero_points }
     }
 
     fn bytes_per_weight(self) -> Bytes {
@@ -92,6 +90,8 @@ pub struct Checkpoint {
     pub draft_quantised: bool,
     /// Its NVFP4 weights are multiplied with BF16 activations.
     pub weight_only: bool,
+    /// It holds scales for an FP8 cache, which engines then use unless told otherwise.
+    pub fp8_cache: bool,
 }
 
 impl Checkpoint {
@@ -118,11 +118,12 @@ impl Checkpoint {
             weights_of: id.to_owned(),
             parsers: None,
             format: CheckpointFormat::usual_for(narrowest(&quantised)),
-            int4_groups: Int4Groups::usual_for(narrowest(&quantised)),
+            int4_groups: Int4Groups::default(),
             weights: weight_type(narrowest(&quantised)),
             quantised_at_load: false,
             draft_quantised: draft_quantised && !quantised.is_empty(),
             weight_only: false,
+            fp8_cache: false,
             quantised,
         }
     }

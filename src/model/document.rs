@@ -10,7 +10,7 @@ use super::checkpoint::Shares;
 use super::parsers::check_names;
 use super::{
     Block, Checkpoint, CheckpointFormat, Drafter, Int4Groups, Layers, Like, Model, ParsersByEngine,
-    Part, VisionEncoder,
+    Part, TypicalAcceptance, VisionEncoder,
 };
 use crate::error::{Error, Result};
 use crate::files;
@@ -47,6 +47,7 @@ pub(super) struct Document {
     layers: Vec<LayersEntry>,
     draft_layers: Option<u32>,
     drafter: Option<Drafter>,
+    acceptance: Option<TypicalAcceptance>,
     vision: Option<VisionEncoder>,
     blocks: BTreeMap<String, Block>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -77,6 +78,8 @@ struct CheckpointEntry {
     draft_quantised: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     weight_only: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    fp8_cache: bool,
     /// Parts stored in other types than `quant`, with the share of each.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     mixed: BTreeMap<Part, Shares>,
@@ -116,6 +119,7 @@ impl Document {
             draft: self.named_blocks(&self.draft)?,
             draft_layers: self.draft_layers.unwrap_or(1),
             drafter: self.drafter.clone(),
+            acceptance: self.acceptance.clone(),
             vision_parameters: self.vision_parameters.unwrap_or(0),
             vision: self.vision.clone(),
             state_dtype: self.state_dtype.unwrap_or(StateType::Fp32),
@@ -242,6 +246,7 @@ impl CheckpointEntry {
                 zero_points: self.zero_points.unwrap_or(false),
             },
             weight_only: self.weight_only,
+            fp8_cache: self.fp8_cache,
             ..checkpoint
         })
     }
@@ -263,6 +268,7 @@ impl CheckpointEntry {
             unquantised: quant.map(|_| model.unquantised(checkpoint)),
             draft_quantised: checkpoint.draft_quantised,
             weight_only: checkpoint.weight_only,
+            fp8_cache: checkpoint.fp8_cache,
             mixed,
         }
     }
@@ -300,6 +306,7 @@ impl Model {
             draft: Vec::new(),
             draft_layers: Some(self.draft_layers).filter(|layers| *layers > 1),
             drafter: self.drafter.clone(),
+            acceptance: self.acceptance.clone(),
             layers: Vec::new(),
             blocks: BTreeMap::new(),
             checkpoints: published

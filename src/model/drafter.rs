@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 
 /// The layers of the model whose hidden states a drafter reads.
 const TAPPED_LAYERS: u32 = 3;
+/// For a drafter with no figure of its own: the median of the published ones in the catalogue.
+const USUAL_ACCEPT_RATE: f64 = 0.7;
 
 /// An EAGLE3 checkpoint, in BF16, that holds the model's draft blocks. It shares the embedding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,7 +25,24 @@ pub struct Drafter {
     pub given_as: Option<String>,
 }
 
+/// How often the drafts of a model's own drafter are accepted, on the traffic that `source` names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TypicalAcceptance {
+    pub rate: f64,
+    pub source: String,
+}
+
 impl Model {
+    pub fn typical_accept_rate(&self) -> f64 {
+        let is_own = self
+            .drafter
+            .as_ref()
+            .is_none_or(|drafter| drafter.given_as.is_none());
+        let own = self.acceptance.as_ref().filter(|_| is_own);
+        own.map_or(USUAL_ACCEPT_RATE, |own| own.rate)
+    }
+
     /// Joins a token's embedding to its hidden state in each draft pass, on one of `tp` ranks.
     /// MTP projects the pair to one vector. EAGLE3 gives both to attention, whose input doubles.
     pub fn draft_input(&self, tp: u32) -> Matrix {
@@ -45,6 +64,13 @@ impl Model {
     }
 
     pub(super) fn check_drafter(&self) -> Result<()> {
+        if let Some(acceptance) = &self.acceptance
+            && (self.draft.is_empty() || !(0.0..=1.0).contains(&acceptance.rate))
+        {
+            return Err(Error::input(
+                "`acceptance` needs a `draft`, and a `rate` from 0 to 1",
+            ));
+        }
         let Some(drafter) = &self.drafter else {
             return Ok(());
         };

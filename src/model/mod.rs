@@ -20,7 +20,7 @@ mod vision;
 pub use blocks::*;
 pub use checkpoint::{Checkpoint, CheckpointFormat, Int4Groups};
 pub use config::families;
-pub use drafter::Drafter;
+pub use drafter::{Drafter, TypicalAcceptance};
 pub use like::Like;
 pub use parsers::ParsersByEngine;
 pub use vision::{ImageScaling, VisionEncoder};
@@ -51,6 +51,7 @@ pub struct Model {
     /// Copies of those blocks, where each token of a draft has a layer of its own.
     pub draft_layers: u32,
     pub drafter: Option<Drafter>,
+    pub acceptance: Option<TypicalAcceptance>,
     /// Held in memory as BF16, with or without images.
     pub vision_parameters: u64,
     /// Without it, only text is planned.

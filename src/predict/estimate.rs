@@ -3,7 +3,7 @@
 use crate::cost::Operator;
 use crate::deployment::{Deployment, Memory};
 use crate::evidence::Latency;
-use crate::ranges::Uncertainty;
+use crate::ranges::{Calibrated, Uncertainty};
 use crate::serving::{Load, Outcome, Router, Targets, Traffic};
 use crate::units::{Bytes, UsdPerHour};
 
@@ -30,7 +30,7 @@ pub struct Estimate {
     /// For one GPU. Whoever knows the prices sets it.
     pub price: Option<UsdPerHour>,
     /// Whether the user's calibration speaks for the deployment; none without one.
-    pub calibrated: Option<bool>,
+    pub calibrated: Option<Calibrated>,
     /// What the prediction borrowed or assumed.
     pub notes: Vec<String>,
     /// What to know before launching it.

@@ -52,6 +52,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("moe_kernel", |d| d.worker().moe_kernel().into()),
     ("max_batch_tokens", |d| token_budget(d).into()),
     ("max_running", |d| d.pool.settings.max_running.into()),
+    ("prefill_max_running", |d| d.prefill.as_ref().and_then(|pool| pool.settings.max_running).into()),
     ("prefix_cache", |d| d.prefix_cache.map(|state| state.name()).into()),
     ("memory_fraction", |d| d.pool.settings.memory_fraction.into()),
     ("draft_tokens", |d| d.draft_tokens.into()),

@@ -107,9 +107,7 @@ impl Predictor {
             .calibration
             .as_ref()
             .and_then(|calibration| calibration.parameters_for(deployment));
-        calibrated
-            .unwrap_or(&self.parameters)
-            .tuning(&deployment.engine.name)
+        calibrated.unwrap_or(&self.parameters).tuning(deployment)
     }
 
     pub fn compile(&self, worker: Worker, traffic: &Traffic) -> Result<Arc<CompiledCost>> {
@@ -233,6 +231,7 @@ impl Predictor {
             conditions.traffic.without_pauses(conditions.load, &outcome),
             outcome.running,
         ));
+        caveats.extend(self.parameters.regressions(deployment).map(str::to_owned));
         notes.extend(
             self.calibration
                 .iter()
@@ -263,8 +262,7 @@ impl Predictor {
             evidence,
             outcome,
             price: None,
-            calibrated: (self.calibration.as_ref())
-                .map(|own| own.parameters_for(deployment).is_some()),
+            calibrated: self.calibration.as_ref().map(|own| own.extent(deployment)),
             notes,
             caveats,
             comparisons: Vec::new(),

@@ -15,6 +15,6 @@ pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, 
 pub use comparisons::compare;
 pub use limit::front_end_limit;
 pub use plan::plan;
-pub use ranking::{ASSUMED_ACCEPT_RATE, CONFIDENT, leaves_out_speculation};
+pub use ranking::{CONFIDENT, leaves_out_speculation};
 pub use recommend::recommend;
 pub use sweep::sweep;

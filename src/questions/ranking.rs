@@ -10,8 +10,6 @@ use crate::search::{Demand, Evaluator, Family, Filter, Goal, Search, Solution, S
 use crate::serving::Traffic;
 
 pub const CONFIDENT: f64 = 0.9;
-/// The share of draft tokens that published MTP runs are best predicted with.
-pub const ASSUMED_ACCEPT_RATE: f64 = 0.7;
 const DRAFT_TOKENS: &[u32] = &[1, 2, 3];
 
 /// Makes a row of the answer. A solution cannot outlive the space that it was found in.
@@ -155,7 +153,7 @@ impl<'a> Ranking<'a> {
         let won = winner.candidate.deployment(winner.counts);
         let mut free = asked.clone();
         free.gpus.retain(|gpu| *gpu == won.pool.gpu);
-        free.traffic.accept_rate = Some(ASSUMED_ACCEPT_RATE);
+        free.traffic.accept_rate = Some(asked.model.typical_accept_rate());
         free.scenario.draft_tokens = DRAFT_TOKENS.into();
         free.scenario.weights = vec![won.weights];
         free.scenario.exhaustive = false;

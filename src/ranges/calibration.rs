@@ -48,9 +48,18 @@ pub struct Correction {
     pub values: BTreeMap<String, f64>,
     pub widths: PerLatency<Width>,
     pub coverage: Coverage,
-    /// The built-in parameters under `values`.
+    /// The built-in parameters under `values`; then under those that other weight types share.
     #[serde(skip)]
-    pub parameters: Option<Parameters>,
+    pub parameters: Option<[Parameters; 2]>,
+}
+
+/// How far a calibration speaks for a deployment.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Calibrated {
+    No,
+    /// Its runs had these weights, so only what they showed of the host and the engine applies.
+    OnOtherWeights(Weights),
+    Fully,
 }
 
 impl Correction {
@@ -61,9 +70,16 @@ impl Correction {
         Ok((!is_listed).then(|| model.parameters() as u64))
     }
 
+    pub(super) fn extent(&self, deployment: &Deployment) -> Calibrated {
+        match self.weights == deployment.weights {
+            true => Calibrated::Fully,
+            false => Calibrated::OnOtherWeights(self.weights),
+        }
+    }
+
+    /// In any weight type.
     fn applies_to(&self, deployment: &Deployment) -> bool {
-        self.weights == deployment.weights
-            && self.gpu == deployment.pool.gpu.name
+        self.gpu == deployment.pool.gpu.name
             && self.engine == deployment.engine.name
             && match self.model_parameters {
                 Some(size) => size == deployment.model.parameters() as u64,
@@ -84,6 +100,9 @@ impl Correction {
     fn resolve(&mut self, built_in: &Parameters, is_this_release: bool) -> Result<()> {
         self.engine = Engine::load(&self.engine)?.name;
         let mut parameters = built_in.clone();
+        // The values are whole, so no release changes them.
+        (parameters.all).retain(|one| one.since.is_none() || !self.values.contains_key(&one.name));
+        let mut shared = parameters.clone();
         for (name, value) in &self.values {
             let own = parameters.all.iter_mut().filter(|parameter| {
                 parameter.name == *name && parameter.engine.iter().all(|only| *only == self.engine)
@@ -111,7 +130,12 @@ impl Correction {
             let cause = format!("each of `widths` must be above 0 and at most {WIDEST}");
             return Err(Error::input(cause));
         }
-        self.parameters = Some(parameters);
+        for (shared, own) in shared.all.iter_mut().zip(&parameters.all) {
+            if !own.by_weights {
+                shared.value = own.value;
+            }
+        }
+        self.parameters = Some([parameters, shared]);
         Ok(())
     }
 }
@@ -164,23 +188,46 @@ impl Calibration {
         ))
     }
 
+    /// That of the deployment's own group, or else of the other weight type with the most runs.
     pub fn correction_for(&self, deployment: &Deployment) -> Option<&Correction> {
-        let mut corrections = self.corrections.iter();
-        corrections.find(|correction| correction.applies_to(deployment))
+        let applying = self
+            .corrections
+            .iter()
+            .filter(|own| own.applies_to(deployment));
+        applying.max_by_key(|own| (own.weights == deployment.weights, own.runs))
+    }
+
+    pub fn extent(&self, deployment: &Deployment) -> Calibrated {
+        let correction = self.correction_for(deployment);
+        correction.map_or(Calibrated::No, |own| own.extent(deployment))
     }
 
     /// The corrected parameters, if the calibration applies to this deployment.
     pub fn parameters_for(&self, deployment: &Deployment) -> Option<&Parameters> {
-        self.correction_for(deployment)?.parameters.as_ref()
+        let correction = self.correction_for(deployment)?;
+        let [own, shared] = correction.parameters.as_ref()?;
+        Some(match correction.extent(deployment) {
+            Calibrated::Fully => own,
+            _ => shared,
+        })
     }
 
     /// Whether the calibration was applied to this deployment, in a sentence.
     pub fn note(&self, deployment: &Deployment) -> String {
         let group = Group::of(deployment);
-        match self.correction_for(deployment).map(|own| own.runs) {
-            Some(1) => format!("Calibrated on one run of {group}."),
-            Some(runs) => format!("Calibrated on {runs} runs of {group}."),
-            None => format!("Not calibrated: the calibration has no run of {group}."),
+        let Some(own) = self.correction_for(deployment) else {
+            return format!("Not calibrated: the calibration has no run of {group}.");
+        };
+        let runs = match own.runs {
+            1 => "one run".to_owned(),
+            runs => format!("{runs} runs"),
+        };
+        match own.extent(deployment) {
+            Calibrated::OnOtherWeights(weights) => format!(
+                "Calibrated in part: the calibration has no run of {group}, so it takes what \
+                 {runs} in {weights} showed of the host and the engine."
+            ),
+            _ => format!("Calibrated on {runs} of {group}."),
         }
     }
 }

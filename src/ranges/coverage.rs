@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::width::Ranges;
+use super::measured::Ranges;
 use crate::deployment::Deployment;
 use crate::hardware::Gpu;
 use crate::model::BlockTrait;
@@ -52,6 +52,12 @@ impl Feature {
     /// Each engine does these in its own way, so one engine's runs do not cover another's.
     fn is_by_engine(self) -> bool {
         self <= Self::WideAttentionDp
+    }
+
+    /// Of a hybrid model's kinds of attention, the one that is listed last.
+    pub(super) fn of_attention(deployment: &Deployment) -> Option<Self> {
+        let all = Self::of_deployment(deployment);
+        all.filter(|feature| *feature < Self::Experts).max()
     }
 
     fn of_deployment(deployment: &Deployment) -> impl Iterator<Item = Self> {

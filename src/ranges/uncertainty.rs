@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use super::calibration::Calibration;
+use super::calibration::{Calibrated, Calibration};
 use super::coverage::{Aspect, WIDE_DP};
-use super::width::{PerLatency, RANGE_PROBABILITY, Ranges, Widening, WideningTerms, Width};
+use super::measured::{Ranges, classes};
+use super::queue::PrefillQueue;
+use super::width::{PerLatency, RANGE_PROBABILITY, Widening, WideningTerms, Width};
 use crate::deployment::{Deployment, Layout, Role, Worker};
 use crate::evidence::Latency;
 use crate::serving::{Conditions, Outcome, Spread, Targets};
@@ -78,10 +80,38 @@ impl ErrorWidths {
         evidence: Latency,
         calibration: Option<&Calibration>,
     ) -> Self {
-        let own = calibration.and_then(|calibration| calibration.correction_for(deployment));
-        let widths = own.map_or(Ranges::built_in().unseen, |own| own.widths);
-        let widening = Widening::of(evidence, gaps(deployment, conditions, calibration));
-        Self(widening.join(widths, Widening::apply))
+        Self::of_kind(deployment, conditions, evidence, calibration, false)
+    }
+
+    fn of_kind(
+        deployment: &Deployment,
+        conditions: Conditions,
+        evidence: Latency,
+        calibration: Option<&Calibration>,
+        any_kind: bool,
+    ) -> Self {
+        let (ranges, gaps) = (
+            Ranges::built_in(),
+            gaps(deployment, conditions, calibration),
+        );
+        let Some(own) = calibration.and_then(|all| all.correction_for(deployment)) else {
+            let usual = ranges.usual(classes(deployment), any_kind);
+            return Self(
+                (ranges.widening(deployment, evidence, gaps)).join(usual, Widening::apply),
+            );
+        };
+        let mut widening = Widening::of(evidence, gaps);
+        if own.extent(deployment) != Calibrated::Fully {
+            let added = WideningTerms::built_in().calibrated_on_other_weights;
+            widening = widening.join(added, Widening::plus);
+        }
+        Self(widening.join(own.widths, Widening::apply))
+    }
+
+    /// With what an error in the prefill workers' capacity would do to this outcome's TTFT.
+    fn at(&self, outcome: &Outcome) -> Self {
+        let ttft = PrefillQueue::of(outcome).widen(self.0.ttft);
+        Self(PerLatency { ttft, ..self.0 })
     }
 
     /// No deployment that has this worker has narrower ranges.
@@ -105,7 +135,13 @@ impl ErrorWidths {
             prefill: (worker.role != Role::Aggregated).then_some(pool(Layout::ONE_GPU)),
             ..worker.deployment.clone()
         };
-        Self::of(&deployment, conditions, Latency::default(), calibration)
+        Self::of_kind(
+            &deployment,
+            conditions,
+            Latency::default(),
+            calibration,
+            true,
+        )
     }
 
     /// No latencies that are at least these, and within the targets, have a better chance.
@@ -122,7 +158,7 @@ impl ErrorWidths {
         let range =
             |mean: Seconds, width: Width| (mean * (-width.below).exp(), mean * width.above.exp());
         Uncertainty {
-            ttft: range(outcome.ttft.mean, self.0.ttft),
+            ttft: range(outcome.ttft.mean, self.at(outcome).0.ttft),
             tpot: range(outcome.tpot.mean, self.0.tpot),
             meet_probability: self.meet_probability(targets, outcome),
             uncovered: Vec::new(),
@@ -145,7 +181,11 @@ impl ErrorWidths {
         let keeps_up = outcome
             .utilisation
             .map_or(1.0, |used| error_cdf(-used.ln() / self.0.tpot.above));
-        Some(self.chance(targets, latencies, waiting).min(keeps_up))
+        Some(
+            self.at(outcome)
+                .chance(targets, latencies, waiting)
+                .min(keeps_up),
+        )
     }
 
     /// `waiting` is TTFT's share of the whole latency.
@@ -155,12 +195,7 @@ impl ErrorWidths {
         let meets = |target: Option<Seconds>, latency: Seconds, width: Width| {
             target.map_or(1.0, |target| {
                 let margin = (target / latency).ln();
-                let widths = margin
-                    / if margin > 0.0 {
-                        width.above
-                    } else {
-                        width.below
-                    };
+                let widths = margin / width.toward(margin);
                 if widths.is_nan() {
                     0.0
                 } else {
@@ -196,7 +231,7 @@ pub fn bound_targets(targets: &Targets, calibration: Option<&Calibration>) -> Ta
         return *targets;
     };
     let calibrated = calibration.iter().flat_map(|own| &own.corrections);
-    let narrowest = calibrated.fold(Ranges::built_in().unseen, |least, own| {
+    let narrowest = calibrated.fold(Ranges::built_in().narrowest(), |least, own| {
         least.join(own.widths, |least, own| least.join(own, f64::min))
     });
     let above = for_targets(narrowest, targets).map(|width| width.above);

@@ -9,14 +9,15 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::{Data, OrderStatistics};
 
-use super::coverage::{Aspect, Coverage, Feature};
-use crate::error::{Error, Result};
+use super::coverage::{Aspect, Feature};
 use crate::evidence::{Evidence, Latency};
 use crate::text::significant;
 
-pub const FORMAT: u32 = 1;
 /// The share of measurements that a range holds.
 pub const RANGE_PROBABILITY: f64 = 0.8;
+
+/// Repeats of one run differ by about this much.
+const NARROWEST: f64 = 0.005;
 
 /// One value for each latency that has a range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,13 @@ pub struct PerLatency<T> {
 }
 
 impl<T> PerLatency<T> {
+    pub fn each_ref(&self) -> PerLatency<&T> {
+        PerLatency {
+            tpot: &self.tpot,
+            ttft: &self.ttft,
+        }
+    }
+
     pub fn map<U>(self, change: impl Fn(T) -> U) -> PerLatency<U> {
         PerLatency {
             tpot: change(self.tpot),
@@ -62,8 +70,17 @@ impl Width {
         }
     }
 
-    /// The width that, once widened for each, holds 80% of these residuals on either side.
-    pub fn holding(residuals: &[Residual]) -> Option<Self> {
+    pub fn times(self, factor: f64) -> Self {
+        self.map(|end| end * factor)
+    }
+
+    /// The end on the side of a logarithmic error.
+    pub fn toward(self, error: f64) -> f64 {
+        if error > 0.0 { self.above } else { self.below }
+    }
+
+    /// The width that, once widened for each, holds this share of the residuals on either side.
+    pub fn holding(residuals: &[Residual], share: f64) -> Option<Self> {
         let end = |is_above: bool| {
             let side = residuals
                 .iter()
@@ -71,7 +88,7 @@ impl Width {
             let needed =
                 Vec::from_iter(side.map(|residual| residual.widening.undo(residual.error)));
             (!needed.is_empty())
-                .then(|| significant(Data::new(needed).quantile(RANGE_PROBABILITY), 3))
+                .then(|| significant(Data::new(needed).quantile(share).max(NARROWEST), 3))
         };
         let (below, above) = (end(false), end(true));
         Some(Self {
@@ -87,6 +104,13 @@ pub struct Residual {
     /// The logarithm of the measurement over the prediction.
     pub error: f64,
     pub widening: Widening,
+}
+
+impl Residual {
+    /// The factor on a width that would just hold it.
+    pub fn in_widths(self, width: Width) -> f64 {
+        self.widening.undo(self.error) / width.toward(self.error)
+    }
 }
 
 /// What one prediction's weak evidence and uncovered aspects do to a width.
@@ -111,44 +135,17 @@ impl Widening {
         added.map(|added| Self { factor, added })
     }
 
+    pub fn plus(self, added: f64) -> Self {
+        let added = self.added.hypot(added);
+        Self { added, ..self }
+    }
+
     pub fn apply(self, width: Width) -> Width {
         width.map(|end| (end * self.factor).hypot(self.added))
     }
 
     fn undo(self, end: f64) -> f64 {
         (end * end - self.added * self.added).max(0.0).sqrt() / self.factor
-    }
-}
-
-/// `data/ranges.toml`, which `fit` writes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Ranges {
-    pub format: u32,
-    /// Between the errors in TPOT and TTFT.
-    pub correlation: f64,
-    /// For a group that the parameters never saw.
-    pub unseen: PerLatency<Width>,
-    /// For the rest of a group, after calibrating on three of its runs.
-    pub calibrated: PerLatency<Width>,
-    pub coverage: Coverage,
-}
-
-impl Ranges {
-    pub fn built_in() -> &'static Self {
-        static RANGES: LazyLock<Ranges> = LazyLock::new(|| {
-            toml::from_str(include_str!("../../data/ranges.toml")).expect("a test reads this file")
-        });
-        &RANGES
-    }
-
-    pub fn to_toml(&self) -> Result<String> {
-        let body = toml::to_string(self).map_err(|cause| Error::Failed(cause.to_string()))?;
-        Ok(format!(
-            "# Written by `inferplan fit --write`, from runs that each fit left out.\n\
-             # A width is the logarithm of the ratio between an end of the 80% range and the \
-             prediction.\n{body}"
-        ))
     }
 }
 
@@ -159,6 +156,9 @@ pub struct WideningTerms {
     extrapolated: f64,
     modelled: f64,
     pub percentile: PerLatency<f64>,
+    pub prefill_capacity: f64,
+    pub newer_release: PerLatency<f64>,
+    pub calibrated_on_other_weights: PerLatency<f64>,
     gpu: PerLatency<f64>,
     unmeasured_gpu: PerLatency<f64>,
     engine: PerLatency<f64>,

@@ -10,7 +10,7 @@ use crate::hardware::Gpu;
 use crate::model::Model;
 use crate::precision::Weights;
 use crate::predict::{Estimate, Predictor};
-use crate::scenario::{Scenario, missing};
+use crate::scenario::{AcceptRate, Scenario, missing};
 use crate::serving::{Conditions, Load, Method, Router, Traffic};
 use crate::units::{Bytes, UsdPerHour};
 
@@ -60,7 +60,7 @@ impl Question {
         if scenario.prefill_key().is_some() && scenario.serving.is_empty() {
             scenario.serving = vec![Serving::Disaggregated];
         }
-        let traffic = images::add(traffic(&scenario, library)?, &scenario, &model)?;
+        let traffic = images::add(traffic(&scenario, &model, library)?, &scenario, &model)?;
         let traffic = conversations::add(traffic, &scenario, &model)?;
         Ok(Self {
             model,
@@ -100,10 +100,10 @@ impl Question {
         let mut deployment = self.plain_deployment(gpu.clone(), self.engines[0].clone());
         deployment.pool = pool(Role::Decode, &deployment.pool)?;
         if one("serving", &given.serving)? == Some(Serving::Disaggregated) {
-            deployment.prefill = Some(pool(Role::Prefill, &Pool::new(gpu))?);
+            deployment.prefill = Some(pool(Role::Prefill, &self.prefill_pool(gpu))?);
         }
         deployment.weights = one("weights", &given.weights)?.unwrap_or(deployment.weights);
-        deployment.kv = one("kv", &given.kv)?.unwrap_or(deployment.kv);
+        deployment.kv = one("kv", &given.kv)?.unwrap_or_else(|| deployment.default_kv());
         deployment.pool.settings.attention_kernel =
             one("attention_kernel", &given.attention_kernel)?;
         deployment.pool.settings.moe_kernel = one("moe_kernel", &given.moe_kernel)?;
@@ -154,6 +154,13 @@ impl Question {
             stream_interval: given.stream_interval.unwrap_or(deployment.stream_interval),
             ..deployment
         }
+    }
+
+    /// As [`Self::plain_deployment`], for the pool that prefills.
+    pub fn prefill_pool(&self, gpu: Arc<Gpu>) -> Pool {
+        let mut pool = Pool::new(gpu);
+        pool.settings.max_running = self.scenario.prefill_max_running;
+        pool
     }
 
     /// Whether a search may offer a deployment whose workers are each legal.
@@ -240,7 +247,7 @@ fn check_weights(scenario: &Scenario, model: &Model) -> Result<()> {
     )))
 }
 
-fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
+fn traffic(scenario: &Scenario, model: &Model, library: &Library) -> Result<Traffic> {
     let base = match (
         &scenario.trace_source(),
         scenario.input_tokens,
@@ -256,7 +263,10 @@ fn traffic(scenario: &Scenario, library: &Library) -> Result<Traffic> {
         shared_prefix_tokens: scenario
             .shared_prefix_tokens
             .unwrap_or(base.shared_prefix_tokens),
-        accept_rate: scenario.accept_rate,
+        accept_rate: scenario.accept_rate.map(|rate| match rate {
+            AcceptRate::Given(rate) => rate,
+            AcceptRate::Typical => model.typical_accept_rate(),
+        }),
         burstiness: scenario.burstiness.unwrap_or(base.burstiness),
         requests: scenario.requests,
         endpoint: scenario.endpoint.unwrap_or_default(),

@@ -5,7 +5,6 @@ use crate::deployment::{Deployment, Layout, Pins, PrefixCache};
 use crate::error::Result;
 use crate::precision::{KvType, StateType, Weights};
 use crate::predict::keys::{has_state, token_budget};
-use crate::questions::ASSUMED_ACCEPT_RATE;
 use crate::serving::Router;
 use crate::text::{grouped, percent};
 
@@ -294,7 +293,7 @@ fn pools(now: &Deployment) -> Topic {
 
 fn speculation(reading: &Reading) -> Topic {
     let (now, given) = (&reading.deployment, reading.question.traffic.accept_rate);
-    let accepted = given.unwrap_or(ASSUMED_ACCEPT_RATE);
+    let accepted = given.unwrap_or(now.model.typical_accept_rate());
     let proposal = |tokens: u32| {
         let noun = if tokens == 1 { "token" } else { "tokens" };
         let words = match tokens {

@@ -6,6 +6,7 @@ use crate::evidence::Evidence;
 use crate::launch;
 use crate::predict::Estimate;
 use crate::predict::keys::{Columns, exact, fill};
+use crate::ranges::Calibrated;
 use crate::scenario::Row;
 use crate::serving::Spread;
 use crate::text::significant;
@@ -57,7 +58,12 @@ pub const RESULTS: Columns<Estimate> = &[
     ("share_extrapolated", |e| share(e, Evidence::Extrapolated)),
     ("share_modelled", |e| share(e, Evidence::Modelled)),
     ("uncovered", |e| joined(&e.uncertainty.uncovered, "; ")),
-    ("calibrated", |e| e.calibrated.into()),
+    ("calibrated", |e| e.calibrated.map(|extent| extent == Calibrated::Fully).into()),
+    ("calibrated_on_weights", |e| match e.calibrated {
+        Some(Calibrated::Fully) => e.deployment.weights.name().into(),
+        Some(Calibrated::OnOtherWeights(weights)) => weights.name().into(),
+        Some(Calibrated::No) | None => Value::Null,
+    }),
     ("method", |e| e.outcome.method.name().into()),
     ("usd_per_hour", |e| Bill::of(e).per_hour().map(|usd| rounded(usd.0)).into()),
     ("usd_per_million_output_tokens", |e| Bill::of(e).per_million().map(rounded).into()),

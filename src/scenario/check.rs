@@ -58,7 +58,10 @@ impl Scenario {
     /// The first key of the prefill pool that has a value.
     pub(crate) fn prefill_key(&self) -> Option<String> {
         let mut keys = self.pins(Role::Prefill).by_name().into_iter();
-        let (key, _) = keys.find(|(_, values)| !values.is_empty())?;
+        let key = keys
+            .find(|(_, values)| !values.is_empty())
+            .map(|(key, _)| key);
+        let key = key.or(self.prefill_max_running.map(|_| "max_running"))?;
         Some(format!("prefill_{key}"))
     }
 
@@ -93,7 +96,7 @@ impl Scenario {
         )?;
         refuse_if(
             self.accept_rate.is_none() && self.draft_tokens.iter().any(|drafted| *drafted > 0),
-            "`draft_tokens` needs `accept_rate`, the chance that each next draft token is accepted",
+            "`draft_tokens` needs `accept_rate`, the chance that each next draft token is accepted; `typical` takes the model's own",
         )?;
         refuse_if(
             self.method == Some(Method::Steady) && self.targets.percentile.is_some(),

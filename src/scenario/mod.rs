@@ -19,7 +19,7 @@ pub use key::{Key, Shape, Task};
 pub(crate) use row::row;
 pub use row::{Row, SCHEMA};
 pub use schema::json_schema;
-pub use value::Kind;
+pub use value::{AcceptRate, Kind};
 pub use vary::{VARY, VARY_HELP};
 pub use vocabulary::{GROUPS, is_result, keys};
 
@@ -69,6 +69,7 @@ pub struct Scenario {
     pub(crate) moe_kernel: Vec<String>,
     pub(crate) max_batch_tokens: Vec<u32>,
     pub(crate) max_running: Option<u32>,
+    pub(crate) prefill_max_running: Option<u32>,
     pub(crate) max_context: Option<u32>,
     pub(crate) memory_fraction: Option<f64>,
     pub(crate) draft_tokens: Vec<u32>,
@@ -89,7 +90,7 @@ pub struct Scenario {
     pub(crate) images: Option<u32>,
     pub(crate) image_size: Option<ImageSize>,
     pub(crate) endpoint: Option<Endpoint>,
-    pub(crate) accept_rate: Option<f64>,
+    pub(crate) accept_rate: Option<AcceptRate>,
     pub(crate) concurrency: Vec<u32>,
     pub(crate) request_rate: Vec<PerSecond>,
     pub(crate) burstiness: Option<f64>,

@@ -57,6 +57,11 @@ fn forms(kind: Kind, shape: Shape) -> Vec<Value> {
                 spelled,
             ]
         }
+        (Kind::AcceptRate, _) => {
+            let mut forms = forms(Kind::Share(0.0, 1.0), shape);
+            forms.push(text("typical"));
+            forms
+        }
         (_, Some((least, most))) => {
             let most = if matches!(kind, Kind::Share(..)) {
                 most.min(1.0)

@@ -26,6 +26,14 @@ const MS_PER_UNIT: [(&str, f64); 7] = [
 const DURATIONS_MS: (f64, f64) = (1e-3, 864e5);
 const PERCENTILES: (f64, f64) = (1.0, 99.99);
 const PRICES: (f64, f64) = (1e-4, 1e6);
+const TYPICAL: &str = "typical";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AcceptRate {
+    Given(f64),
+    /// The model's own figure.
+    Typical,
+}
 
 /// Numeric kinds hold the least and the most that they allow.
 #[derive(Clone, Copy)]
@@ -34,6 +42,8 @@ pub enum Kind {
     Number(f64, f64),
     /// `0.2` or `20%`.
     Share(f64, f64),
+    /// A share, or `typical`.
+    AcceptRate,
     Duration,
     /// A duration that may be zero.
     Pause,
@@ -62,6 +72,7 @@ impl Kind {
         match self {
             Self::Whole(least, most) => Some((least.into(), most.into())),
             Self::Number(least, most) | Self::Share(least, most) => Some((least, most)),
+            Self::AcceptRate => Some((0.0, 1.0)),
             Self::Duration => Some(DURATIONS_MS),
             Self::Pause => Some((0.0, DURATIONS_MS.1)),
             Self::Percentile => Some(PERCENTILES),
@@ -94,6 +105,11 @@ impl Kind {
             Self::Switch => return Err(not_a(text, "`true` or `false`")),
             Self::Word(_) => Atom::Text(text.into()),
             Self::Price => price(text)?,
+            Self::AcceptRate if says(&[TYPICAL]) => Atom::Text(TYPICAL.into()),
+            Self::AcceptRate if text.starts_with(char::is_alphabetic) => {
+                return Err(not_a(text, "a share such as 0.7, or `typical`"));
+            }
+            Self::AcceptRate => Atom::Number(Self::Share(0.0, 1.0).number(text)?),
             _ => Atom::Number(self.number(text)?),
         }))
     }
@@ -117,7 +133,7 @@ impl Kind {
         match (self, text.strip_suffix('%')) {
             (Self::Whole(..), _) => parse_whole(text),
             (Self::Duration | Self::Pause, _) => milliseconds(text),
-            (Self::Share(..), Some(percent)) => {
+            (Self::Share(..) | Self::AcceptRate, Some(percent)) => {
                 Ok(significant(parse_number(percent)? / 100.0, TYPED_DIGITS))
             }
             (Self::Percentile, percent) => {
@@ -199,6 +215,22 @@ pub(super) trait Item: Sized {
     fn from_atom(atom: Atom) -> Result<Self>;
 
     fn to_atom(&self) -> Atom;
+}
+
+impl Item for AcceptRate {
+    fn from_atom(atom: Atom) -> Result<Self> {
+        Ok(match atom {
+            Atom::Number(rate) => Self::Given(rate),
+            _ => Self::Typical,
+        })
+    }
+
+    fn to_atom(&self) -> Atom {
+        match self {
+            Self::Given(rate) => Atom::Number(*rate),
+            Self::Typical => Atom::Text(TYPICAL.into()),
+        }
+    }
 }
 
 macro_rules! items {

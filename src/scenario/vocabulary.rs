@@ -83,7 +83,7 @@ const RESULTS: &str = "gpus_used output_tok_s output_tok_s_per_gpu requests_per_
     ttft_high_ms tpot_low_ms tpot_high_ms meet_probability weights_gib cache_gib \
     cache_tokens prefix_hit_rate offload_hit_rate conversations_held \
     conversations_cut share_measured share_interpolated share_extrapolated \
-    share_modelled uncovered calibrated method usd_per_hour \
+    share_modelled uncovered calibrated calibrated_on_weights method usd_per_hour \
     usd_per_million_output_tokens launch replicas spares replica_gpus nodes \
     demand capacity utilisation rank near_tie why \
     change gain may_cost_quality edit prefill_launch";
@@ -124,8 +124,8 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(image_size, One, Name, EVERY, "Width and height of each image in pixels, such as 1024x768"),
         key!(endpoint, One, word!(Endpoint), EVERY,
             "What requests ask for; embeddings and rerank have one output token [default: completions]"),
-        key!(accept_rate, One, Share(0.0, 1.0), EVERY,
-            "The chance that each next draft token is accepted; allows speculation"),
+        key!(accept_rate, One, Kind::AcceptRate, EVERY,
+            "The chance that each next draft token is accepted, or `typical` for the model's own; allows speculation"),
         key!(concurrency, List, Whole(1, limits::CONCURRENCY), EVERY,
             "Users over all workers, each sending a request when its last one ends"),
         key!(request_rate, List, Number(1e-6, limits::REQUEST_RATE), EVERY,
@@ -175,6 +175,8 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Token budget of a step; the prefill worker's when disaggregated"),
         key!(max_running, One, Whole(1, limits::CONCURRENCY), EVERY,
             "The engine's limit on running requests [default: covers the load]"),
+        key!(prefill_max_running, One, Whole(1, limits::CONCURRENCY), EVERY,
+            "The same for a prefill worker, when disaggregated"),
         key!(max_context, One, TOKENS, EVERY, "The longest request that the launch admits [default: the model's context, or the most that the cache holds]"),
         key!(prefix_cache, One, word!(crate::deployment::PrefixCache), EVERY,
             "The engine's prefix cache; on by default only if the traffic reuses prefixes"),

@@ -305,7 +305,7 @@ impl Variant {
         let scenario = &question.scenario;
         // A scenario's settings are those of the pool that decodes, but for the token budget.
         let mut base = match role {
-            Role::Prefill => Pool::new(self.template.pool.gpu.clone()),
+            Role::Prefill => question.prefill_pool(self.template.pool.gpu.clone()),
             Role::Aggregated | Role::Decode => self.template.pool.clone(),
         };
         base.settings.max_batch_tokens = token_budgets(scenario, role).max().flatten();

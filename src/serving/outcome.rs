@@ -14,6 +14,8 @@ pub struct Outcome {
     pub utilisation: Option<f64>,
     /// The most prompts a second that the workers' front ends can parse and tokenise.
     pub front_end_capacity: PerSecond,
+    /// None unless it is disaggregated.
+    pub prefill: Option<PrefillLimits>,
     pub requests_per_s: PerSecond,
     pub output_tokens_per_s: PerSecond,
     pub ttft: Spread,
@@ -36,6 +38,14 @@ pub struct Reuse {
     pub offload_hit_rate: f64,
     /// The share of conversations that the context limit ends. Only the simulation counts them.
     pub cut_share: Option<f64>,
+}
+
+/// What a pool of prefill workers can do at best.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PrefillLimits {
+    pub capacity: PerSecond,
+    /// Of a request that finds no queue.
+    pub idle_ttft: Seconds,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -117,6 +117,11 @@ impl Tables {
         self.lookup_hiding(site, kernel, sizes, None)
     }
 
+    /// The least time that the GPU's peak rates allow.
+    pub fn roofline(gpu: &Gpu, kernel: &Kernel, size: Size) -> crate::units::Seconds {
+        roofline::Roofline::new(kernel.kind, kernel.shape, gpu).at(size)
+    }
+
     /// Whether this engine's own tables hold this kind of kernel, at any shape.
     pub fn covers(&self, site: Site, kernel: &Kernel) -> bool {
         let serves_phase = |kind: Kind| kind.phase.is_none() || kind.phase == kernel.kind.phase;

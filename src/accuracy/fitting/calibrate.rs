@@ -11,11 +11,13 @@ use crate::accuracy::score::errors;
 use crate::accuracy::summary::leading_metrics;
 use crate::accuracy::validation::Compared;
 use crate::cost::Parameters;
+use crate::deployment::Deployment;
+use crate::engine::Version;
 use crate::error::{Error, Result};
 use crate::predict::Predictor;
 use crate::ranges::{
-    Aspect, Calibration, Correction, Coverage, Group, PerLatency, Ranges, Residual, Widening,
-    Width, group_by,
+    self, Calibration, Correction, Coverage, Group, PerLatency, RANGE_PROBABILITY, Ranges,
+    Residual, Width, group_by,
 };
 use crate::text::{percent, significant};
 
@@ -58,33 +60,31 @@ pub fn calibrate<'a>(cases: &[Case<'a>]) -> Result<Calibrated<'a>> {
     })
 }
 
-/// Every parameter of the runs' engine, shrunk toward its value in `base`.
-fn free_parameters(base: &Parameters, engine: &str) -> Vec<FreeParameter> {
-    let is_own = |name: &str| {
-        let mut all = base.all.iter();
-        all.any(|other| other.name == name && other.engine.as_deref() == Some(engine))
-    };
-    let in_force = base.all.iter().enumerate().filter(|(_, parameter)| {
-        let only = parameter.engine.as_deref();
-        parameter.value > 0.0 && only.map_or(!is_own(&parameter.name), |only| only == engine)
-    });
-    let free = in_force.map(|(index, parameter)| FreeParameter {
+/// The problem of correcting `base` by one group's runs, and the parameters to start it from.
+///
+/// A calibration holds whole values, so it starts from those of the runs' newest release.
+pub(super) fn group_problem<'a>(
+    cases: &[&'a Case<'a>],
+    base: &Parameters,
+) -> (Problem<'a>, Arc<Parameters>) {
+    let deployments = cases.iter().map(|case| &case.deployment);
+    let newest = deployments.max_by_key(|each| Version::of(each.version()));
+    let newest = newest.expect("a group has a run");
+    let start = base.at_release_of(newest);
+    let in_force = start.in_force(newest).into_iter();
+    let free = in_force.map(|index| FreeParameter {
         index,
-        prior: parameter.value,
-        spread: parameter.spread,
+        prior: start.all[index].value,
+        spread: start.all[index].spread,
     });
-    free.collect()
-}
-
-/// The problem of correcting `base` by one group's runs.
-pub(super) fn group_problem<'a>(cases: &[&'a Case<'a>], base: &Parameters) -> Problem<'a> {
-    Problem {
+    let problem = Problem {
         cases: cases.to_vec(),
-        free: free_parameters(base, &cases[0].deployment.engine.name),
+        free: free.collect(),
         noise: NOISE,
         rounds: 5,
         solver_only: false,
-    }
+    };
+    (problem, Arc::new(start))
 }
 
 impl CalibratedGroup<'_> {
@@ -128,20 +128,15 @@ impl CalibratedGroup<'_> {
 }
 
 fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<CalibratedGroup<'a>> {
-    let problem = group_problem(cases, built_in);
-    let start = problem.start_at(built_in.clone())?;
+    let (mut problem, start) = group_problem(cases, built_in);
+    let mut start = problem.start_at(start)?;
+    problem.keep_informed(&mut start);
     let fit = problem.improve(start.clone())?;
-    let moves_a_run = |slot: usize| fit.slopes.iter().flatten().any(|by| by[slot] != 0.0);
-    let informed = problem
-        .free
-        .iter()
-        .enumerate()
-        .filter(|(slot, _)| moves_a_run(*slot));
-    let values = informed.map(|(_, free)| {
+    let values = problem.free.iter().map(|free| {
         let parameter = &fit.parameters.all[free.index];
         (parameter.name.clone(), significant(parameter.value, 5))
     });
-    let left_out = leave_out_in_turn(cases, &start)?;
+    let left_out = leave_out_in_turn(&problem, cases, &start)?;
     let coverage = Coverage::of(cases.iter().flat_map(|case| case.aspects()), 1);
     let group = cases[0].group();
     let correction = Correction {
@@ -153,6 +148,7 @@ fn learn<'a>(cases: &[&Case<'a>], built_in: &Arc<Parameters>) -> Result<Calibrat
         runs: cases.len(),
         values: values.collect(),
         widths: widths(
+            &cases[0].deployment,
             group_by(cases, |case| case.curve()).len(),
             &left_out,
             &coverage,
@@ -188,7 +184,11 @@ pub(super) fn compare<'a>(
 }
 
 /// Every fold starts at the same parameters, so it takes its runs' first slopes from `start`.
-fn leave_out_in_turn<'a>(cases: &[&Case<'a>], start: &Fit) -> Result<Vec<Compared<'a>>> {
+fn leave_out_in_turn<'a>(
+    whole: &Problem<'_>,
+    cases: &[&Case<'a>],
+    start: &Fit,
+) -> Result<Vec<Compared<'a>>> {
     if cases.len() < 2 {
         return Ok(Vec::new());
     }
@@ -196,7 +196,11 @@ fn leave_out_in_turn<'a>(cases: &[&Case<'a>], start: &Fit) -> Result<Vec<Compare
     let fold = |fold: usize| {
         let (left_out, kept): (Vec<usize>, Vec<usize>) =
             (0..cases.len()).partition(|case| case % folds == fold);
-        let problem = group_problem(&select(cases, &kept), &start.parameters);
+        let problem = Problem {
+            cases: select(&whole.cases, &kept),
+            free: whole.free.clone(),
+            ..*whole
+        };
         let fit = problem.improve(Fit {
             parameters: start.parameters.clone(),
             predicted: select(&start.predicted, &kept),
@@ -214,12 +218,18 @@ pub(super) fn select<T: Clone>(all: &[T], places: &[usize]) -> Vec<T> {
 
 /// Runs of one curve say little of other layouts and lengths, however well they agree. So widths
 /// narrow with the curves measured, and the runs' own errors can only widen them.
-fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> PerLatency<Width> {
+fn widths(
+    deployment: &Deployment,
+    curves: usize,
+    left_out: &[Compared],
+    coverage: &Coverage,
+) -> PerLatency<Width> {
     let ranges = Ranges::built_in();
     let learned = curves.min(CALIBRATION_RUNS) as f64 / CALIBRATION_RUNS as f64;
-    let usual = ranges.unseen.join(ranges.calibrated, |unseen, calibrated| {
+    let unseen = ranges.usual(ranges::classes(deployment), false);
+    let usual = unseen.join(ranges.calibrated, |unseen, calibrated| {
         unseen.join(calibrated, |unseen, calibrated| {
-            unseen + (calibrated - unseen) * learned
+            unseen + (calibrated - unseen).min(0.0) * learned
         })
     });
     let own = residuals(left_out.iter().map(|run| (run, coverage)));
@@ -227,42 +237,34 @@ fn widths(curves: usize, left_out: &[Compared], coverage: &Coverage) -> PerLaten
     const PRIOR_RUNS: f64 = 3.0;
     usual.join(own, |usual, own| {
         let weight = own.len() as f64 / (own.len() as f64 + PRIOR_RUNS);
-        let own = Width::holding(&own).unwrap_or(usual);
+        let own = Width::holding(&own, RANGE_PROBABILITY).unwrap_or(usual);
         usual.join(own, |usual, own| {
             significant(usual + (own - usual).max(0.0) * weight, 3)
         })
     })
 }
 
-impl Compared<'_> {
-    /// How much this run's ranges widen if only `coverage` counts as measured.
-    pub(super) fn widening(&self, coverage: &Coverage) -> PerLatency<Widening> {
-        let estimate = &self.estimate;
-        let all = Aspect::all(&estimate.deployment, &estimate.traffic, estimate.load);
-        Widening::of(
-            estimate.evidence,
-            all.filter(|aspect| !coverage.covers(*aspect)),
-        )
-    }
-}
-
-/// Each run comes with the coverage of the runs that it was predicted from.
-pub(super) fn residuals<'a>(
+/// Each run comes with the coverage of the runs that it was calibrated on.
+fn residuals<'a>(
     runs: impl Iterator<Item = (&'a Compared<'a>, &'a Coverage)>,
 ) -> PerLatency<Vec<Residual>> {
-    let mut residuals = PerLatency::<Vec<Residual>>::default();
+    let mut all = PerLatency::<Vec<Residual>>::default();
     for (run, coverage) in runs {
-        let widening = run.widening(coverage);
-        let residual = |metrics: &[Metric], widening| {
-            let error = -metrics.iter().find_map(|one| run.error(*one))?.ln_1p();
-            Some(Residual { error, widening })
-        };
-        // Whole latency is mostly decoding, so it stands in for a TPOT that was not measured.
-        let decoding = [Metric::Tpot, Metric::TpotP50, Metric::E2e];
-        residuals.tpot.extend(residual(&decoding, widening.tpot));
-        residuals
-            .ttft
-            .extend(residual(&Metric::TTFT[..2], widening.ttft));
+        let own = run.residuals(run.calibrated_widening(coverage));
+        all.tpot.extend(own.tpot);
+        all.ttft.extend(own.ttft);
     }
-    residuals
+    all
+}
+
+/// The widths that hold these calibrated runs' errors.
+pub(super) fn widths_holding<'a>(
+    runs: impl Iterator<Item = (&'a Compared<'a>, &'a Coverage)>,
+) -> Option<PerLatency<Width>> {
+    let PerLatency { tpot, ttft } =
+        residuals(runs).map(|own| Width::holding(&own, RANGE_PROBABILITY));
+    Some(PerLatency {
+        tpot: tpot?,
+        ttft: ttft?,
+    })
 }

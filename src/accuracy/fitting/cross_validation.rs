@@ -1,4 +1,4 @@
-//! Fits the built-in parameters, and tests the fit on groups that it never saw.
+//! Fits the built-in parameters, and tests the fit on groups and models that it never saw.
 
 use std::sync::Arc;
 
@@ -8,39 +8,40 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use statrs::statistics::Statistics;
 
-use super::calibrate::{CALIBRATION_RUNS, compare, group_problem, residuals, select};
+use super::calibrate::{CALIBRATION_RUNS, compare, group_problem, select, widths_holding};
 use super::problem::{Fit, FreeParameter, Noise, Problem};
+use super::widths::{self, Miss};
 use crate::accuracy::case::Case;
 use crate::accuracy::metric::Metric;
 use crate::accuracy::validation::Compared;
 use crate::cost::{FittedOn, Parameters};
 use crate::error::{Error, Result};
-use crate::ranges::{self, Coverage, ErrorWidths, PerLatency, Ranges, Widening, Width, group_by};
+use crate::ranges::{Coverage, Ranges, Widening, group_by};
 use crate::text::significant;
 
 const NOISE: Noise = Noise {
-    tpot: 0.1,
-    ttft: 0.2,
+    tpot: 0.05,
+    ttft: 0.15,
     correlation: 0.15,
     curve_correlation: 0.0,
 };
-/// Fewer runs than this do not count as coverage of a kind of deployment.
-const FEWEST_TO_COVER: usize = 5;
 /// How many times each group is calibrated, on other runs each time.
-const DRAWS: usize = 3;
+const DRAWS: usize = 2;
+/// The most runs of a group that each such calibration is scored on.
+const MOST_SCORED: usize = 20;
 
-/// The parameters that belong to one set of runs, fitted to all of them.
+/// Some of the parameters, fitted to all the runs.
 pub struct Refit<'a> {
     problem: Problem<'a>,
-    set: FittedOn,
     fit: Fit,
 }
 
-/// One group's runs, predicted without them.
+/// Some runs, predicted without them.
 struct Fold<'a> {
     cases: Vec<&'a Case<'a>>,
     parameters: Arc<Parameters>,
-    coverage: Coverage,
+    /// What the other runs cover.
+    known: Ranges,
     left_out: Vec<Compared<'a>>,
 }
 
@@ -49,54 +50,59 @@ pub struct CrossValidation<'a> {
     pub folds: usize,
     /// Each with the parameters and the ranges that the other groups give.
     pub left_out: Vec<Compared<'a>>,
-    /// The rest of each left-out group, after calibrating on three of its runs.
+    /// Each with the parameters that the other models give.
+    pub model_left_out: Vec<Compared<'a>>,
+    /// Others of each left-out group, after calibrating on three of its runs.
     pub calibrated: Vec<Compared<'a>>,
-    /// Only the shipped runs' set has them.
     pub ranges: Option<Ranges>,
 }
 
 impl<'a> Refit<'a> {
-    /// A quick fit goes on from the present values; a full one starts from the priors.
+    /// A quick fit goes on from the present values; a full one starts from the priors. A parameter
+    /// that bears on none of the runs keeps its value.
     pub fn new(
         cases: &'a [Case<'a>],
         present: &Parameters,
-        set: FittedOn,
+        sets: &[FittedOn],
         quick: bool,
     ) -> Result<Self> {
-        let mut start = present.clone();
-        let mut free = Vec::new();
-        for (index, parameter) in start.all.iter_mut().enumerate() {
-            if parameter.fitted_on == set {
-                let (prior, spread) = (parameter.prior, parameter.spread);
-                free.push(FreeParameter {
-                    index,
-                    prior,
-                    spread,
-                });
-                if !quick {
-                    parameter.value = prior;
-                }
-            }
-        }
-        if free.is_empty() {
-            return Err(Error::input(format!("no parameter is fitted on {set}")));
-        }
-        let problem = Problem {
+        let chosen = present.all.iter().enumerate();
+        let chosen = chosen.filter(|(_, parameter)| sets.contains(&parameter.fitted_on));
+        let mut problem = Problem {
             cases: Vec::from_iter(cases),
-            free,
+            free: Vec::from_iter(chosen.map(|(index, parameter)| FreeParameter {
+                index,
+                prior: parameter.prior,
+                spread: parameter.spread,
+            })),
             noise: NOISE,
             rounds: if quick { 4 } else { 8 },
-            solver_only: quick,
+            solver_only: true,
         };
-        let fit = problem.improve(problem.start_at(Arc::new(start))?)?;
-        Ok(Self { problem, set, fit })
+        let mut fit = problem.start_at(Arc::new(present.clone()))?;
+        problem.keep_informed(&mut fit);
+        if problem.free.is_empty() {
+            return Err(Error::input("none of the parameters bears on these runs"));
+        }
+        if !quick {
+            let mut priors = present.clone();
+            (problem.free.iter()).for_each(|free| priors.all[free.index].value = free.prior);
+            fit = problem.start_at(Arc::new(priors))?;
+        }
+        let fit = problem.improve(fit)?;
+        Ok(Self { problem, fit })
+    }
+
+    /// The places of those that were fitted.
+    pub fn fitted(&self) -> impl Iterator<Item = usize> {
+        self.problem.free.iter().map(|free| free.index)
     }
 
     /// To four digits, as they are stored.
     pub fn parameters(&self) -> Parameters {
         let mut parameters = Parameters::clone(&self.fit.parameters);
-        for free in &self.problem.free {
-            let value = &mut parameters.all[free.index].value;
+        for index in self.fitted() {
+            let value = &mut parameters.all[index].value;
             *value = significant(*value, 4);
         }
         parameters
@@ -106,117 +112,114 @@ impl<'a> Refit<'a> {
         compare(&self.problem.cases, &Arc::new(self.parameters()))
     }
 
-    /// Empty if there is no other group to fit on. `quick` passes over the trial of calibration,
-    /// and so gives no ranges to store.
+    /// Empty if there is no other group to fit on. `quick` leaves out no whole model and tries no
+    /// calibration, and so gives no ranges to store.
     pub fn cross_validate(&self, quick: bool) -> Result<CrossValidation<'a>> {
-        let is_shipped = self.set == FittedOn::ShippedRuns;
-        // The other sets of runs have one model each, so only GPU and engine divide them.
-        let key = |case: &usize| {
-            let group = self.problem.cases[*case].group();
-            let model = is_shipped.then_some((group.model, group.weights));
-            (model, group.gpu, group.engine)
+        let mut folds = self.folds(Case::group)?;
+        let mut cross = CrossValidation {
+            folds: folds.len(),
+            ..CrossValidation::default()
         };
-        let groups = group_by(0..self.problem.cases.len(), key);
-        if groups.len() < 2 {
-            return Ok(CrossValidation::default());
-        }
-        let folds = groups.into_par_iter().map(|(_, group)| self.fold(&group));
-        let mut folds: Vec<Fold> = folds.collect::<Result<_>>()?;
-        let (mut calibrated, mut ranges) = (Vec::new(), None);
-        if is_shipped {
-            let unseen = set_ranges(&mut folds);
-            if !quick {
-                let trials = folds.par_iter().map(Fold::calibrated);
-                let mut trials: Vec<Fold> = trials.collect::<Result<_>>()?;
-                let widths = unseen.zip(set_ranges(&mut trials));
-                ranges = widths.map(|(unseen, calibrated)| Ranges {
-                    format: ranges::FORMAT,
-                    correlation: correlation(&folds),
-                    unseen,
+        let everything = widths::coverage_of(self.problem.cases.iter().copied());
+        if let Some(mut ranges) = set_ranges(&mut folds, everything).filter(|_| !quick) {
+            let by_model = self.folds(|case| case.group().model)?;
+            let misses = Vec::from_iter(by_model.iter().flat_map(Fold::misses));
+            ranges.new_model = widths::for_new_models(&ranges, &misses);
+            ranges.correlation = correlation(&folds);
+            for mut fold in by_model {
+                let known = Ranges {
+                    coverage: fold.known.coverage,
+                    models: fold.known.models,
+                    ..ranges.clone()
+                };
+                (fold.left_out.iter_mut()).for_each(|run| run.set_widths(run.widths_under(&known)));
+                cross.model_left_out.extend(fold.left_out);
+            }
+            let trials = folds.par_iter().map(Fold::calibrated);
+            let trials: Vec<_> = trials.collect::<Result<_>>()?;
+            let scored = trials
+                .iter()
+                .flat_map(|(runs, seen)| runs.iter().zip(std::iter::repeat(seen)));
+            if let Some(calibrated) = widths_holding(scored) {
+                for (mut runs, seen) in trials {
+                    for run in &mut runs {
+                        let widening = run.calibrated_widening(&seen);
+                        run.set_widths(widening.join(calibrated, Widening::apply));
+                    }
+                    cross.calibrated.extend(runs);
+                }
+                cross.ranges = Some(Ranges {
                     calibrated,
-                    coverage: self.coverage(|_| true),
+                    ..ranges
                 });
-                calibrated = trials.into_iter().flat_map(|fold| fold.left_out).collect();
             }
         }
-        Ok(CrossValidation {
-            folds: folds.len(),
-            left_out: folds.into_iter().flat_map(|fold| fold.left_out).collect(),
-            calibrated,
-            ranges,
-        })
+        cross.left_out = folds.into_iter().flat_map(|fold| fold.left_out).collect();
+        Ok(cross)
     }
 
-    fn coverage(&self, keeps: impl Fn(usize) -> bool) -> Coverage {
-        let kept = (0..self.problem.cases.len()).filter(|case| keeps(*case));
-        Coverage::of(
-            kept.flat_map(|case| self.problem.cases[case].aspects()),
-            FEWEST_TO_COVER,
-        )
-    }
-
-    /// `group` holds sorted indices of cases.
-    fn fold(&self, group: &[usize]) -> Result<Fold<'a>> {
-        let keeps = |case: usize| group.binary_search(&case).is_err();
-        let best = self.problem.linear_optimum(&self.fit, keeps);
-        let parameters = self.problem.with_logarithms(&self.fit.parameters, &best);
-        let cases = select(&self.problem.cases, group);
-        Ok(Fold {
-            left_out: compare(&cases, &parameters)?,
-            coverage: self.coverage(keeps),
-            parameters,
-            cases,
-        })
+    /// None if all the runs have one key.
+    fn folds<K: Ord + Send>(&self, key: impl Fn(&Case<'a>) -> K) -> Result<Vec<Fold<'a>>> {
+        let cases = &self.problem.cases;
+        let groups = group_by(0..cases.len(), |case| key(cases[*case]));
+        let fold = |(_, group): (K, Vec<usize>)| {
+            let keeps = |case: usize| group.binary_search(&case).is_err();
+            let best = self.problem.linear_optimum(&self.fit, keeps);
+            let parameters = self.problem.with_logarithms(&self.fit.parameters, &best);
+            let kept = (0..cases.len()).filter(|case| keeps(*case));
+            let own = select(cases, &group);
+            Ok(Fold {
+                left_out: compare(&own, &parameters)?,
+                known: widths::coverage_of(kept.map(|case| cases[case])),
+                parameters,
+                cases: own,
+            })
+        };
+        match groups.len() {
+            1 => Ok(Vec::new()),
+            _ => groups.into_par_iter().map(fold).collect(),
+        }
     }
 }
 
-impl Fold<'_> {
-    /// The same group, as a user would know it after calibrating on a few runs drawn at random.
-    fn calibrated(&self) -> Result<Self> {
+impl<'a> Fold<'a> {
+    fn misses(&self) -> impl Iterator<Item = Miss<'_>> {
+        self.left_out.iter().map(|run| Miss::of(run, &self.known))
+    }
+
+    /// The group as a user would know it after calibrating on a few runs drawn at random, and what
+    /// its runs cover.
+    fn calibrated(&self) -> Result<(Vec<Compared<'a>>, Coverage)> {
         let mut random = ChaCha8Rng::seed_from_u64(0);
-        let mut cases = self.cases.clone();
-        let mut left_out = Vec::new();
-        for _ in 0..if cases.len() > CALIBRATION_RUNS {
-            DRAWS
-        } else {
-            0
-        } {
+        let (mut cases, mut scored) = (self.cases.clone(), Vec::new());
+        for _ in 0..DRAWS * usize::from(cases.len() > CALIBRATION_RUNS) {
             cases.shuffle(&mut random);
             let (drawn, rest) = cases.split_at(CALIBRATION_RUNS);
-            let problem = group_problem(drawn, &self.parameters);
-            let fit = problem.improve(problem.start_at(self.parameters.clone())?)?;
-            left_out.extend(compare(rest, &fit.parameters)?);
+            let (problem, start) = group_problem(drawn, &self.parameters);
+            let fit = problem.improve(problem.start_at(start)?)?;
+            scored.extend(compare(
+                &rest[..rest.len().min(MOST_SCORED)],
+                &fit.parameters,
+            )?);
         }
-        Ok(Self {
-            coverage: Coverage::of(cases.iter().flat_map(|case| case.aspects()), 1),
-            parameters: self.parameters.clone(),
-            cases,
-            left_out,
-        })
+        let seen = Coverage::of(cases.iter().flat_map(|case| case.aspects()), 1);
+        Ok((scored, seen))
     }
-}
-
-fn widths<'a>(folds: impl Iterator<Item = &'a Fold<'a>>) -> Option<PerLatency<Width>> {
-    let runs = folds.flat_map(|fold| fold.left_out.iter().map(|run| (run, &fold.coverage)));
-    let PerLatency { tpot, ttft } = residuals(runs).map(|residuals| Width::holding(&residuals));
-    Some(PerLatency {
-        tpot: tpot?,
-        ttft: ttft?,
-    })
 }
 
 /// Gives each fold's runs the ranges that the other folds' errors set, and returns those of all.
-fn set_ranges(folds: &mut [Fold]) -> Option<PerLatency<Width>> {
-    for index in 0..folds.len() {
-        let others = widths(folds[..index].iter().chain(&folds[index + 1..]))?;
-        let fold = &mut folds[index];
-        for run in &mut fold.left_out {
-            let widths = ErrorWidths(run.widening(&fold.coverage).join(others, Widening::apply));
-            let estimate = &mut run.estimate;
-            estimate.uncertainty = widths.around(&estimate.outcome, &estimate.targets);
-        }
+fn set_ranges(folds: &mut [Fold], everything: Ranges) -> Option<Ranges> {
+    let misses = Vec::from_iter(folds.iter().map(|fold| Vec::from_iter(fold.misses())));
+    let of_others = |(own, fold): (usize, &Fold)| {
+        let others = misses[..own].iter().chain(&misses[own + 1..]);
+        widths::sized(fold.known.clone(), others.flatten())
+    };
+    let each: Option<Vec<Ranges>> = folds.par_iter().enumerate().map(of_others).collect();
+    let of_all = widths::sized(everything, misses.iter().flatten());
+    for (fold, ranges) in folds.iter_mut().zip(each?) {
+        (fold.left_out.iter_mut()).for_each(|run| run.set_widths(run.widths_under(&ranges)));
     }
-    widths(folds.iter())
+    of_all
 }
 
 fn correlation(folds: &[Fold]) -> f64 {

@@ -1,9 +1,14 @@
 //! Robust least squares with priors, on predictions taken as linear in the parameters' logarithms.
+//!
+//! A run bears on few parameters, so the normal equations are summed sparsely and reweighted.
 
-use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
-use nalgebra::{DMatrix, DVector, Dyn, Owned};
+use nalgebra::{DMatrix, DVector};
 
 use super::problem::{FreeParameter, Observation};
+
+const MOST_ITERATIONS: usize = 40;
+/// The share of the cost that an iteration must save for another to follow.
+const LEAST_SAVING: f64 = 1e-6;
 
 /// The loss of the observations as they stand, with the priors' at `start`.
 pub(super) fn cost(
@@ -11,9 +16,12 @@ pub(super) fn cost(
     free: &[FreeParameter],
     start: &DVector<f64>,
 ) -> f64 {
-    Linear::new(observations, free, start)
-        .all_residuals()
-        .norm_squared()
+    let linear = Linear {
+        observations,
+        free,
+        start,
+    };
+    linear.cost(start)
 }
 
 /// The logarithms of the free parameters that are best if the slopes hold.
@@ -22,8 +30,22 @@ pub(super) fn minimise(
     free: &[FreeParameter],
     start: &DVector<f64>,
 ) -> DVector<f64> {
-    let solver = LevenbergMarquardt::new().with_ftol(1e-7).with_patience(20);
-    solver.minimize(Linear::new(observations, free, start)).0.at
+    let linear = Linear {
+        observations,
+        free,
+        start,
+    };
+    let (mut at, mut cost) = (start.clone(), linear.cost(start));
+    for _ in 0..MOST_ITERATIONS {
+        let step = linear.gauss_newton_step(&at);
+        let trials = [1.0, 0.5, 0.1].into_iter().map(|share| &at + &step * share);
+        let mut trials = trials.map(|trial| (linear.cost(&trial), trial));
+        match trials.find(|(lower, _)| *lower < cost * (1.0 - LEAST_SAVING)) {
+            Some(better) => (cost, at) = better,
+            None => break,
+        }
+    }
+    at
 }
 
 /// A prediction's excess as a share of the measurement, which is how error is scored, and its
@@ -38,75 +60,53 @@ struct Linear<'a> {
     observations: &'a [Observation],
     free: &'a [FreeParameter],
     start: &'a DVector<f64>,
-    at: DVector<f64>,
 }
 
-impl<'a> Linear<'a> {
-    fn new(
-        observations: &'a [Observation],
-        free: &'a [FreeParameter],
-        start: &'a DVector<f64>,
-    ) -> Self {
-        Self {
-            observations,
-            free,
-            start,
-            at: start.clone(),
-        }
+impl Linear<'_> {
+    /// Each observation with its excess in units of its noise, and that figure's derivative.
+    fn residuals(&self, at: &DVector<f64>) -> impl Iterator<Item = (&Observation, f64, f64)> {
+        let moves = Vec::from_iter(at.iter().zip(self.start).map(|(at, start)| at - start));
+        self.observations.iter().map(move |seen| {
+            let change: f64 = (seen.slopes.iter().map(|&(slot, by)| moves[slot] * by)).sum();
+            let (excess, growth) = excess(seen.error + change);
+            (seen, excess / seen.noise, growth / seen.noise)
+        })
     }
 
-    /// A residual whose square is the pseudo-Huber loss, and its derivative by the error.
-    fn robust(&self, seen: &Observation) -> (f64, f64) {
-        let moves = self.at.iter().zip(self.start).map(|(at, start)| at - start);
-        let change: f64 = moves.zip(&seen.slopes).map(|(by, slope)| by * slope).sum();
-        let (excess, growth) = excess(seen.error + change);
-        let scaled = excess / seen.noise;
-        let hypotenuse = scaled.hypot(1.0);
-        let shrink = (2.0 / (1.0 + hypotenuse)).sqrt();
-        let weight = seen.weight.sqrt();
-        (
-            weight * scaled * shrink,
-            growth * weight / (hypotenuse * shrink * seen.noise),
-        )
+    /// In spreads.
+    fn distances_from_priors(&self, at: &DVector<f64>) -> Vec<f64> {
+        let each = self.free.iter().zip(at);
+        Vec::from_iter(each.map(|(free, at)| (at - free.prior.ln()) / free.spread))
     }
 
-    fn all_residuals(&self) -> DVector<f64> {
-        let runs = self.observations.iter().map(|seen| self.robust(seen).0);
-        let priors = self.free.iter().zip(&self.at);
-        let priors = priors.map(|(free, at)| (at - free.prior.ln()) / free.spread);
-        DVector::from_vec(runs.chain(priors).collect())
-    }
-}
-
-impl LeastSquaresProblem<f64, Dyn, Dyn> for Linear<'_> {
-    type ResidualStorage = Owned<f64, Dyn>;
-    type JacobianStorage = Owned<f64, Dyn, Dyn>;
-    type ParameterStorage = Owned<f64, Dyn>;
-
-    fn set_params(&mut self, at: &DVector<f64>) {
-        self.at.copy_from(at);
+    fn cost(&self, at: &DVector<f64>) -> f64 {
+        let pseudo_huber = |residual: f64| 2.0 * (residual.hypot(1.0) - 1.0);
+        let runs =
+            (self.residuals(at)).map(|(seen, residual, _)| seen.weight * pseudo_huber(residual));
+        let priors = self.distances_from_priors(at).into_iter();
+        runs.chain(priors.map(|distance| distance * distance)).sum()
     }
 
-    fn params(&self) -> DVector<f64> {
-        self.at.clone()
-    }
-
-    fn residuals(&self) -> Option<DVector<f64>> {
-        Some(self.all_residuals())
-    }
-
-    fn jacobian(&self) -> Option<DMatrix<f64>> {
-        let (runs, width) = (self.observations.len(), self.free.len());
-        let mut jacobian = DMatrix::zeros(runs + width, width);
-        for (row, seen) in self.observations.iter().enumerate() {
-            let (_, derivative) = self.robust(seen);
-            for (slot, slope) in seen.slopes.iter().enumerate() {
-                jacobian[(row, slot)] = derivative * slope;
+    fn gauss_newton_step(&self, at: &DVector<f64>) -> DVector<f64> {
+        let size = self.free.len();
+        let (mut curvature, mut descent) = (vec![0.0; size * size], vec![0.0; size]);
+        for (seen, residual, growth) in self.residuals(at) {
+            let weight = seen.weight / residual.hypot(1.0);
+            for &(row, slope) in &seen.slopes {
+                let pull = weight * growth * slope;
+                descent[row] -= pull * residual;
+                for &(column, other) in &seen.slopes {
+                    curvature[row * size + column] += pull * growth * other;
+                }
             }
         }
-        for (slot, free) in self.free.iter().enumerate() {
-            jacobian[(runs + slot, slot)] = 1.0 / free.spread;
+        for (slot, distance) in self.distances_from_priors(at).into_iter().enumerate() {
+            let spread = self.free[slot].spread;
+            descent[slot] -= distance / spread;
+            curvature[slot * size + slot] += spread.powi(-2);
         }
-        Some(jacobian)
+        let factored = DMatrix::from_vec(size, size, curvature).cholesky();
+        let descent = DVector::from_vec(descent);
+        factored.map_or(DVector::zeros(size), |factored| factored.solve(&descent))
     }
 }

@@ -8,6 +8,7 @@ mod problem;
 mod slopes;
 #[cfg(test)]
 mod tests;
+mod widths;
 
 pub use calibrate::calibrate;
 pub use cross_validation::{CrossValidation, Refit};

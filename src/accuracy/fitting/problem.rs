@@ -1,7 +1,7 @@
 //! Fits parameters to runs.
 //!
 //! Each round predicts every run, measures how its logarithm moves with each parameter's, and
-//! solves that linear problem by Levenberg-Marquardt, under priors and a robust loss. A step is
+//! solves that linear problem by Gauss-Newton, under priors and a robust loss. A step is
 //! kept only if the runs' own predictions confirm it.
 
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 use nalgebra::DVector;
 use rayon::prelude::*;
 
+use super::calibrate::select;
 use super::least_squares::{self, minimise};
 use super::slopes::{Perturbations, Slopes};
 use crate::accuracy::case::{Case, fitted_metrics};
@@ -60,7 +61,8 @@ pub(super) struct Observation {
     pub error: f64,
     pub noise: f64,
     pub weight: f64,
-    pub slopes: Vec<f64>,
+    /// Those that are not zero, each with its parameter's place among the free ones.
+    pub slopes: Vec<(usize, f64)>,
 }
 
 /// Parameters, with each run's prediction there and its slopes nearby.
@@ -79,6 +81,16 @@ impl Problem<'_> {
             parameters,
             predicted,
         })
+    }
+
+    /// Holds fixed each parameter that moves none of the runs.
+    pub fn keep_informed(&mut self, fit: &mut Fit) {
+        let moves_a_run = |slot: usize| fit.slopes.iter().flatten().any(|by| by[slot] != 0.0);
+        let kept = Vec::from_iter((0..self.free.len()).filter(|slot| moves_a_run(*slot)));
+        self.free = select(&self.free, &kept);
+        for slopes in fit.slopes.iter_mut().flatten() {
+            *slopes = select(slopes, &kept);
+        }
     }
 
     pub fn improve(&self, mut fit: Fit) -> Result<Fit> {
@@ -165,9 +177,10 @@ impl Problem<'_> {
                         _ => self.noise.tpot,
                     },
                     weight,
-                    slopes: slopes
-                        .get(case)
-                        .map_or(Vec::new(), |own| own[place].clone()),
+                    slopes: slopes.get(case).map_or(Vec::new(), |own| {
+                        let each = own[place].iter().copied().enumerate();
+                        each.filter(|(_, slope)| *slope != 0.0).collect()
+                    }),
                 };
                 observations.extend(
                     fitted_metrics(self.cases[case])

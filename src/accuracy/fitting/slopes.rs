@@ -1,10 +1,11 @@
 //! How each run's prediction moves with each parameter.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::problem::FreeParameter;
 use crate::accuracy::case::{Case, fitted_metrics};
-use crate::accuracy::metric::Metrics;
+use crate::accuracy::metric::{Metric, Metrics};
 use crate::cost::Parameters;
 use crate::error::Result;
 use crate::serving::Method;
@@ -20,64 +21,77 @@ const PREDICTORS_AGREE: f64 = 1.35;
 /// For each of a run's fitted metrics, the derivative of its logarithm by each free parameter's.
 pub type Slopes = Vec<Vec<f64>>;
 
-/// Each free parameter moved down, then up.
+/// The parameters with every value of one name moved. A release's factor has that name's slope.
+struct Moved {
+    for_solver: Arc<Parameters>,
+    /// Down, then up.
+    for_simulation: [Arc<Parameters>; 2],
+}
+
 pub(super) struct Perturbations<'a> {
     parameters: &'a Arc<Parameters>,
     free: &'a [FreeParameter],
-    by_solver: [Vec<Arc<Parameters>>; 2],
-    by_simulation: [Vec<Arc<Parameters>>; 2],
+    by_name: BTreeMap<&'a str, Moved>,
 }
 
 impl<'a> Perturbations<'a> {
     pub fn new(parameters: &'a Arc<Parameters>, free: &'a [FreeParameter]) -> Self {
-        let perturb = |step: f64| -> Vec<Arc<Parameters>> {
-            let perturbed = |free: &FreeParameter| {
-                let mut perturbed = Parameters::clone(parameters);
-                perturbed.all[free.index].value *= step.exp();
-                Arc::new(perturbed)
-            };
-            free.iter().map(perturbed).collect()
+        let moved = |name: &str, step: f64| {
+            let mut moved = Parameters::clone(parameters);
+            let values = moved.all.iter_mut().filter(|one| one.since.is_none());
+            (values.filter(|one| one.name == name)).for_each(|one| one.value *= step.exp());
+            Arc::new(moved)
         };
+        let mut by_name = BTreeMap::new();
+        for name in free.iter().map(|free| &*parameters.all[free.index].name) {
+            by_name.entry(name).or_insert_with(|| Moved {
+                for_solver: moved(name, SOLVER_STEP),
+                for_simulation: [-SIMULATION_STEP, SIMULATION_STEP].map(|step| moved(name, step)),
+            });
+        }
         Self {
             parameters,
             free,
-            by_solver: [perturb(-SOLVER_STEP), perturb(SOLVER_STEP)],
-            by_simulation: [perturb(-SIMULATION_STEP), perturb(SIMULATION_STEP)],
+            by_name,
         }
     }
 
     pub fn slopes(&self, case: &Case, predicted: &Metrics, solver_only: bool) -> Result<Slopes> {
-        let metrics = fitted_metrics(case);
-        let change = |from: &Metrics, to: &Metrics, metric| {
-            Some((to.or_mean(metric)? / from.or_mean(metric)?).ln())
-        };
-        let steady = Some(Method::Steady);
+        let (metrics, steady) = (fitted_metrics(case), Some(Method::Steady));
         let solved = case.metrics(self.parameters, steady)?;
         let trusts_solver = metrics.iter().all(|metric| {
             change(&solved, predicted, *metric)
                 .is_some_and(|gap| solver_only || gap.abs() < PREDICTORS_AGREE.ln())
         });
-        let (perturbed, method, step) = if trusts_solver {
-            (&self.by_solver, steady, SOLVER_STEP)
-        } else {
-            (&self.by_simulation, None, SIMULATION_STEP)
-        };
-        let mut slopes = vec![Vec::new(); metrics.len()];
-        for (slot, free) in self.free.iter().enumerate() {
-            let engine = self.parameters.all[free.index].engine.as_ref();
-            let (down, up) = if engine.is_none_or(|engine| *engine == case.deployment.engine.name) {
-                let figures = |side: usize| case.metrics(&perturbed[side][slot], method);
-                (figures(0)?, figures(1)?)
+        let in_force = self.parameters.in_force(&case.deployment);
+        let mut slopes = vec![vec![0.0; self.free.len()]; metrics.len()];
+        for (name, moved) in &self.by_name {
+            let own = self.free.iter().enumerate().filter(|(_, free)| {
+                self.parameters.all[free.index].name == *name && in_force.contains(&free.index)
+            });
+            let slots = Vec::from_iter(own.map(|(slot, _)| slot));
+            if slots.is_empty() {
+                continue;
+            }
+            let raised = case.metrics(&moved.for_solver, steady)?;
+            let (down, up, step) = if trusts_solver || raised == solved {
+                (solved, raised, SOLVER_STEP)
             } else {
-                (solved, solved)
+                let [down, up] = moved.for_simulation.each_ref();
+                let step = 2.0 * SIMULATION_STEP;
+                (case.metrics(down, None)?, case.metrics(up, None)?, step)
             };
             for (&metric, slopes) in metrics.iter().zip(&mut slopes) {
                 // Across the edge of overload, all that is known is that latency rises.
                 let rises = f64::from(down.or_mean(metric).is_some());
-                slopes
-                    .push(change(&down, &up, metric).map_or(rises, |change| change / (2.0 * step)));
+                let slope = change(&down, &up, metric).map_or(rises, |change| change / step);
+                slots.iter().for_each(|slot| slopes[*slot] = slope);
             }
         }
         Ok(slopes)
     }
+}
+
+fn change(from: &Metrics, to: &Metrics, metric: Metric) -> Option<f64> {
+    Some((to.or_mean(metric)? / from.or_mean(metric)?).ln())
 }

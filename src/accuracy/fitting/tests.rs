@@ -88,7 +88,7 @@ fn the_loss_shrinks_to_the_prior_and_resists_an_outlier() {
             error,
             noise,
             weight: 1.0,
-            slopes: vec![1.0],
+            slopes: vec![(0, 1.0)],
         });
         let free = [FreeParameter {
             index: 0,
@@ -126,7 +126,7 @@ fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
     let left_out_ttft = |runs: &[Run]| {
         let cases = Vec::from_iter(runs.iter().map(case));
         let present = Parameters::built_in().unwrap();
-        let refit = Refit::new(&cases, &present, FittedOn::DisaggregatedRuns, false).unwrap();
+        let refit = Refit::new(&cases, &present, &[FittedOn::DisaggregatedRuns], false).unwrap();
         let cross = refit.cross_validate(false).unwrap();
         let on_h100 = |run: &&Compared| run.estimate.deployment.pool.gpu.name == "h100";
         let left_out = cross.left_out.iter().find(on_h100).unwrap();

@@ -113,7 +113,7 @@ fn a_width_holds_80_percent_of_misses_on_each_side() {
     let errors =
         Vec::from_iter((1..=100).flat_map(|n| [-0.002, 0.004].map(|by| by * f64::from(n))));
     let residuals = Vec::from_iter(errors.iter().map(|&error| Residual { error, widening }));
-    let width = Width::holding(&residuals).unwrap();
+    let width = Width::holding(&residuals, 0.8).unwrap();
     let widened = widening.apply(width);
     assert_near(widened.below, 0.16, 0.02);
     assert_near(widened.above, 0.32, 0.02);

@@ -28,10 +28,10 @@ impl Lowering<'_> {
         let traits = self.worker.deployment.model.traits();
         let is_own = !self.is_drafter() || !traits.has(BlockTrait::Latent);
         let backend = is_own.then(|| attention_backend(self.worker));
-        let decode = kernel(Decode, heads * self.queries()).with_backend(backend.clone());
+        let decode = kernel(Decode, heads).with_backend(backend.clone());
         let work = match self.queries() {
             1 => Work::Kernel(decode),
-            _ => Work::StandIn(decode),
+            queries => Work::Verifying(decode, kernel(Decode, heads * queries)),
         };
         self.push(Operator::Attention, Driver::Rank(DecodingSequences), work);
         let prefill = kernel(Prefill, heads).with_backend(backend);

@@ -12,7 +12,7 @@ impl Lowering<'_> {
         let (tp, state) = (self.worker.layout.tp, self.worker.deployment.state_dtype);
         let (keys, values) = (gdn.key_heads.div_ceil(tp), gdn.value_heads.div_ceil(tp));
         let shape = [keys, values, gdn.key_size, gdn.value_size];
-        for (phase, size) in [(Decode, DecodedTokens), (Prefill, PrefillChunks)] {
+        for (phase, size) in [(Decode, StateUpdates), (Prefill, PrefillChunks)] {
             let kernels = Kernel::gdn(phase, shape, gdn.conv_width, state);
             self.kernels(Operator::Recurrence, size, kernels);
         }

@@ -18,12 +18,8 @@ impl Lowering<'_> {
                 matrix,
             );
         }
-        self.reduce(spans_ranks);
-    }
-
-    pub(super) fn reduce(&mut self, spans_ranks: bool) {
         match spans_ranks {
-            true => self.gather_and_scatter(),
+            true => self.gather_and_scatter(self.hidden),
             false => self.all_reduce(self.hidden),
         }
     }

@@ -3,7 +3,9 @@
 use super::Operator;
 use crate::cost::lower::{GATHERED, Lowering, TOKENS, moe_backend};
 use crate::cost::op::{Driver, Resource, StageSize, Work};
+use crate::engine::Condition;
 use crate::model::{Matrix, Moe, Part};
+use crate::precision::Quant;
 use crate::tables::Phase::{Decode, Prefill};
 use crate::tables::{Experts, Kernel};
 
@@ -31,27 +33,40 @@ impl Lowering<'_> {
             gated: moe.gated,
         };
         let (all_to_all, quant) = (worker.all_to_all(), self.quant(Part::Experts));
-        let backend = if all_to_all {
-            None
-        } else {
-            moe_backend(worker)
+        let execution = &worker.deployment.engine.execution;
+        let mut cutedsl = execution.cutedsl_kernels.iter();
+        let is_cutedsl = all_to_all && cutedsl.any(|name| worker.moe_kernel() == Some(name));
+        let sent = match Condition::any_holds(&execution.sends_quantised_tokens, &worker) {
+            true if matches!(quant, Quant::Nvfp4 | Quant::Bf16) => quant,
+            true => Quant::Fp8Tensor,
+            false => Quant::Bf16,
         };
         for phase in [Decode, Prefill] {
             let experts = Kernel::experts(layer, quant, all_to_all.then_some(phase));
-            let work = Work::Kernel(experts.with_backend(backend.clone()));
-            self.push(
-                Operator::Experts,
-                Driver::Stage(StageSize::Routed(phase)),
-                work,
-            );
+            let experts = experts.with_backend(moe_backend(worker));
+            let work = match is_cutedsl {
+                true => Work::CuteDsl(experts),
+                false => Work::Kernel(experts),
+            };
+            let routed = Driver::Stage(StageSize::Routed(phase));
+            self.push(Operator::Experts, routed, work);
             if all_to_all {
                 let shape = [layout.stage_gpus(), layer.hidden, moe.experts, moe.top_k];
                 let driver = Driver::Stage(StageSize::Dispatched(phase));
-                for kernel in Kernel::all_to_all(phase, shape) {
-                    self.push(Operator::Communication, driver, Work::Kernel(kernel));
+                let [dispatch, combine] = Kernel::all_to_all(phase, shape);
+                let dispatch = match sent {
+                    Quant::Bf16 => Work::DispatchInBf16(dispatch),
+                    Quant::Nvfp4 => Work::Kernel(dispatch.sent_in_fp4()),
+                    _ => Work::Kernel(dispatch),
+                };
+                for work in [dispatch, Work::Kernel(combine)] {
+                    self.push(Operator::Communication, driver, work);
                 }
             }
         }
-        self.reduce(layout.dp > 1 && !all_to_all);
+        match layout.dp > 1 && !all_to_all {
+            true => self.gather_and_scatter((sent.bytes().0 / 2.0 * f64::from(self.hidden)) as u32),
+            false => self.all_reduce(self.hidden),
+        }
     }
 }

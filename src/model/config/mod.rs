@@ -127,6 +127,7 @@ fn describe(top: &Fields, family: &Family) -> Result<(Model, Vec<Layer>, Option<
         draft: shape.draft()?,
         draft_layers: shape.draft_layers()?,
         drafter: None,
+        acceptance: None,
         vision_parameters,
         vision,
         state_dtype: shape.state_dtype()?,

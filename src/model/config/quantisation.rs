@@ -38,6 +38,7 @@ const WEIGHT_ONLY_NVFP4: Storage = Storage {
 pub struct Scheme {
     pub format: CheckpointFormat,
     pub int4_groups: Int4Groups,
+    pub fp8_cache: bool,
     excluded: Patterns<()>,
     named: Patterns<Storage>,
     /// For a layer's matrices that are neither excluded nor named.
@@ -65,6 +66,7 @@ impl Scheme {
         Ok(Self {
             format: builder.format,
             int4_groups: builder.int4_groups,
+            fp8_cache: asks_for_fp8_cache(config),
             excluded: Patterns::new(&builder.excluded, layers)?,
             named: Patterns::new(&builder.named, layers)?,
             others: builder.others,
@@ -222,6 +224,17 @@ impl<'a> SchemeBuilder<'a> {
         }
         Ok(())
     }
+}
+
+/// ModelOpt names the type, and compressed-tensors describes it.
+fn asks_for_fp8_cache(config: &Fields) -> bool {
+    let mut stated = ["kv_cache_quant_algo", "kv_cache_scheme"].into_iter();
+    stated.any(|key| {
+        config.get(key).is_some_and(|cache| match cache.as_str() {
+            Some(name) => name.eq_ignore_ascii_case("fp8"),
+            None => cache["type"] == "float" && cache["num_bits"] == 8,
+        })
+    })
 }
 
 /// Every quantiser's default group is 128, and -1 means a whole channel.

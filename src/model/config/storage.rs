@@ -101,6 +101,7 @@ pub fn checkpoint(
     draft.add_layer((scheme, family), &draft_names, &model.draft, model.hidden);
     let mut checkpoint = Checkpoint::from_shares(id, target.parts, draft.is_mostly_quantised());
     checkpoint.weight_only = target.weight_only;
+    checkpoint.fp8_cache = scheme.fp8_cache;
     if checkpoint.main_quant() != Quant::Bf16 {
         checkpoint.format = scheme.format;
     }

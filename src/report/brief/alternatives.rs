@@ -3,7 +3,7 @@
 use super::phrases::{self, change, count};
 use super::{Block, Fact, Section, cautions};
 use crate::deployment::Serving;
-use crate::questions::{ASSUMED_ACCEPT_RATE, Alternatives, CONFIDENT, leaves_out_speculation};
+use crate::questions::{Alternatives, CONFIDENT, leaves_out_speculation};
 use crate::report::rows::Entry;
 use crate::scenario::{RankBy, Scenario};
 use crate::text::percent;
@@ -112,8 +112,8 @@ pub fn section<E: Entry>(
                 )
             }
         };
-        let rate = percent(ASSUMED_ACCEPT_RATE);
-        let text = format!("{gain}, assuming {rate} acceptance (--accept-rate)");
+        let rate = percent(estimate.deployment.model.typical_accept_rate());
+        let text = format!("{gain}, assuming {rate} acceptance (--accept-rate typical)");
         add("Speculation", &text);
     }
     if let Some(other) = others.explored.as_deref() {

@@ -4,6 +4,7 @@ use super::phrases::{self, chance, duration, statistics};
 use super::{Block, Fact, Figure, Medium, Section};
 use crate::evidence::Evidence;
 use crate::predict::Estimate;
+use crate::ranges::Calibrated;
 use crate::rows::Bill;
 use crate::text::{figure, grouped, percent};
 use crate::units::Seconds;
@@ -73,16 +74,18 @@ pub fn cautions(estimate: &Estimate) -> impl Iterator<Item = Fact> {
 /// How many of the rows the user's calibration covers.
 pub fn calibration(rows: &[&Estimate]) -> Option<Fact> {
     rows.first()?.calibrated?;
-    let covered = rows
-        .iter()
-        .filter(|row| row.calibrated == Some(true))
-        .count();
-    let text = match covered {
-        0 => "No row: the calibration has no run of their model, GPU, engine and weight type.",
-        _ if covered == rows.len() => "Every row.",
-        _ => "Not the rows marked *. Pin `engine` and `weights` to compare like with like.",
+    let legend = phrases::calibration_legend(rows.iter().copied()).trim_start();
+    let text = match legend {
+        "" => "Every row.".to_owned(),
+        _ if rows
+            .iter()
+            .all(|row| row.calibrated == Some(Calibrated::No)) =>
+        {
+            "No row: the calibration has no run of their model, GPU and engine.".to_owned()
+        }
+        _ => format!("{legend} Pin `engine` and `weights` to compare like with like."),
     };
-    Some(Fact::new("Calibrated", text).caution(covered < rows.len()))
+    Some(Fact::new("Calibrated", text).caution(!legend.is_empty()))
 }
 
 /// What the prediction borrowed or assumed.

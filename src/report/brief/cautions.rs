@@ -3,27 +3,21 @@
 use std::collections::BTreeMap;
 
 use super::phrases::{self, count, list, sentence};
-use crate::accuracy;
 use crate::deployment::{Deployment, LayoutKind};
 use crate::evidence::{Evidence, Latency};
 use crate::predict::Estimate;
-use crate::ranges::{Aspect, Feature, PerLatency, Ranges, Widening, group_by};
+use crate::ranges::{
+    Aspect, Calibrated, Feature, PerLatency, Ranges, Widening, WideningTerms, group_by,
+};
 use crate::text::percent;
 
 const MAX_SHOWN: usize = 2;
-/// The median change in a measured run from one engine release to another.
-const BETWEEN_RELEASES: PerLatency<f64> = PerLatency {
-    tpot: 0.08,
-    ttft: 0.17,
-};
 /// Below this share of the time, extrapolated and modelled kernels are not worth a sentence.
 const NOTABLE_SHARE: f64 = 0.2;
 
 /// What is known about something that no fitted run has. docs/accuracy.md has the figures.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Check {
-    LargeDeployments,
-    Speculation,
     Traffic,
     DataSheet,
     None,
@@ -33,9 +27,6 @@ impl Check {
     fn of(gap: Aspect) -> Self {
         use Feature::*;
         match gap {
-            Aspect::OnEngine(AttentionDp | WideAttentionDp, _)
-            | Aspect::Anywhere(Disaggregation | Nodes) => Self::LargeDeployments,
-            Aspect::Anywhere(Speculation) => Self::Speculation,
             Aspect::Anywhere(OpenArrivals | SharedPrefixes) => Self::Traffic,
             Aspect::UnmeasuredGpu(_) => Self::DataSheet,
             _ => Self::None,
@@ -54,13 +45,6 @@ impl Check {
         }));
         let all = list(&names);
         match self {
-            Self::LargeDeployments => format!(
-                "On measured runs with {all}, mostly of one model, predictions were about twice as \
-                 far off as usual, and more in TTFT."
-            ),
-            Self::Speculation => "On measured runs with speculation, all of one model, predictions \
-                                  were over twice as far off as usual. Measure your acceptance rate."
-                .into(),
             Self::Traffic => {
                 format!("Predictions for {all} were checked on few runs, of older models.")
             }
@@ -133,13 +117,37 @@ fn all(estimate: &Estimate) -> Vec<(String, PerLatency<f64>)> {
         });
         cautions.push((text, added));
     }
-    if estimate.calibrated != Some(true) && !accuracy::has_run_on_release(deployment) {
+    if deployment.draft_tokens > 0 {
+        let rate = percent(estimate.traffic.accept_rate.unwrap_or(0.0));
         let text = format!(
-            "No shipped run used {}, and releases typically differ by {} in TPOT.",
-            phrases::engine(deployment),
-            percent(BETWEEN_RELEASES.tpot)
+            "The gain from speculation rests on an `accept_rate` of {rate}, which differs by traffic; measure yours."
         );
-        cautions.push((text, BETWEEN_RELEASES));
+        cautions.push((text, added(&[Aspect::Anywhere(Feature::Speculation)])));
+    }
+    if estimate
+        .calibrated
+        .is_none_or(|extent| extent == Calibrated::No)
+    {
+        cautions.extend(unseen_by_the_fit(deployment));
+    }
+    cautions
+}
+
+fn unseen_by_the_fit(deployment: &Deployment) -> Vec<(String, PerLatency<f64>)> {
+    let (ranges, mut cautions) = (Ranges::built_in(), Vec::new());
+    if !ranges.has_model(&deployment.model) {
+        let text =
+            "No run that the predictions were fitted to has this model, so the ranges are wider.";
+        cautions.push((text.to_owned(), ranges.new_model));
+    }
+    if let Some(measured) = ranges.older_release(deployment) {
+        let added = WideningTerms::built_in().newer_release;
+        let text = format!(
+            "The newest measured runs used {} {measured}, and releases typically differ by {} in TPOT.",
+            deployment.engine.title,
+            percent(added.tpot)
+        );
+        cautions.push((text, added));
     }
     cautions
 }

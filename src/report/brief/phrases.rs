@@ -2,8 +2,9 @@
 
 use crate::deployment::{Deployment, Layout, Pool};
 use crate::predict::Estimate;
+use crate::ranges::Calibrated;
 use crate::rows::{Bill, has_tpot};
-use crate::scenario::Scenario;
+use crate::scenario::{AcceptRate, Scenario};
 use crate::serving::{Load, Router, Spread, Targets};
 use crate::text::{figure, grouped, percent, significant};
 use crate::units::{Seconds, UsdPerHour};
@@ -249,19 +250,23 @@ pub fn workers(deployment: &Deployment, replicas: u32) -> String {
 
 /// Follows a figure that the user's calibration does not cover.
 pub fn calibration_mark(estimate: &Estimate) -> &'static str {
-    if estimate.calibrated == Some(false) {
-        "*"
-    } else {
-        ""
+    match estimate.calibrated {
+        Some(Calibrated::No) => "*",
+        Some(Calibrated::OnOtherWeights(_)) => "†",
+        Some(Calibrated::Fully) | None => "",
     }
 }
 
 /// Explains [`calibration_mark`], if any of the rows has it.
-pub fn calibration_legend<'a>(mut rows: impl Iterator<Item = &'a Estimate>) -> &'static str {
-    if rows.any(|row| row.calibrated == Some(false)) {
-        " * marks what the calibration does not cover."
-    } else {
-        ""
+pub fn calibration_legend<'a>(rows: impl Iterator<Item = &'a Estimate>) -> &'static str {
+    let marks = Vec::from_iter(rows.map(calibration_mark));
+    match (marks.contains(&"*"), marks.contains(&"†")) {
+        (true, true) => {
+            " The calibration does not cover what * marks, and † only by other weights."
+        }
+        (true, false) => " * marks what the calibration does not cover.",
+        (false, true) => " † marks what the calibration covers only by runs of other weights.",
+        (false, false) => "",
     }
 }
 
@@ -299,7 +304,7 @@ pub fn question(scenario: &Scenario) -> Vec<String> {
         ("images", scenario.images.filter(|n| *n > 0).map(|n| count(n, "image"))),
         ("image_size", scenario.image_size.map(|size| format!("{size} pixels"))),
         ("endpoint", scenario.endpoint.map(|endpoint| endpoint.to_string())),
-        ("accept_rate", scenario.accept_rate.map(|rate| format!("{} of drafts accepted", percent(rate)))),
+        ("accept_rate", scenario.accept_rate.map(acceptance)),
         ("burstiness", scenario.burstiness.filter(|shape| *shape != 1.0).map(|shape| format!("burstiness {shape}"))),
         ("requests", scenario.requests.map(|n| count(n, "request") + " from a cold start")),
         ("ttft", limit("TTFT", targets.ttft)),
@@ -325,4 +330,11 @@ pub fn cost(bill: Bill) -> Option<String> {
     Some(format!(
         "{hourly} an hour, or {per_million} for a million output tokens"
     ))
+}
+
+fn acceptance(rate: AcceptRate) -> String {
+    match rate {
+        AcceptRate::Given(rate) => format!("{} of drafts accepted", percent(rate)),
+        AcceptRate::Typical => "typical acceptance of drafts".to_owned(),
+    }
 }

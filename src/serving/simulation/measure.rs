@@ -126,6 +126,7 @@ impl Measurements {
             overloaded: false,
             utilisation: None,
             front_end_capacity: PerSecond(f64::INFINITY),
+            prefill: None,
             requests_per_s: rate,
             output_tokens_per_s: rate * mean_output,
             ttft,

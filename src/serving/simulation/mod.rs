@@ -106,6 +106,7 @@ pub fn simulate_with(
     }?;
     Some(Outcome {
         front_end_capacity: system.front_end_capacity(traffic),
+        prefill: (system.prefill).and_then(|_| Solver::new(system, traffic).prefill_limits()),
         ..outcome
     })
 }

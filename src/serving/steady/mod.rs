@@ -17,6 +17,7 @@ pub use decoder::Decoder;
 use disaggregated::Disaggregated;
 pub use prefiller::Prefiller;
 
+use super::outcome::PrefillLimits;
 use super::{FrontEnd, Load, Method, Outcome, Spread, Station, System, Traffic};
 use crate::units::{PerSecond, Seconds};
 
@@ -173,6 +174,16 @@ impl<'a> Solver<'a> {
         })
     }
 
+    pub(super) fn prefill_limits(&self) -> Option<PrefillLimits> {
+        match &self.serving {
+            Serving::Aggregated(_) => None,
+            Serving::Disaggregated(pair) => Some(PrefillLimits {
+                capacity: pair.prefill_capacity(),
+                idle_ttft: pair.ttft(PerSecond(0.0), 1.0),
+            }),
+        }
+    }
+
     fn own_prefiller(&self) -> Prefiller {
         Prefiller::new(
             self.decode.cost,
@@ -247,6 +258,7 @@ impl<'a> Solver<'a> {
             overloaded: false,
             utilisation: None,
             front_end_capacity: self.front_end_capacity,
+            prefill: self.prefill_limits(),
             requests_per_s: rate,
             output_tokens_per_s: rate * self.traffic.mean_output(),
             ttft: Spread::of_mean(means.ttft),
