@@ -14,7 +14,7 @@ use crate::scenario::{AcceptRate, Key, Kind, REPLACED_BY_TRACE, Row, Scenario, T
 pub(super) const SHIPPED: &str = include_str!("../../data/runs.csv");
 
 /// Keys that change the predictor, and say nothing of what was run.
-const NOT_OF_A_RUN: [&str; 2] = ["tables", "calibration"];
+const NOT_OF_A_RUN: [&str; 3] = ["tables", "tables_as_given", "calibration"];
 pub(super) const PREDICTED: &str = "predicted_";
 /// A limit on users beside a `request_rate`.
 pub(super) const MAX_CONCURRENCY: &str = "max_concurrency";

@@ -28,7 +28,14 @@ pub fn read(
         Run::check_complete(&found, defaults).map_err(|cause| cause.at(path.display()))?;
         runs.extend(found);
     }
-    let always_win = ["method", "seed", "tables", "calibration", "length_floor"];
+    let always_win = [
+        "method",
+        "seed",
+        "tables",
+        "tables_as_given",
+        "calibration",
+        "length_floor",
+    ];
     let idle = keys().filter(|key| {
         let is_given = key.is_set(defaults) && !always_win.contains(&key.name);
         is_given && runs.iter().all(|run| run.overrides(key.name))

@@ -177,6 +177,8 @@ fn describe(row: &mut Row, scenario: &Scenario, estimate: Option<&Estimate>) {
     fill(row, TARGETS, Some(targets));
     let tables = Vec::from_iter(scenario.tables.iter().map(|path| path.to_string_lossy()));
     row.insert("tables".into(), joined(&tables, ","));
+    let as_given = scenario.tables_as_given.then_some(true);
+    row.insert("tables_as_given".into(), as_given.into());
     let calibration = scenario.calibration.as_ref();
     let calibration = calibration.map(|path| path.to_string_lossy());
     row.insert("calibration".into(), calibration.into());

@@ -26,7 +26,7 @@ pub struct Library {
     engines: Cache<(&'static str, &'static str), Arc<Engine>>,
     traces: Cache<TraceSource, Arc<Trace>>,
     calibrations: Cache<PathBuf, Arc<Calibration>>,
-    predictors: Cache<Vec<PathBuf>, Predictor>,
+    predictors: Cache<(Vec<PathBuf>, bool), Predictor>,
 }
 
 /// The keys that change how a model is read.
@@ -100,8 +100,9 @@ impl Library {
 
     /// With the scenario's tables and calibration. Those with the same tables share compiled curves.
     pub fn predictor(&self, scenario: &Scenario) -> Result<Predictor> {
-        let open = || Predictor::new(Tables::open_from(&scenario.tables, &self.inputs)?, None);
-        let mut predictor = self.predictors.get(scenario.tables.clone(), open)?;
+        let (paths, as_given) = (&scenario.tables, scenario.tables_as_given);
+        let open = || Predictor::new(Tables::open_from(paths, as_given, &self.inputs)?, None);
+        let mut predictor = self.predictors.get((paths.clone(), as_given), open)?;
         if let Some(path) = &scenario.calibration {
             let read = || Calibration::read(path, &self.inputs).map(Arc::new);
             predictor.calibration = Some(self.calibrations.get(path.clone(), read)?);

@@ -112,6 +112,7 @@ pub struct Scenario {
     /// A share of the demand.
     pub(crate) headroom: Option<f64>,
     pub(crate) tables: Vec<PathBuf>,
+    pub(crate) tables_as_given: bool,
     pub(crate) calibration: Option<PathBuf>,
     pub(crate) vary: Vec<Axis>,
 }

@@ -73,6 +73,7 @@ exhaustive = true
 method = "simulate"
 seed = 7
 tables = ["a,b.csv"]
+tables_as_given = true
 calibration = "mine.toml"
 gpu_memory_gib = 96
 gpu_bandwidth_gb_s = 4000

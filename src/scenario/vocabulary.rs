@@ -206,6 +206,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Force a predictor [default: steady, unless the question needs the simulation]"),
         key!(seed, One, Whole(0, u32::MAX), EVERY, "Seed of the simulation's random numbers"),
         key!(tables, List, Path, EVERY, "Kernel tables, as a file or folder, to lay over the built-in ones"),
+        key!(tables_as_given, One, Switch, EVERY, "Use `tables` without correcting their known faults or spikes"),
         key!(calibration, One, Path, PREDICTIONS, "A file from `inferplan calibrate`"),
     ]),
     ("What if the GPU differed", &[

@@ -63,6 +63,8 @@ pub struct Query<'a> {
     pub backend: Option<&'a str>,
     pub rules: &'static Rules,
     pub of_users: bool,
+    /// No rule corrects the table that is read.
+    pub as_given: bool,
     pub hidden: Hidden<'a>,
 }
 

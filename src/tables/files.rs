@@ -14,14 +14,19 @@ const OVERWRITTEN: &str = "is among the files to import; write the pack to anoth
 impl Tables {
     /// The built-in tables under those at these paths.
     pub fn open(user_paths: &[PathBuf]) -> Result<Self> {
-        Self::open_from(user_paths, &Inputs::default())
+        Self::open_from(user_paths, false, &Inputs::default())
     }
 
-    pub fn open_from(user_paths: &[PathBuf], inputs: &Inputs) -> Result<Self> {
+    /// `as_given` leaves the faults of the user's tables in them.
+    pub fn open_from(user_paths: &[PathBuf], as_given: bool, inputs: &Inputs) -> Result<Self> {
         if user_paths.is_empty() {
             return Self::under(Import::default());
         }
-        Self::under(Importer::default().read(user_paths, inputs, None)?)
+        Self::under(
+            Importer::default()
+                .as_given(as_given)
+                .read(user_paths, inputs, None)?,
+        )
     }
 }
 

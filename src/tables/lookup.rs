@@ -2,6 +2,7 @@
 
 use super::Timings;
 use super::choose::{Choice, Query};
+use super::faults::LEAST_POINTS;
 use super::kernel::Size;
 use super::kernels::{Operator, combine_time};
 use super::roofline::Roofline;
@@ -99,7 +100,14 @@ impl Query<'_> {
         }
         let calls_for = |action| self.rules.call_for(choice.table, action);
         let rules = self.rules.for_table(choice.table).iter();
-        let faults = rules.filter(|rule| rule.action.is_fault());
+        // Where a user's table is large enough, its symptoms count, and not its label.
+        let is_examined = self.of_users && choice.table.counts.points >= LEAST_POINTS;
+        let is_told = |action: Action| match action {
+            Action::Replace => !is_examined,
+            Action::AddCombine => !self.as_given,
+            action => action.is_fault(),
+        };
+        let faults = rules.filter(|rule| is_told(rule.action));
         notes.extend(faults.map(|rule| rule.reason.clone()));
         let is_modelled = is_borrowed || calls_for(Action::OnRequest);
         let best = if is_modelled {
@@ -125,7 +133,7 @@ impl Query<'_> {
                 "The {words} tables time a block of another shape; they are scaled by the roofline."
             ));
         }
-        if calls_for(Action::AddCombine) {
+        if calls_for(Action::AddCombine) && !self.as_given {
             for (latency, size) in latencies.iter_mut().zip(&sizes) {
                 *latency += untabled(combine_time(&roofline, size.count));
             }

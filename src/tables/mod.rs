@@ -2,6 +2,7 @@
 
 pub mod check;
 mod choose;
+mod faults;
 mod files;
 mod import;
 mod kernel;
@@ -28,6 +29,7 @@ pub use table::{ImportCounts, Label, Table};
 use self::choose::{Choice, Query};
 use self::kernel::Kind;
 use self::neighbours::Hidden;
+use self::roofline::Roofline;
 use self::rules::{Action, Rules};
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Latency};
@@ -41,6 +43,8 @@ pub struct Tables {
     /// The tables of each pack are in order of operator.
     built_in: Pack,
     users: Pack,
+    /// The faults of the user's tables are left in them.
+    as_given: bool,
     warnings: Vec<String>,
     rules: &'static Rules,
 }
@@ -75,13 +79,16 @@ impl Pack {
 impl Tables {
     /// The built-in tables under those of an import, which may be empty.
     pub fn under(users: Import) -> Result<Self> {
-        Ok(Self {
+        let mut tables = Self {
             built_in: Pack::embedded(BUILT_IN)
                 .map_err(|cause| Error::Failed(format!("built-in tables: {cause}")))?,
             users: users.pack,
             warnings: users.warnings,
+            as_given: users.as_given,
             rules: Rules::get()?,
-        })
+        };
+        tables.warnings.extend(tables.fault_warnings()?);
+        Ok(tables)
     }
 
     /// About the user's tables, such as a suspect unit.
@@ -146,6 +153,7 @@ impl Tables {
             backend: kernel.backend.as_deref(),
             rules: self.rules,
             of_users,
+            as_given: of_users && self.as_given,
             hidden: None,
         }
     }
@@ -179,11 +187,7 @@ impl Tables {
         let operator = kernel.kind.operator;
         let mut query = self.query(site, kernel, false);
         query.hidden = hidden;
-        let built_in = query.choose(self.built_in.serving(operator))?;
-        let mut timings = query.read(built_in.as_ref(), sizes)?;
-        if let Some(choice) = &built_in {
-            self.cap(query, choice, sizes, &mut timings)?;
-        }
+        let (mut timings, built_in) = self.read_built_in(query, sizes)?;
         if self.users.tables.is_empty() {
             return Ok(timings);
         }
@@ -193,10 +197,15 @@ impl Tables {
         });
         let picked = picked.and_then(|choice| choice.table.label.backend.as_deref());
         (query.backend, query.of_users) = (query.backend.or(picked), true);
+        query.as_given = self.as_given;
         match (query.choose(self.users.serving(operator))?, built_in) {
             (Some(users), None) => query.read(Some(&users), sizes),
             (Some(users), Some(built_in)) if users.gap <= built_in.gap => {
                 let mut laid_over = query.read(Some(&users), sizes)?;
+                if let Some(fault) = self.fault_in(users.table, users.measured_on)? {
+                    let roofline = Roofline::new(kernel.kind, kernel.shape, site.gpu);
+                    fault.correct(&mut laid_over, &timings, sizes, &roofline);
+                }
                 laid_over.fill_from(timings, |place| users.yields_to(&built_in, sizes[place]));
                 Ok(laid_over)
             }
@@ -205,6 +214,19 @@ impl Tables {
                 Ok(timings)
             }
         }
+    }
+
+    fn read_built_in<'a>(
+        &'a self,
+        query: Query<'a>,
+        sizes: &[Size],
+    ) -> Result<(Timings, Option<Choice<'a>>)> {
+        let choice = query.choose(self.built_in.serving(query.kernel.kind.operator))?;
+        let mut timings = query.read(choice.as_ref(), sizes)?;
+        if let Some(choice) = &choice {
+            self.cap(query, choice, sizes, &mut timings)?;
+        }
+        Ok((timings, choice))
     }
 
     /// Takes another engine's times where they are less, if a rule says that the table overstates.

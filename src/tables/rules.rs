@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::kernel::Size;
 use super::kernels::{CompressedShape, MlaShape};
 use super::table::{Label, Table};
 use crate::error::{Error, Result};
@@ -75,7 +76,11 @@ crate::precision::words! {
         Bf16State = "bf16_state",
         /// A lean pack holds the table, though its version is not the preferred one.
         Keep = "keep",
-        /// Another table serves in its place, unless it is the user's.
+        /// A user's table is examined for a launch floor.
+        Floor = "floor",
+        /// A user's expert layers that EP does not speed up are imported without their EP rows.
+        Unsplit = "unsplit",
+        /// Another table serves in its place.
         Replace = "replace",
         /// Another engine's table serves at the sizes where it is faster.
         Cap = "cap",
@@ -118,7 +123,12 @@ fn fits(pattern: &str, text: &str) -> bool {
 
 impl Conditions {
     pub fn hold(&self, facts: Facts) -> bool {
-        self.0.iter().all(|(name, patterns)| {
+        self.hold_but_for("", facts)
+    }
+
+    fn hold_but_for(&self, ignored: &str, facts: Facts) -> bool {
+        let mut counted = self.0.iter().filter(|(name, _)| *name != ignored);
+        counted.all(|(name, patterns)| {
             let value = facts(name);
             match patterns {
                 Patterns::One(pattern) => fits(pattern, &value),
@@ -151,9 +161,9 @@ impl Rule {
         self.from_count.is_none() && self.lengths.is_none()
     }
 
-    pub fn is_for_size(&self, count: u32, length: u32) -> bool {
-        let [least, most] = self.lengths.unwrap_or([0, u32::MAX]);
-        count >= self.from_count.unwrap_or(0) && (least..=most).contains(&length)
+    pub fn is_for_size(&self, size: Size) -> bool {
+        let [least, most] = self.lengths.unwrap_or([0, u32::MAX]).map(f64::from);
+        size.count >= self.from_count.unwrap_or(0).into() && (least..=most).contains(&size.length)
     }
 
     pub fn applies(&self, facts: Facts) -> bool {
@@ -243,6 +253,18 @@ impl Rules {
                 && rule.applies(&|name| label.fact(name).unwrap_or("").into())
         };
         self.all.iter().filter(applies)
+    }
+
+    /// The rules that would apply to a table if it had their version.
+    pub fn at_any_version(&'static self, label: &Label) -> impl Iterator<Item = &'static Rule> {
+        self.all.iter().filter(move |rule| {
+            let facts = |name: &str| label.fact(name).unwrap_or("").into();
+            let is_excepted = rule
+                .unless
+                .as_ref()
+                .is_some_and(|unless| unless.hold(&facts));
+            rule.when.hold_but_for("version", &facts) && !is_excepted
+        })
     }
 
     pub fn call_for(&'static self, table: &Table, action: Action) -> bool {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::{AddAssign, Range};
 use std::sync::{LazyLock, OnceLock};
 
+use super::faults::Fault;
 use super::kernel::{Kind, Shape, Size};
 use super::neighbours::Features;
 use super::pack;
@@ -46,6 +47,8 @@ pub struct Table {
     pub(super) body: OnceLock<Result<Body>>,
     pub(super) features: OnceLock<Vec<Features>>,
     pub(super) rules: OnceLock<Vec<&'static Rule>>,
+    /// Only the user's tables are examined.
+    pub(super) fault: OnceLock<Result<Option<Fault>>>,
 }
 
 /// A time on a logarithmic scale, within 0.5%.
@@ -124,6 +127,7 @@ impl Table {
             body: OnceLock::new(),
             features: OnceLock::new(),
             rules: OnceLock::new(),
+            fault: OnceLock::new(),
         })
     }
 

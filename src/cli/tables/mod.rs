@@ -221,7 +221,7 @@ fn coverage(selection: &Selection, context: &Context) -> Result<String> {
 fn import(arguments: &ImportArguments, context: &Context) -> Result<String> {
     let out = arguments.out.as_path();
     let file = OutFile::new(out, Contents::Pack, arguments.force)?;
-    let Import { pack, warnings } =
+    let Import { pack, warnings, .. } =
         Importer::new(arguments.lean).read(&arguments.paths, &Default::default(), Some(out))?;
     warnings.iter().for_each(|warning| context.warn(warning));
     let bytes = pack.to_bytes()?;

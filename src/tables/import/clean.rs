@@ -36,7 +36,7 @@ pub struct Cleaned {
     pub slowness: f64,
 }
 
-fn median(mut values: Vec<f64>) -> Option<f64> {
+pub fn median(mut values: Vec<f64>) -> Option<f64> {
     values.sort_by(f64::total_cmp);
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
@@ -46,6 +46,7 @@ pub fn clean(
     label: Label,
     series: Vec<(Shape, Vec<Sample>)>,
     yardstick: &Gpu,
+    as_given: bool,
 ) -> Result<Option<Cleaned>> {
     let mut table = Table::new(label, ImportCounts::default(), Level::of(Seconds::ZERO))?;
     let (mut body, mut grids) = (Body::default(), FxHashMap::default());
@@ -65,7 +66,7 @@ pub fn clean(
         let least: Vec<Seconds> = sizes.iter().map(|&size| roofline.at(size)).collect();
         let slowness = |(&time, &least): (&Seconds, &Seconds)| time / (least + LAUNCH);
         slownesses.extend(times.iter().zip(&least).map(slowness));
-        for line in grid.lines() {
+        for line in grid.lines().into_iter().filter(|_| !as_given) {
             table.counts.spikes += repair_spikes(&line, &sizes, &mut times, &roofline);
         }
         for (time, &least) in times.iter_mut().zip(&least) {

@@ -13,7 +13,7 @@ use super::layout::{Layout, Role, Unread, layouts};
 use super::row::Row;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
-use crate::tables::kernel::{Cache, Provider, Shape};
+use crate::tables::kernel::{Cache, Provider, Shape, Size};
 use crate::tables::kernels::{Field, Operator};
 use crate::tables::rules::{Action, Rule, Rules};
 use crate::tables::table::Label;
@@ -88,7 +88,8 @@ impl Gathered {
         };
         sample.is_second_choice = target.is_second_choice;
         let mut cuts = target.cuts.iter();
-        match cuts.find(|rule| rule.is_for_size(sample.count, sample.length)) {
+        let (count, length) = (sample.count.into(), sample.length.into());
+        match cuts.find(|rule| rule.is_for_size(Size { count, length })) {
             Some(rule) => self.leave_out(&rule.reason, 1),
             None => self.samples[target.series].push(sample),
         }

@@ -8,12 +8,14 @@ mod layout;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod row;
+mod unsplit;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rayon::prelude::*;
 
+pub(super) use self::clean::median;
 use self::clean::{Cleaned, clean};
 use self::gather::{Gathered, Gatherer};
 pub(super) use self::layout::{Layout, Length, Read, Role, Source};
@@ -39,6 +41,7 @@ const NOT_LEAN: &str = "A lean pack holds one version of each table, for built-i
 pub struct Import {
     pub pack: Pack,
     pub warnings: Vec<String>,
+    pub as_given: bool,
 }
 
 #[derive(Default)]
@@ -91,6 +94,12 @@ impl Importer {
         }
     }
 
+    /// Neither known faults nor spikes are corrected.
+    pub fn as_given(mut self, as_given: bool) -> Self {
+        self.gathered.as_given = as_given;
+        self
+    }
+
     /// Returns whether the bytes were a table. `path` only names them, for messages and rules.
     pub fn add(&mut self, path: &Path, bytes: &[u8], must_be_table: bool) -> Result<bool> {
         if bytes.starts_with(pack::MAGIC) {
@@ -141,13 +150,17 @@ impl Importer {
                 }
                 (shape, samples)
             };
-            let series = source.series.into_iter().map(take).collect();
+            let mut series = source.series.into_iter().map(take).collect();
+            let examining = (rules.for_label(&label)).find(|rule| rule.action == Action::Unsplit);
+            if let Some(rule) = examining.filter(|_| !self.lean && !as_given) {
+                gathered.leave_out(&rule.reason, unsplit::drop_unsplit(&mut series));
+            }
             pending.push((label, series, source.path));
         }
         let yardstick = Gpu::named(YARDSTICK)?;
         let cleaned = pending
             .into_par_iter()
-            .map(|(label, series, path)| Ok((clean(label, series, yardstick)?, path)));
+            .map(|(label, series, path)| Ok((clean(label, series, yardstick, as_given)?, path)));
         let (mut tables, mut warnings, mut warned) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (cleaned, path) in cleaned.collect::<Result<Vec<_>>>()? {
             let Some(cleaned) = cleaned else { continue };
@@ -180,6 +193,7 @@ impl Importer {
                 left_out: gathered.left_out,
             },
             warnings,
+            as_given,
         })
     }
 

@@ -80,7 +80,7 @@ pub const CSA: KernelSpec = KernelSpec {
     ),
     roofline,
     borrowing: Borrowing {
-        features: mla::SPARSE_MODULE.borrowing.features,
+        features: Some(|[heads, hidden, ..], _| [heads.ln(), 1.5 * hidden.ln(), 0.0, 0.0, 0.0]),
         ..Borrowing::MODULE
     },
 };

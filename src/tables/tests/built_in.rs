@@ -35,7 +35,10 @@ fn gdn_prefill(site: Site) -> Found {
 fn pack_codes_are_distinct_and_those_that_were_released() {
     let released = "gemm experts dispatched_experts attention mla mla_absorb_query \
         mla_absorb_output mla_module sparse_mla_module gdn_convolution gdn_delta_rule \
-        engine_all_reduce all_reduce all_gather reduce_scatter all_to_all_dispatch all_to_all_combine";
+        engine_all_reduce all_reduce all_gather reduce_scatter all_to_all_dispatch all_to_all_combine \
+        ungated_experts shared_index_mla_module pooled_mla_module csa_module hca_module \
+        hyper_connections block_sparse_module kda_convolution kda kda_verify mamba2_convolution \
+        mamba2_scan encoder_attention";
     for (code, name) in (0..).zip(released.split(' ')) {
         assert_eq!(name.parse::<Operator>().unwrap().spec().pack_code, code);
     }
@@ -103,7 +106,9 @@ fn each_rule_for_tables_meets_one_and_each_drop_has_dropped_rows() {
                 .any(|met| std::ptr::eq(*met, rule))
         };
         match rule.action {
-            Action::Drop => assert!(pack.left_out.contains_key(&rule.reason), "{}", rule.reason),
+            Action::Drop | Action::Unused => {
+                assert!(pack.left_out.contains_key(&rule.reason), "{}", rule.reason)
+            }
             action if action.is_for_rows() => {}
             _ => assert!(pack.tables.iter().any(meets), "{}", rule.reason),
         }

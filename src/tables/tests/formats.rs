@@ -85,6 +85,7 @@ fn exercise(import: Result<Import>) {
         return;
     };
     let tables = Tables {
+        as_given: false,
         built_in: Pack::default(),
         users: pack,
         warnings: Vec::new(),
@@ -234,6 +235,7 @@ fn mutated_bodies_never_panic() {
                 ..Pack::default()
             });
             exercise(accepted.map(|pack| Import {
+                as_given: false,
                 pack,
                 warnings: Vec::new(),
             }));

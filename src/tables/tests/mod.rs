@@ -1,4 +1,6 @@
+mod blocks;
 mod built_in;
+mod faults;
 mod formats;
 mod users;
 
