@@ -96,9 +96,8 @@ impl<'a> Query<'a> {
             if let Some(rule) = self.barred_by(table) {
                 let was_due = table.label.kind == self.kernel.kind
                     && self.is_own(table)
-                    && self.is_backends(table)
-                    && self.is_current(table);
-                passed_over = passed_over.or(was_due.then_some(rule));
+                    && self.is_backends(table);
+                passed_over = passed_over.or(was_due.then_some((table, rule)));
                 continue;
             }
             let Some(neighbours) =
@@ -118,9 +117,14 @@ impl<'a> Query<'a> {
                 best = Some((rank + more, choice));
             }
         }
-        Ok(best.map(|(_, choice)| Choice {
-            passed_over,
-            ..choice
+        Ok(best.map(|(_, choice)| {
+            // A table of another version is missed only if the engine has no sound one.
+            let is_missed = |table| self.is_current(table) || !self.is_own(choice.table);
+            let passed_over = passed_over.filter(|&(table, _)| is_missed(table));
+            Choice {
+                passed_over: passed_over.map(|(_, rule)| rule),
+                ..choice
+            }
         }))
     }
 

@@ -130,7 +130,8 @@ fn mamba2_borrows_its_scan_and_models_its_update() {
         let [_, scan] = Kernel::mamba2(phase, [64, 64, 128, 8], 4, Fp32);
         at("gb200", "vllm", &scan, count, length)
     };
-    is_about(&time(Prefill, 1, 8192), 0.4185);
+    // Two rows time this shape, with chunks of 128 and 256 tokens.
+    is_about(&time(Prefill, 1, 8192), (0.4185 + 0.3666) / 2.0);
     assert_eq!(time(Prefill, 1, 8192).evidence, Modelled);
     time(Decode, 256, 1).says("modelled from the roofline");
 }

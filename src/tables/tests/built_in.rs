@@ -106,9 +106,7 @@ fn each_rule_for_tables_meets_one_and_each_drop_has_dropped_rows() {
                 .any(|met| std::ptr::eq(*met, rule))
         };
         match rule.action {
-            Action::Drop | Action::Unused => {
-                assert!(pack.left_out.contains_key(&rule.reason), "{}", rule.reason)
-            }
+            Action::Drop => assert!(pack.left_out.contains_key(&rule.reason), "{}", rule.reason),
             action if action.is_for_rows() => {}
             _ => assert!(pack.tables.iter().any(meets), "{}", rule.reason),
         }
