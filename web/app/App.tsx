@@ -1,0 +1,127 @@
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { AnswerView } from "./AnswerView.tsx";
+import { Compare } from "./Compare.tsx";
+import { takeFiles, useDrop } from "./drop.ts";
+import { EXAMPLES } from "./examples.ts";
+import { FileButton, Words } from "./Field.tsx";
+import { Form } from "./Form.tsx";
+import { filesNamed } from "./files.ts";
+import { Header } from "./Header.tsx";
+import { fromLink, toLink } from "./link.ts";
+import type { Pin } from "./pins.ts";
+import { Cancelled, type Planner } from "./planner.ts";
+import type { Files, Question, Task, Vocabulary } from "./protocol.ts";
+import { asked, carryOver, withRemedy } from "./question.ts";
+import { useSearch } from "./search.ts";
+import { Toolbar } from "./Toolbar.tsx";
+
+/** What the address asks. A question's bare name, or nothing, stands for its example. */
+function opened(): { question: Question; files: Files } {
+  const { question, files } = fromLink(location.hash) ?? { question: EXAMPLES.recommend, files: new Map() };
+  return { question: location.hash.includes("?") ? question : EXAMPLES[question.task], files };
+}
+
+export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Vocabulary }) {
+  const [{ question, files }, setInput] = useState(opened);
+  const [others, setOthers] = useState(EXAMPLES);
+  const [pins, setPins] = useState<Pin[]>([]);
+  const [notice, setNotice] = useState("");
+  const [isEditing, setEditing] = useState(false);
+
+  const toAsk = useMemo(() => asked(question, vocabulary), [question]);
+  const needed = useMemo(() => filesNamed(toAsk, files), [toAsk, files]);
+  const link = useMemo(() => toLink(toAsk, needed), [toAsk, needed]);
+  const [search, searchAgain] = useSearch(planner, toAsk, needed);
+
+  const change = (question: Question, added: Files = new Map()) => {
+    setNotice("");
+    setInput(({ files }) => ({ question, files: added.size ? new Map([...files, ...added]) : files }));
+  };
+  const report = (error: unknown) =>
+    error instanceof Cancelled || setNotice(error instanceof Error ? error.message : String(error));
+  const take = (chosen: File[], key?: string) => {
+    planner.cancel();
+    takeFiles(planner, question, chosen, key).then((taken) => change(taken.question, taken.files), report);
+  };
+  const switchTo = (task: Task) => {
+    setOthers({ ...others, [question.task]: question });
+    change(carryOver(question, others[task], vocabulary));
+    scrollTo(0, 0);
+  };
+  const togglePin = (pin: Pin) =>
+    setPins((pins) => (pins.some(({ id }) => id === pin.id) ? pins.filter(({ id }) => id !== pin.id) : [...pins, pin]));
+
+  const isDragging = useDrop(take);
+  useEffect(() => history.replaceState(null, "", link.fragment), [link]);
+  useEffect(() => {
+    addEventListener("hashchange", () => {
+      const { question, files } = opened();
+      change(question, files);
+    });
+  }, []);
+  const hasFieldFault = search.faults.some((fault) => fault.field !== null);
+  useEffect(() => {
+    if (hasFieldFault) setEditing(true);
+  }, [hasFieldFault]);
+
+  const { found, faults, state } = search;
+  const errors = [notice, ...faults.filter((fault) => fault.field === null).map((fault) => fault.message)];
+  const warnings = [
+    ...(state === "answered" ? (found?.warnings ?? []) : []),
+    ...link.leftOut.map((name) => `${name} is too large for the link, so send the file with it.`),
+  ];
+  return (
+    <>
+      <Header task={question.task} onTask={switchTo} />
+      <div class="layout">
+        <button
+          type="button"
+          class="button edit control"
+          aria-expanded={isEditing}
+          aria-controls="form"
+          onClick={() => setEditing(!isEditing)}
+        >
+          {isEditing ? "Hide the question" : "Change the question"}
+        </button>
+        <form
+          id="form"
+          class={isEditing ? "form control editing" : "form control"}
+          aria-label="Question"
+          onSubmit={(event) => event.preventDefault()}
+        >
+          <Form vocabulary={vocabulary} question={question} faults={faults} onChange={change} onFiles={take} />
+          <div class="drop">
+            <p>Drop a config.json, a trace or a scenario anywhere on this page. It stays in your browser.</p>
+            <FileButton onFiles={take}>Open a file…</FileButton>
+          </div>
+        </form>
+        <main id="answer" tabindex={-1} data-state={state} aria-busy={state === "searching"}>
+          <Toolbar planner={planner} search={search} onRetry={searchAgain} onError={report} />
+          {errors.filter(Boolean).map((text) => (
+            <p key={text} class="notice error control" role="alert">
+              <Words text={text} />
+            </p>
+          ))}
+          {warnings.map((text) => (
+            <p key={text} class="notice omitted">
+              <Words text={text} />
+            </p>
+          ))}
+          {found && (
+            <div class="found">
+              <AnswerView
+                planner={planner}
+                found={found}
+                pins={pins}
+                onPin={togglePin}
+                onRemedy={(remedy) => change(withRemedy(question, remedy))}
+              />
+            </div>
+          )}
+        </main>
+      </div>
+      {pins.length > 0 && <Compare pins={pins} onChange={setPins} />}
+      {isDragging && <div class="dropping">Drop to open. Nothing is uploaded.</div>}
+    </>
+  );
+}

@@ -1,0 +1,32 @@
+/** What the app opens on, and its presets. */
+
+import type { Question, Task } from "./protocol.ts";
+
+type Keys = Record<string, string>;
+
+/** Each replaces the traffic and the targets, but not the load. */
+export const PRESETS: Record<string, Keys> = {
+  Chat: { input_tokens: "2000", output_tokens: "400", ttft: "1s", tpot: "30ms" },
+  Retrieval: { input_tokens: "12000", shared_prefix_tokens: "1000", output_tokens: "300", ttft: "3s", tpot: "40ms" },
+  Agents: { input_tokens: "20000", shared_prefix_tokens: "16000", output_tokens: "300", ttft: "2s", tpot: "20ms" },
+  Batch: { input_tokens: "3000", output_tokens: "600", ttft: "60s", tpot: "200ms" },
+};
+
+const COMMON: Keys = {
+  model: "Qwen/Qwen3.5-35B-A3B",
+  gpu: "h200",
+  engine: "sglang",
+  price: "h100=2.50,h200=3.20,b200=5.50",
+  ...PRESETS.Chat,
+};
+
+export const EXAMPLES: Record<Task, Question> = {
+  recommend: { task: "recommend", keys: { ...COMMON, gpus: "8" }, vary: [], document: "" },
+  sweep: {
+    task: "sweep",
+    keys: { ...COMMON, gpus: "8" },
+    vary: ["gpu=h100,h200,b200", "tpot=10..40:10"],
+    document: "",
+  },
+  plan: { task: "plan", keys: { ...COMMON, request_rate: "200", headroom: "20%", spare: "1" }, vary: [], document: "" },
+};
