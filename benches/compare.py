@@ -34,6 +34,16 @@ PLAN = (
     "plan --model qwen3-8b --gpu h100 --engine vllm --input-tokens 1000 --output-tokens 200 "
     "--ttft 1s --tpot 30 --request-rate"
 )
+AGENTS = (
+    "plan --model minimax-m2.5 --gpu h200 --input-tokens 20000 --output-tokens 400 --turns 20 "
+    "--turn-tokens 3000 --think-time 30s --offload-gib 0,150 --ttft 5s --tpot 40ms --percentile 90 "
+    "--concurrency"
+)
+REPLAY = (
+    "estimate --model llama-3.3-70b --gpu h200 --engine vllm --tp 4 --workers 8 "
+    "--router cache_aware --offload-gib 150"
+)
+REPLAYED_REQUESTS = 200_000
 
 
 @dataclass(frozen=True)
@@ -225,6 +235,23 @@ def scale_demand(ours: Program, checks: Checks) -> None:
     print_table(["CPU time", "100 requests/s", "10,000 requests/s"], [["plan", *seconds]])
 
 
+def scale_conversations(ours: Program, checks: Checks) -> None:
+    users = [500, 5_000, 500_000]
+    costs = [ours.cost([*AGENTS.split(), str(count)], threads=2, runs=3) for count in users]
+    checks.at_most("plan for 500 agents, on two threads", costs[0].seconds, 5, " s")
+    checks.at_most("Peak memory: agents", max(cost.megabytes for cost in costs), 200, " MB")
+    growth = costs[2].cpu_seconds / costs[1].cpu_seconds
+    checks.at_most("plan for 500,000 agents over 5,000", growth, 1.25)
+    print_table(["Conversations", *(f"{count:,}" for count in users)], [["plan", *costs]])
+
+
+def replay(ours: Program, trace: Path, checks: Checks) -> None:
+    """The process also replays it under round robin and without offload, and that is charged too."""
+    command = [*REPLAY.split(), f"--trace={trace.absolute()}", f"--requests={REPLAYED_REQUESTS}"]
+    rate = REPLAYED_REQUESTS / ours.cost(command, threads=1, runs=3).cpu_seconds
+    checks.at_least("Replay with routing and offload", rate, 70_000, " requests a CPU second")
+
+
 def scale_budget(ours: Program, checks: Checks) -> None:
     rows: list[list[object]] = []
     for scenario in SCENARIOS:
@@ -272,6 +299,7 @@ def main() -> int:
         type=Path,
         help="a JSON file that saves the peer's times; if it exists, the two slow ones are reused",
     )
+    parser.add_argument("--mooncake", type=Path, help="Mooncake's conversation trace, to replay")
     arguments = parser.parse_args()
     ours = Program(arguments.binary, arguments.runs)
     peer = Program(arguments.peer, arguments.peer_runs) if arguments.peer else None
@@ -283,6 +311,9 @@ def main() -> int:
     compare(ours, theirs, checks)
     ordinary(ours, unit, checks)
     scale_demand(ours, checks)
+    scale_conversations(ours, checks)
+    if arguments.mooncake:
+        replay(ours, arguments.mooncake, checks)
     scale_budget(ours, checks)
     scale_threads(ours, checks)
     scale_sweep(ours, unit, checks)

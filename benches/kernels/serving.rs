@@ -14,6 +14,7 @@ pub fn bench(criterion: &mut Criterion) {
     solver(criterion);
     simulation(criterion);
     traces(criterion);
+    reuse(criterion);
 }
 
 fn solver(criterion: &mut Criterion) {
@@ -61,6 +62,35 @@ fn simulation(criterion: &mut Criterion) {
                 .predictor
                 .outcome(&deployment, question.conditions(load))
                 .expect("sound tables")
+        };
+        assert!(!simulate().overloaded);
+        group.bench_function(name, |bencher| bencher.iter(simulate));
+    }
+}
+
+/// Eight workers behind a router, with offload: agents, and the trace that `REPLAYED_TRACE` names.
+fn reuse(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("reuse");
+    group
+        .throughput(Throughput::Elements(REQUESTS))
+        .sample_size(10);
+    let agents = "input_tokens=20000 output_tokens=400 turns=20 turn_tokens=3000 think_time=30s \
+        concurrency=200 router=sticky";
+    let mut cases = vec![
+        ("attention", format!("model=minimax-m2.5 {agents}")),
+        ("hybrid", format!("model=qwen3.5-122b-a10b {agents}")),
+    ];
+    cases.extend(std::env::var("REPLAYED_TRACE").ok().map(|trace| {
+        let keys = format!("model=llama-3.3-70b router=cache_aware trace={trace}");
+        ("replay", keys)
+    }));
+    for (name, keys) in cases {
+        let workers = "gpu=h200 engine=vllm tp=4 workers=8 offload_gib=150";
+        let question = crate::question(&format!("{keys} {workers} requests={REQUESTS}"));
+        let (deployment, load) = question.pinned().expect("a pinned scenario");
+        let simulate = || {
+            let outcome = (question.predictor).outcome(&deployment, question.conditions(load));
+            outcome.expect("sound tables")
         };
         assert!(!simulate().overloaded);
         group.bench_function(name, |bencher| bencher.iter(simulate));

@@ -79,7 +79,7 @@ impl Worker<'_> {
     pub(super) fn cache_rules(&self, memory: &Memory, traffic: &Traffic) -> CacheRules {
         let (rules, size) = (&self.deployment.engine.cache, &memory.size);
         let in_tokens = |bytes: Bytes| bytes / size.per_token;
-        let has_state = size.state > Bytes::ZERO;
+        let (has_state, set_aside) = (size.state > Bytes::ZERO, self.set_aside(memory, traffic));
         let resuming = (has_state || size.window > 0).then(|| Resuming {
             saving: if has_state {
                 rules.states
@@ -89,7 +89,7 @@ impl Worker<'_> {
             state: in_tokens(size.state_slot()),
             per_window_token: in_tokens(size.per_window_token),
             window: size.window,
-            own_pool: self.set_aside(memory, traffic).map(|pool| OwnPool {
+            own_pool: set_aside.map(|pool| OwnPool {
                 tokens: in_tokens(pool.size),
                 per_running: in_tokens(pool.per_running),
             }),
@@ -98,10 +98,12 @@ impl Worker<'_> {
             true => self.layout.tp.min(self.gpu.gpus_per_node),
             false => 1,
         };
+        let beside_token = |pool: SetAside| pool.size / in_tokens(pool.leaves).max(1.0);
+        let on_host = size.kept_per_token() + set_aside.map_or(Bytes::ZERO, beside_token);
         CacheRules {
             resuming,
             offloading: rules.offload,
-            host_per_token: size.kept_per_token() / f64::from(sharing),
+            host_per_token: on_host / f64::from(sharing),
             load_per_token: size.kept_per_token() / (self.gpu.host_link * HOST_LINK_ACHIEVED),
             placement: rules.router,
         }

@@ -4,14 +4,19 @@ use rayon::prelude::*;
 
 use crate::deployment::Deployment;
 use crate::error::Result;
+use crate::hardware::Gpu;
 use crate::predict::{Comparison, Estimate, Resized};
 use crate::resolve::Question;
 use crate::search::{Demand, Evaluator, Fidelity, Goal, Solution, routed};
 use crate::serving::{Conditions, Router};
 use crate::units::Bytes;
 
-/// Of a node's memory, what is tried for offload. The rest is left to the system and the engine.
-const HOST_SHARE: f64 = 0.6;
+/// The offload to try for each GPU where none is asked for, in round GiB.
+pub(super) fn usual_offload_gib(gpu: &Gpu) -> f64 {
+    /// The rest of a node's memory is left to the system and the engine.
+    const HOST_SHARE: f64 = 0.6;
+    (gpu.host_memory.gib() * HOST_SHARE / f64::from(gpu.gpus_per_node) / 10.0).floor() * 10.0
+}
 
 /// The deployment with one of the two changed.
 fn changes(question: &Question, estimate: &Estimate) -> Vec<Deployment> {
@@ -32,10 +37,9 @@ fn changes(question: &Question, estimate: &Estimate) -> Vec<Deployment> {
         router,
         ..own.clone()
     });
-    let usual = worker.gpu.host_memory.gib() * HOST_SHARE / f64::from(worker.gpu.gpus_per_node);
     let offloaded = Deployment {
         offload: match scenario.offload_gib[..] {
-            [] => Bytes::from_gib((usual / 10.0).floor() * 10.0),
+            [] => Bytes::from_gib(usual_offload_gib(&worker.gpu)),
             _ => Bytes::ZERO,
         },
         ..own.clone()

@@ -1,5 +1,6 @@
 //! Why nothing is feasible, and the smallest change that works. Each change is found by searching.
 
+use super::comparisons::usual_offload_gib;
 use super::limit::{in_ms, in_words, statistic};
 use super::{Infeasible, Remedy};
 use crate::deployment::Role;
@@ -96,6 +97,7 @@ pub fn explain(
             keys: vec![("explore", "true".into())],
         });
     }
+    remedies.extend(feasibility.offload(goal));
     if (!runs_at_all || lighter.is_some()) && goal.budget < limits::GPUS {
         let space = &Space::new(question, limits::GPUS)?;
         remedies.extend(FeasibilityCheck { question, space }.more_gpus(goal, runs_at_all));
@@ -248,6 +250,21 @@ impl FeasibilityCheck<'_> {
         })?;
         self.confirmed((0..).map(|miss| at(index + (1 << miss) - 1)))
             .map(|goal| goal.targets)
+    }
+
+    /// Host memory for cache, where the question leaves it out.
+    fn offload(&self, goal: &Goal) -> Option<Remedy> {
+        let mut question = self.question.clone();
+        let is_open = question.scenario.offload_gib.is_empty();
+        (is_open && question.traffic.has_many_prefixes()).then_some(())?;
+        let each = question.gpus.iter().map(|gpu| usual_offload_gib(gpu));
+        let gib = each.reduce(f64::min)?;
+        question.scenario.offload_gib = vec![gib];
+        let search = Search::new(&question, self.space, *goal);
+        (!search.best(1, Filter::ALL).is_empty()).then(|| Remedy {
+            words: format!("offload with `offload_gib` {gib}"),
+            keys: vec![("offload_gib", gib.to_string())],
+        })
     }
 
     /// The most that can be carried in place of a pinned load.

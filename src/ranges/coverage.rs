@@ -41,6 +41,8 @@ words! {
         Speculation = "speculation",
         OpenArrivals = "open arrivals",
         SharedPrefixes = "shared prefixes",
+        ManyPrefixes = "reuse of many prefixes",
+        Offload = "host offload",
         LongPrompts = "prompts above 16,384 tokens",
         Images = "images",
         UnknownArchitecture = "an unknown architecture",
@@ -91,17 +93,21 @@ impl Feature {
             (Self::Disaggregation, deployment.prefill.is_some()),
             (Self::UnknownArchitecture, deployment.model.like.is_some()),
             (Self::Speculation, deployment.draft_tokens > 0),
+            (Self::Offload, deployment.offload.0 > 0.0),
         ];
         present(all)
     }
 
     fn of_traffic(traffic: &Traffic, load: Load) -> impl Iterator<Item = Self> {
+        let has_many = traffic.has_many_prefixes();
+        let prompt = traffic.input_tokens.max(traffic.mean_input() as u32);
         present([
             (Self::OpenArrivals, matches!(load, Load::Rate(_))),
-            (Self::SharedPrefixes, traffic.shares_prefixes()),
+            (Self::SharedPrefixes, traffic.shares_prefixes() && !has_many),
+            (Self::ManyPrefixes, has_many),
             (Self::Images, traffic.images.is_some()),
             (Self::Pooling, traffic.endpoint != Endpoint::Completions),
-            (Self::LongPrompts, traffic.input_tokens > LONG_PROMPT),
+            (Self::LongPrompts, prompt > LONG_PROMPT),
         ])
     }
 }

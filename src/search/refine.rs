@@ -15,6 +15,8 @@ use crate::serving::Load;
 const GROWTH: &[f64] = &[1.0, 1.015, 1.03, 1.1, 1.3, 2.0, 4.0];
 
 const MANY_WORKERS: u32 = 100;
+/// The fewest workers that carry a load have under a tenth to spare from this many.
+const SNUG_WORKERS: u32 = 10;
 
 /// How long the simulations of a search are, and how closely it finds its edge.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +85,11 @@ pub fn max_load<'a>(
     fidelity: Fidelity,
 ) -> Option<Solution<'a>> {
     if super::routed::is_routed(evaluator.question) {
+        let is_snug = matches!(evaluator.goal.demand, Demand::Fixed(_))
+            && guess.counts.workers >= SNUG_WORKERS;
+        if is_snug {
+            return max_load_near(evaluator, guess, Fidelity::Coarse);
+        }
         let near = max_load_near(evaluator, guess, Fidelity::ShortWide);
         return max_load_near(evaluator, &near.unwrap_or(*guess), Fidelity::Wide);
     }

@@ -93,7 +93,10 @@ impl<'a> ReuseSolver<'a> {
         let on_gpu = within(self.policy.cache_tokens, own_room);
         let tokens = match self.policy.host_tokens(self.system.offload) {
             0.0 => on_gpu,
-            host => within(self.policy.tokens_in_both_tiers(host), None).max(on_gpu),
+            host => {
+                let own_room = self.policy.host_own_room(host);
+                within(self.policy.tokens_in_both_tiers(host), own_room).max(on_gpu)
+            }
         };
         Hits {
             tokens,

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod compatibility;
+mod conversations;
 mod engines;
 mod floors;
 mod input;

@@ -27,7 +27,9 @@ impl Check {
     fn of(gap: Aspect) -> Self {
         use Feature::*;
         match gap {
-            Aspect::Anywhere(OpenArrivals | SharedPrefixes) => Self::Traffic,
+            Aspect::Anywhere(OpenArrivals | SharedPrefixes | ManyPrefixes | Offload) => {
+                Self::Traffic
+            }
             Aspect::UnmeasuredGpu(_) => Self::DataSheet,
             _ => Self::None,
         }

@@ -63,14 +63,19 @@ fn conversations(entry: &impl Entry, capacity: Option<Load>) -> Option<Fact> {
         count(on_gpus, "conversation"),
         with_host.unwrap_or_default(),
     );
-    let each = |load: Load| figure(amount(load) / f64::from(replicas));
-    if let Load::Concurrency(_) = estimate.load {
+    // By Little's law, under open arrivals.
+    let cycle = estimate.outcome.e2e.mean + estimate.traffic.mean_pause();
+    let each = |load: Load| {
+        let live = match load {
+            Load::Concurrency(users) => f64::from(users),
+            Load::Rate(rate) => rate.0 * cycle.0,
+        };
+        grouped((live / f64::from(replicas)).round().max(1.0))
+    };
+    if !estimate.outcome.overloaded {
         let most = capacity.map(|most| format!(", and up to {} within the targets", each(most)));
-        text += &format!(
-            " It serves {}{}.",
-            each(estimate.load),
-            most.unwrap_or_default()
-        );
+        let most = most.unwrap_or_default();
+        text += &format!(" It serves {} at a time{most}.", each(estimate.load));
     }
     Some(Fact::new("Conversations", text))
 }

@@ -13,7 +13,9 @@ use crate::search::solution::Solution;
 use crate::serving::Load;
 
 /// Runs cannot tell counts apart that differ by less than one in this many.
-const RESOLUTION: u32 = 50;
+const RESOLUTION: u32 = 40;
+/// From this many, the proportion of two pools that short runs found stands.
+const MANY_WORKERS: u32 = 16;
 /// No more workers are tried than this many times the guess.
 const MOST_GROWTH: u32 = 16;
 
@@ -70,7 +72,11 @@ fn fewest_workers<'a>(
         *known.borrow_mut().entry(counts).or_insert_with(evaluate)
     };
     // The screen's guess may be far off, and that of a short run is near.
-    let stride = if fidelity == Fidelity::Short { 8 } else { 24 };
+    let stride = if fidelity == Fidelity::Short {
+        10
+    } else {
+        RESOLUTION
+    };
     let lowest = |start: u32, most: u32, test: &dyn Fn(u32) -> Option<Solution<'a>>| {
         let bisection = Bisection::new(start, 1 + start / stride).within(1 + start / RESOLUTION);
         bisection.lowest(1..=most, test).map(|(_, found)| found)
@@ -85,7 +91,8 @@ fn fewest_workers<'a>(
             scaled(start.prefill_workers, size),
         )
     })?;
-    if candidate.prefill.is_some() && (fidelity == Fidelity::Short || best.counts != start) {
+    let has_moved = best.counts != start && larger < MANY_WORKERS;
+    if candidate.prefill.is_some() && (fidelity == Fidelity::Short || has_moved) {
         let (workers, prefills) = (best.counts.workers, best.counts.prefill_workers);
         best = lowest(prefills, prefills, &|prefills| test(workers, prefills))?;
         let prefills = best.counts.prefill_workers;

@@ -3,7 +3,7 @@
 //! A block belongs to the segment in which it ends. The blocks of a segment are used and freed
 //! together, so one entry stands for them all, and eviction shortens it.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
@@ -35,10 +35,13 @@ enum Idle {
     Snapshots(u64),
 }
 
-/// What may be evicted, the oldest first, and the tokens that it takes.
+/// What may be evicted, and the tokens that it takes.
 #[derive(Default)]
 struct Pool {
-    order: BTreeMap<u64, Idle>,
+    /// The oldest first, with when each became idle. One that is used again leaves a stale entry,
+    /// which costs less than finding it.
+    order: VecDeque<(u64, Idle)>,
+    stale: usize,
     tokens: f64,
 }
 
@@ -156,7 +159,7 @@ impl BlockCache {
         for span in spans(path, self.block_tokens) {
             let run = self.runs.entry(span.key).or_default();
             if run.users == 0 && run.tokens > 0 {
-                self.pools[0].order.remove(&run.freed);
+                self.pools[0].stale += 1;
                 self.pools[0].tokens -= f64::from(run.tokens);
                 self.in_use += f64::from(run.tokens);
             }
@@ -180,7 +183,9 @@ impl BlockCache {
                     run.freed = self.clock;
                     self.in_use -= f64::from(tokens);
                     self.pools[0].tokens += f64::from(tokens);
-                    self.pools[0].order.insert(self.clock, Idle::Run(span.key));
+                    self.pools[0]
+                        .order
+                        .push_back((self.clock, Idle::Run(span.key)));
                 }
                 _ => {}
             }
@@ -227,13 +232,13 @@ impl BlockCache {
             let place = kept.partition_point(|old| (old.last, old.first) < (last, first));
             match kept.get_mut(place) {
                 Some(old) if (old.last, old.first) == (last, first) => {
-                    pool.order.remove(&old.saved);
+                    pool.stale += 1;
                     pool.tokens -= old.size();
                     *old = new;
                 }
                 _ => kept.insert(place, new),
             }
-            pool.order.insert(new.saved, Idle::Snapshots(span.key));
+            pool.order.push_back((new.saved, Idle::Snapshots(span.key)));
             pool.tokens += new.size();
         }
     }
@@ -242,18 +247,44 @@ impl BlockCache {
     pub fn evict_to(&mut self, room: f64, own_room: f64) {
         for (pool, room) in [(0, room), (1, own_room)] {
             while self.pools[pool].tokens > room
-                && let Some((&time, &oldest)) = self.pools[pool].order.first_key_value()
+                && let Some(&(time, oldest)) = self.pools[pool].order.front()
             {
                 let excess = self.pools[pool].tokens - room;
                 let (freed, is_gone) = match oldest {
+                    _ if self.is_stale(time, oldest) => {
+                        self.pools[pool].stale -= 1;
+                        (0.0, true)
+                    }
                     Idle::Run(key) => self.shorten_run(key, excess),
                     Idle::Snapshots(key) => self.thin_snapshots(key, time, excess),
                 };
                 self.pools[pool].tokens -= freed;
                 if is_gone {
-                    self.pools[pool].order.pop_first();
+                    self.pools[pool].order.pop_front();
                 }
             }
+            self.drop_stale(pool);
+        }
+    }
+
+    fn is_stale(&self, time: u64, idle: Idle) -> bool {
+        match idle {
+            Idle::Run(key) => {
+                (self.runs.get(&key)).is_none_or(|run| run.users > 0 || run.freed != time)
+            }
+            Idle::Snapshots(key) => (self.snapshots.get(&key))
+                .is_none_or(|all| all.iter().all(|each| each.saved != time)),
+        }
+    }
+
+    /// Once they are most of a pool's entries, so that a cache that never fills stays small.
+    fn drop_stale(&mut self, pool: usize) {
+        const HARMLESS: usize = 64;
+        let Pool { order, stale, .. } = &mut self.pools[pool];
+        if *stale > HARMLESS + order.len() / 4 * 3 {
+            let mut order = std::mem::take(order);
+            order.retain(|&(time, idle)| !self.is_stale(time, idle));
+            (self.pools[pool].order, self.pools[pool].stale) = (order, 0);
         }
     }
 

@@ -6,7 +6,7 @@ mod rules;
 mod tests;
 
 use blocks::{BlockCache, Snapshots};
-pub use rules::{CacheRules, Loading, Offloading, OwnPool, Placement, Resuming, Saving};
+pub use rules::{CacheRules, Homing, Loading, Offloading, OwnPool, Placement, Resuming, Saving};
 
 use super::Policy;
 
@@ -30,17 +30,24 @@ pub struct PrefixCache {
     rules: CacheRules,
     token_budget: u32,
     gpu: BlockCache,
-    /// With the tokens that it may hold.
-    host: Option<(BlockCache, f64)>,
+    host: Option<Host>,
+}
+
+struct Host {
+    blocks: BlockCache,
+    /// In tokens, for its main pool and for that of the snapshots.
+    room: f64,
+    own_room: f64,
 }
 
 impl PrefixCache {
     pub fn new(policy: &Policy, host_tokens: f64) -> Self {
         let (rules, block) = (policy.cache, policy.prefix_block_tokens);
         let has_own_pool = rules.resuming.is_some_and(|each| each.own_pool.is_some());
-        let host = (host_tokens > 0.0).then(|| {
-            let tokens = policy.tokens_in_both_tiers(host_tokens);
-            (BlockCache::new(block, false), tokens)
+        let host = (host_tokens > 0.0).then(|| Host {
+            blocks: BlockCache::new(block, has_own_pool),
+            room: policy.tokens_in_both_tiers(host_tokens),
+            own_room: policy.host_own_room(host_tokens).unwrap_or(0.0),
         });
         Self {
             rules,
@@ -74,18 +81,14 @@ impl PrefixCache {
         let prompt = end_of(path);
         // The last token is always computed, as it gives the logits.
         let most = self.gpu.whole(prompt.saturating_sub(1));
-        let host = self.host.as_ref().map(|(host, _)| host);
+        let host = self.host.as_ref().map(|host| &host.blocks);
         let on_gpu = self.gpu.matched(path).min(most);
         let matched = host.map_or(0, |host| host.matched(path));
         let matched = matched.min(most).max(on_gpu);
-        let (own, tokens) = match self.rules.resuming {
-            None => (on_gpu, matched),
-            Some(_) => {
-                let tiers = host.into_iter().chain([&self.gpu]);
-                let either = tiers.map(|tier| tier.last_snapshot(path, matched)).max();
-                (self.gpu.last_snapshot(path, on_gpu), either.unwrap_or(0))
-            }
-        };
+        let tokens = self.rules.resuming.map_or(matched, |_| {
+            let tiers = host.into_iter().chain([&self.gpu]);
+            tiers.fold(0, |last, tier| last.max(tier.last_snapshot(path, matched)))
+        });
         self.gpu.pin(path);
         if let Some(resuming) = self.rules.resuming {
             self.save_prompt(&resuming, path, tokens, matched);
@@ -95,7 +98,7 @@ impl PrefixCache {
         }
         Hit {
             tokens,
-            from_host: tokens - own,
+            from_host: tokens.saturating_sub(on_gpu),
         }
     }
 
@@ -118,9 +121,9 @@ impl PrefixCache {
     }
 
     fn store_on_host(&mut self, path: &[Segment]) {
-        if let Some((host, tokens)) = &mut self.host {
-            host.touch(path);
-            host.evict_to(*tokens, 0.0);
+        if let Some(host) = &mut self.host {
+            host.blocks.touch(path);
+            host.blocks.evict_to(host.room, host.own_room);
         }
     }
 
@@ -162,8 +165,8 @@ impl PrefixCache {
 
     fn save(&mut self, path: &[Segment], snapshots: Snapshots, on_host: bool) {
         self.gpu.save(path, snapshots);
-        if let Some((host, _)) = self.host.as_mut().filter(|_| on_host) {
-            host.save(path, snapshots);
+        if let Some(host) = self.host.as_mut().filter(|_| on_host) {
+            host.blocks.save(path, snapshots);
         }
     }
 

@@ -10,7 +10,7 @@ pub struct CacheRules {
     /// For a model with recurrent or sliding-window layers.
     pub resuming: Option<Resuming>,
     pub offloading: Offloading,
-    /// The host memory that a token takes, for each GPU.
+    /// The host memory for each GPU that a token takes, with its share of the snapshots' own pool.
     pub host_per_token: Bytes,
     pub load_per_token: Seconds,
     pub placement: Placement,
@@ -77,8 +77,27 @@ pub enum Loading {
 pub struct Placement {
     /// Under every policy but round robin, it chooses the attention-DP rank too.
     pub picks_rank: bool,
-    /// `sticky` places a new conversation by a hash of its name, and not by the load.
-    pub hashes_conversations: bool,
+    pub homing: Homing,
+}
+
+/// Where `sticky` places a new conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Homing {
+    /// With the fewest requests in flight.
+    #[default]
+    LeastLoaded,
+    InTurn,
+    /// By a hash of its name.
+    Hashed,
+}
+
+impl CacheRules {
+    /// For these tokens of a prompt, and the snapshot that it resumes from.
+    pub fn load_time(&self, tokens: u32) -> Seconds {
+        let snapshot = self.resuming.map_or(0.0, |resuming| resuming.size());
+        self.load_per_token * (f64::from(tokens) + snapshot)
+    }
 }
 
 impl Resuming {
@@ -106,6 +125,11 @@ impl Policy {
             true => offload / self.cache.host_per_token,
             false => 0.0,
         }
+    }
+
+    /// Snapshots that have a pool of their own on the GPU have one on the host, in the same proportion.
+    pub fn host_own_room(&self, host_tokens: f64) -> Option<f64> {
+        Some(self.cache.resuming?.own_pool?.tokens * host_tokens / self.cache_tokens)
     }
 
     /// The distinct tokens that a rank keeps. A host that is written through repeats the GPU's.

@@ -224,3 +224,35 @@ fn the_host_gives_what_the_gpu_has_evicted() {
         (1_000, 400)
     );
 }
+
+#[test]
+fn a_host_divides_its_memory_between_blocks_and_snapshots_as_the_gpu_does() {
+    let hit = |others: u64| {
+        // The host is twice the GPU, so it has room for four snapshots.
+        let mut cache = cache(Some(Saving::default()), 2_000.0, |rules| {
+            rules.resuming.as_mut().unwrap().own_pool = Some(OwnPool {
+                tokens: 100.0,
+                per_running: 0.0,
+            });
+        });
+        for key in 1..=1 + others {
+            serve(&mut cache, key, 700, 0);
+            cache.evict_to(0.0, 0);
+        }
+        serve(&mut cache, 1, 900, 0)
+    };
+    assert_eq!((hit(3).tokens, hit(3).from_host), (700, 700));
+    assert_eq!(hit(4).tokens, 0);
+}
+
+#[test]
+fn a_cache_that_never_filled_still_evicts_the_least_recently_used() {
+    let mut cache = BlockCache::new(1, false);
+    let path = |key| [Segment { key, end: 10 }];
+    for turn in 0..5_000 {
+        cache.touch(&path(turn % 3));
+        cache.evict_to(f64::INFINITY, 0.0);
+    }
+    cache.evict_to(15.0, 0.0);
+    assert_eq!([2, 0, 1].map(|key| cache.matched(&path(key))), [0, 5, 10]);
+}

@@ -19,6 +19,7 @@ use crate::units::{PerSecond, Seconds};
 /// The workers that are simulated at most. A trace's prefixes cannot be thinned with the load, so
 /// it takes more, and the length of a finite benchmark bounds its cost.
 const WORKERS: u32 = 8;
+const SHORT_RUN_WORKERS: u32 = 4;
 const TRACE_WORKERS: u32 = 64;
 const BENCHMARK_WORKERS: u32 = 512;
 /// How far the stand-in's share of the prefill workers may be off. Their speed and caches make up for it.
@@ -36,7 +37,7 @@ pub fn simulate(
     seed: u64,
     effort: Effort,
 ) -> Option<Outcome> {
-    let (decoders, prefills) = stand_in(real, traffic);
+    let (decoders, prefills) = stand_in(real, traffic, effort);
     let size = f64::from(decoders) / f64::from(real.decode.workers);
     let shrunk = |count: u32| ((f64::from(count) * size).round() as u32).max(1);
     let (mut system, station): (System, _) = (*real, real.prefilling());
@@ -83,10 +84,11 @@ pub fn simulate(
 }
 
 /// The decode and prefill workers to simulate.
-fn stand_in(real: &System, traffic: &Traffic) -> (u32, u32) {
+fn stand_in(real: &System, traffic: &Traffic, effort: Effort) -> (u32, u32) {
     let most = match (traffic.requests, &traffic.trace) {
         (Some(_), _) => BENCHMARK_WORKERS,
         (None, Some(_)) => TRACE_WORKERS,
+        (None, None) if effort.share < 1.0 => SHORT_RUN_WORKERS,
         (None, None) => WORKERS,
     };
     let (workers, prefills) = (real.decode.workers, real.prefilling().workers);
@@ -122,7 +124,7 @@ impl Experiment<'_> {
         let wanted = wanted.max(users * TURNOVERS).min(MOST_REQUESTS);
         let rows = (self.traffic.trace.as_ref()).map(|trace| trace.rows.len() as f64);
         // Each request of a trace counts equally, in whole passes.
-        let full = rows.map_or(wanted, |rows| rows * (wanted / rows).ceil());
+        let full = rows.map_or(wanted, |rows| rows * (wanted / rows).round().max(1.0));
         let least = (users * TURNOVERS).clamp(FEWEST_REQUESTS, full);
         let measured = (full * self.effort.share).max(least) as usize;
         let has_users = matches!(load, Load::Concurrency(_)) || turns > 1.0;

@@ -1,7 +1,7 @@
 //! Conversations, routers and offload, on made-up step costs.
 
 use super::*;
-use crate::serving::cache::Loading;
+use crate::serving::cache::{Homing, Loading};
 
 /// Ten turns that each add 400 tokens and an answer of 100, ten seconds apart, on four workers.
 fn chat(router: Router) -> Setup {
@@ -48,6 +48,16 @@ fn users_who_think_send_fewer_requests() {
     let open = chat(Router::Sticky).screen(Load::Rate(outcome.requests_per_s), 0.4);
     assert_near(open.e2e.mean.0, outcome.e2e.mean.0, 0.03);
     assert_near(open.reuse.hit_rate, BEST_HIT_RATE, 0.01);
+}
+
+#[test]
+fn a_hash_places_conversations_less_evenly_than_turns_do() {
+    let slowest = |homing| {
+        let setup = chat(Router::Sticky).with(|setup| setup.policy.cache.placement.homing = homing);
+        let outcome = setup.screen(Load::Concurrency(400), 0.3);
+        outcome.e2e.percentile(90.0).unwrap()
+    };
+    assert!(slowest(Homing::Hashed) > slowest(Homing::InTurn));
 }
 
 #[test]

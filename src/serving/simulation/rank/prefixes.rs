@@ -108,7 +108,7 @@ impl Rank {
         let Some(own) = &mut self.prefixes else {
             return false;
         };
-        let time = rules.policy.cache.load_per_token * f64::from(tokens);
+        let time = rules.policy.cache.load_time(tokens);
         let waits = rules.policy.cache.offloading.loading == Loading::Aside;
         if waits {
             let link_free = own.loading.back().map_or(now, |&(done, _)| done.max(now));

@@ -59,7 +59,7 @@ impl Dispatcher {
             choice: match router {
                 Router::RoundRobin => Box::new(round_robin::RoundRobin),
                 Router::LeastLoaded => Box::new(least_loaded::LeastLoaded),
-                Router::Sticky => Box::new(sticky::Sticky::new(placement, seed)),
+                Router::Sticky => Box::new(sticky::Sticky::new(placement.homing, seed)),
                 Router::CacheAware => Box::new(cache_aware::CacheAware::default()),
             },
             loads: Loads {

@@ -5,20 +5,22 @@ use rand_chacha::ChaCha8Rng;
 use rustc_hash::FxHashMap;
 
 use super::{Choice, Loads, Request, Segment};
-use crate::serving::Placement;
+use crate::serving::cache::Homing;
 use crate::serving::simulation::source::{Stream, stream};
 
 pub struct Sticky {
     homes: FxHashMap<u64, usize>,
-    /// Stands for the hash of a conversation's name, where the router places by that.
-    hash: Option<ChaCha8Rng>,
+    homing: Homing,
+    /// Stands for the hash of a conversation's name.
+    hash: ChaCha8Rng,
 }
 
 impl Sticky {
-    pub fn new(placement: Placement, seed: u64) -> Self {
+    pub fn new(homing: Homing, seed: u64) -> Self {
         Self {
             homes: FxHashMap::default(),
-            hash: (placement.hashes_conversations).then(|| stream(seed, Stream::Router)),
+            homing,
+            hash: stream(seed, Stream::Router),
         }
     }
 }
@@ -26,9 +28,10 @@ impl Sticky {
 impl Choice for Sticky {
     fn pick(&mut self, request: &Request, _: &[Segment], loads: &mut Loads) -> usize {
         let home = self.homes.remove(&request.conversation);
-        let target = home.unwrap_or_else(|| match &mut self.hash {
-            Some(hash) => hash.random_range(0..loads.in_flight.len() as u32) as usize,
-            None => loads.least(),
+        let target = home.unwrap_or_else(|| match self.homing {
+            Homing::LeastLoaded => loads.least(),
+            Homing::InTurn => loads.next_in_turn(),
+            Homing::Hashed => self.hash.random_range(0..loads.in_flight.len() as u32) as usize,
         });
         if request.turns_left > 0 {
             self.homes.insert(request.conversation, target);
