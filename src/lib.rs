@@ -33,6 +33,7 @@ mod api;
 #[doc(hidden)]
 pub mod app;
 mod ask;
+mod cancel;
 #[cfg(feature = "cli")]
 mod cli;
 mod command;
@@ -64,6 +65,9 @@ mod text;
 mod units;
 
 pub use api::{Answer, Planner, Row};
+#[cfg(all(feature = "cli", feature = "fitting"))]
+#[doc(hidden)]
+pub use cli::embedded;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::run_command_line;

@@ -1,15 +1,15 @@
 //! The `calibrate` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::findings::Findings;
 use super::flags::CalibrateFlags;
 use super::out_file::{Contents, OutFile};
 use super::{Context, runs};
 use crate::accuracy::calibrate;
 use crate::error::Result;
-use crate::report::{Format, render_rows};
 use crate::resolve::Library;
-use crate::scenario::row;
+use crate::scenario::{Scenario, row};
 use crate::text;
 
 const HELP: &str = "\
@@ -39,13 +39,32 @@ pub struct Arguments {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
-    let (defaults, library) = (arguments.flags.scenario()?, Library::default());
+    let defaults = arguments.flags.scenario()?;
     let inputs = arguments.runs.iter().chain(&arguments.flags.file);
-    runs::check_not_an_input("--out", &arguments.out, inputs)?;
-    let file = OutFile::new(&arguments.out, Contents::Calibration, arguments.force)?;
-    let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
-    let cases = runs::usable(&runs, &defaults, &library, context)?;
-    let calibrated = runs::while_spinning("calibrating", || calibrate(&cases))?;
+    let file = out_file(&arguments.out, arguments.force, inputs)?;
+    findings(&arguments.runs, &defaults, &file, context)?.render(context.format)
+}
+
+pub(super) fn out_file<'a, 'b>(
+    out: &'a Path,
+    force: bool,
+    inputs: impl Iterator<Item = &'b PathBuf>,
+) -> Result<OutFile<'a>> {
+    runs::check_not_an_input("--out", out, inputs)?;
+    OutFile::new(out, Contents::Calibration, force)
+}
+
+/// Writes the calibration to `file`.
+pub(super) fn findings(
+    paths: &[PathBuf],
+    defaults: &Scenario,
+    file: &OutFile,
+    context: &Context,
+) -> Result<Findings> {
+    let library = Library::default();
+    let runs = runs::read(paths, defaults, &library, context)?;
+    let cases = runs::usable(&runs, defaults, &library, context)?;
+    let calibrated = runs::while_spinning("calibrating", context, || calibrate(&cases))?;
     let after = calibrated.groups.iter().flat_map(|group| &group.after);
     runs::warn_of_mismatches(after, context);
     for group in &calibrated.groups {
@@ -54,14 +73,15 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
             context.warn(warning);
         }
     }
+    crate::cancel::checkpoint();
     file.write(calibrated.calibration.to_toml()?.as_bytes())?;
-    let out = arguments.out.to_string_lossy();
-    if context.format != Format::Table {
-        let extra = row! {"calibration": out};
-        return render_rows(&calibrated.rows(), extra, context.format);
-    }
+    let out = file.path.to_string_lossy();
     let written = text::prose(&format!(
         "Wrote {out}; give it to any command as --calibration."
     ));
-    Ok(format!("{}\n{written}", calibrated.render()))
+    Ok(Findings {
+        text: format!("{}\n{written}", calibrated.render()),
+        rows: calibrated.rows(),
+        extra: row! {"calibration": out},
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::sync::{Mutex, PoisonError};
 
 use crate::error::{Error, Result};
 use crate::report::Format;
@@ -11,6 +12,8 @@ use crate::text;
 pub struct Context {
     pub format: Format,
     pub colour: bool,
+    /// Within another program, warnings are kept for it and not printed.
+    kept: Option<Mutex<Vec<String>>>,
 }
 
 impl Context {
@@ -20,18 +23,40 @@ impl Context {
         Self {
             format,
             colour: stdout().is_terminal() && !declined && !dumb,
+            kept: None,
         }
     }
 
-    pub fn warn(&self, message: impl Display) {
-        self.tell("warning: ", message);
+    pub(super) fn embedded() -> Self {
+        Self {
+            format: Format::Table,
+            colour: false,
+            kept: Some(Mutex::default()),
+        }
     }
 
-    /// Messages quote users' text, so a terminal must not obey anything in them.
+    pub(super) fn is_embedded(&self) -> bool {
+        self.kept.is_some()
+    }
+
+    pub(super) fn into_warnings(self) -> Vec<String> {
+        let kept = self.kept.unwrap_or_default().into_inner();
+        kept.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn warn(&self, message: impl Display) {
+        match &self.kept {
+            Some(kept) => {
+                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+                kept.push(cleaned(message));
+            }
+            None => self.tell("warning: ", message),
+        }
+    }
+
     pub(super) fn tell(&self, lead: &str, message: impl Display) {
-        let lines = Vec::from_iter(message.to_string().lines().map(text::clean));
         // There is nowhere left to report that standard error is closed.
-        let _ = stderr().write_all(format!("{lead}{}\n", lines.join("\n")).as_bytes());
+        let _ = stderr().write_all(format!("{lead}{}\n", cleaned(message)).as_bytes());
     }
 
     /// A closed pipe, as under `| head`, is not an error.
@@ -44,4 +69,9 @@ impl Context {
             _ => Ok(()),
         }
     }
+}
+
+/// Messages quote users' text, so a terminal must not obey anything in them.
+fn cleaned(message: impl Display) -> String {
+    Vec::from_iter(message.to_string().lines().map(text::clean)).join("\n")
 }

@@ -92,10 +92,12 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
         runs.extend(shipped);
     }
     let cases = runs::usable(&runs, &defaults, &library, context)?;
-    let refit = runs::while_spinning("fitting", || {
+    let refit = runs::while_spinning("fitting", context, || {
         Refit::new(&cases, &present, sets, arguments.quick)
     })?;
-    let cross = runs::while_spinning("cross-validating", || refit.cross_validate(arguments.quick))?;
+    let cross = runs::while_spinning("cross-validating", context, || {
+        refit.cross_validate(arguments.quick)
+    })?;
     let fitted = refit.parameters();
 
     if let Some(file) = &predictions_file {

@@ -52,30 +52,11 @@ impl<const TASK: usize> clap::FromArgMatches for Flags<TASK> {
 }
 
 impl<const TASK: usize> Flags<TASK> {
-    fn read_file(&self, path: &Path) -> Result<Scenario> {
-        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let holds_rows = ["json", "csv", "tsv"].iter().any(|known| ending == *known);
-        match (Task::ALL[TASK], self.row) {
-            (_, Some(place)) => Scenario::read_row(path, place.get()),
-            (Task::Estimate, None) if holds_rows => Scenario::read_row(path, 1),
-            _ if holds_rows => Err(Error::in_file(
-                path,
-                "is not a scenario, which is TOML; only `estimate` reads a row of JSON or CSV",
-            )),
-            _ if ending.is_empty() && !path.exists() => Err(Error::input(format!(
-                "`{}` follows no flag, and no scenario file has that name; \
-                 a flag takes one word, so a list is written as in --tp 1,2",
-                path.display()
-            ))),
-            _ => Scenario::read(path),
-        }
-    }
-
     pub fn scenario(&self) -> Result<Scenario> {
         // A flag without its value makes the next word look like a file, so flags are checked first.
         let mut scenario = self.lay_over(Scenario::default())?;
         if let Some(path) = &self.file {
-            scenario = self.lay_over(self.read_file(path)?)?;
+            scenario = self.lay_over(read_file(Task::ALL[TASK], path, self.row)?)?;
         }
         scenario.check_keys(Task::ALL[TASK])?;
         Ok(scenario)
@@ -99,6 +80,25 @@ impl<const TASK: usize> Flags<TASK> {
             scenario.vary_by(axis).map_err(|error| error.at("--vary"))?;
         }
         Ok(scenario)
+    }
+}
+
+pub(super) fn read_file(task: Task, path: &Path, row: Option<NonZeroUsize>) -> Result<Scenario> {
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let holds_rows = ["json", "csv", "tsv"].iter().any(|known| ending == *known);
+    match (task, row) {
+        (_, Some(place)) => Scenario::read_row(path, place.get()),
+        (Task::Estimate, None) if holds_rows => Scenario::read_row(path, 1),
+        _ if holds_rows => Err(Error::in_file(
+            path,
+            "is not a scenario, which is TOML; only `estimate` reads a row of JSON or CSV",
+        )),
+        _ if ending.is_empty() && !path.exists() => Err(Error::input(format!(
+            "`{}` follows no flag, and no scenario file has that name; \
+                 a flag takes one word, so a list is written as in --tp 1,2",
+            path.display()
+        ))),
+        _ => Scenario::read(path),
     }
 }
 

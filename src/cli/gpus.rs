@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Context;
+use super::findings::Findings;
 use crate::error::Result;
 use crate::hardware::Gpu;
-use crate::report::{Format, render_rows};
 use crate::scenario::{Row, row};
 use crate::text;
 use crate::units::{BytesPerSecond, FlopsPerSecond};
@@ -21,7 +21,11 @@ pub struct Arguments {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
-    let gpus = match arguments.gpus.as_slice() {
+    findings(&arguments.gpus)?.render(context.format)
+}
+
+pub(super) fn findings(names: &[String]) -> Result<Findings> {
+    let gpus = match names {
         [] => Gpu::measured()?.to_vec(),
         names => names
             .iter()
@@ -30,10 +34,11 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     };
     let borrows = gpus.iter().any(|gpu| gpu.like.is_some());
     let rows: Vec<Row> = gpus.iter().map(|gpu| row(gpu, borrows)).collect();
-    match context.format {
-        Format::Table => Ok(table(&rows)),
-        format => render_rows(&rows, Row::new(), format),
-    }
+    Ok(Findings {
+        text: table(&rows),
+        rows,
+        extra: Row::new(),
+    })
 }
 
 /// Puts each unit under its name, so that the columns fit.

@@ -4,6 +4,9 @@
 mod calibrate;
 mod context;
 #[cfg(feature = "fitting")]
+pub mod embedded;
+mod findings;
+#[cfg(feature = "fitting")]
 mod fit;
 mod flags;
 mod gpus;
@@ -17,6 +20,7 @@ mod shell;
 mod tables;
 mod validate;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -89,7 +93,12 @@ enum Status {
 }
 
 pub fn run_command_line() -> ExitCode {
-    let line = CommandLine::parse();
+    ExitCode::from(run_arguments(std::env::args_os().collect()))
+}
+
+/// Takes over the process, and returns its exit status. The first argument is the program's name.
+pub fn run_arguments(arguments: Vec<OsString>) -> u8 {
+    let line = CommandLine::parse_from(arguments);
     let context = Context::new(line.format.unwrap_or(Format::Table));
     let status = match std::panic::catch_unwind(|| run(line, &context)) {
         Ok(Ok(status)) => status,
@@ -102,7 +111,7 @@ pub fn run_command_line() -> ExitCode {
         }
         Err(_) => Status::Failed,
     };
-    ExitCode::from(status as u8)
+    status as u8
 }
 
 fn run(line: CommandLine, context: &Context) -> Result<Status> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::Context;
+use super::findings::Findings;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::model::{self, Block, Checkpoint, Model, Part, catalogue};
@@ -77,7 +78,7 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
         (None, None | Some(Action::Architectures)) if arguments.like.is_some() => {
             Err(Error::input("--like needs a model to read"))
         }
-        (None, None) => list(context.format),
+        (None, None) => list()?.render(context.format),
         (Some(name), None) => show(&load(&name)?, context.format),
         (None, Some(Action::Import(import))) => {
             let model = load(&import.model)?;
@@ -127,20 +128,17 @@ fn holds_other_text(path: &Path, text: &str) -> bool {
     path.is_file() && !is_same()
 }
 
-fn list(format: Format) -> Result<String> {
+pub(super) fn list() -> Result<Findings> {
     let entries = catalogue::entries()?;
     let models: Vec<Model> = entries.iter().map(catalogue::Entry::model).collect();
-    if format != Format::Table {
-        let rows = models.iter().zip(&entries).map(|(model, entry)| {
-            let mut cells = shape_row(model);
-            cells.extend(row! {
-                "published_parameters": entry.published_parameters,
-                "weights": weight_types(model),
-            });
-            cells
+    let rows = models.iter().zip(&entries).map(|(model, entry)| {
+        let mut cells = shape_row(model);
+        cells.extend(row! {
+            "published_parameters": entry.published_parameters,
+            "weights": weight_types(model),
         });
-        return render_rows(&Vec::from_iter(rows), Row::new(), format);
-    }
+        cells
+    });
     let cells = |model: &Model| {
         vec![
             model.name.clone(),
@@ -152,10 +150,11 @@ fn list(format: Format) -> Result<String> {
         ]
     };
     let headers = ["model", "total", "active", "context", "blocks", "weights"];
-    Ok(text::table(
-        &headers,
-        &Vec::from_iter(models.iter().map(cells)),
-    ))
+    Ok(Findings {
+        text: text::table(&headers, &Vec::from_iter(models.iter().map(cells))),
+        rows: rows.collect(),
+        extra: Row::new(),
+    })
 }
 
 fn show(model: &Model, format: Format) -> Result<String> {

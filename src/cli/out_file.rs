@@ -47,7 +47,7 @@ impl Contents {
 }
 
 pub struct OutFile<'a> {
-    path: &'a Path,
+    pub path: &'a Path,
     contents: Contents,
     force: bool,
 }

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::flags::Flags;
 use super::{Context, Status, save};
 use crate::ask::ask;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::report::Answer;
 use crate::resolve::Library;
 use crate::scenario::{Scenario, Task, refuse_if};
@@ -83,10 +83,7 @@ pub fn run<const TASK: usize>(
     if let Some(folder) = &folder {
         save::check_folder(folder)?;
         // The saved scenario is read from another folder, and must give the same rows.
-        let here = std::env::current_dir();
-        scenario.place_paths(
-            &here.map_err(|cause| Error::Failed(format!("no current folder: {cause}")))?,
-        )?;
+        scenario.place_paths(&save::current_folder()?)?;
     }
     let library = Library::default();
     let bar = progress_bar(scenario.cell_count());

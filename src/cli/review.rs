@@ -1,15 +1,15 @@
 //! The `review` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::flags::Flags;
 use super::{Context, Status, save};
 use crate::ask::ask_review;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::report::{Answer, CALIBRATION_FILE};
 use crate::resolve::Library;
 use crate::review::Running;
-use crate::scenario::Task;
+use crate::scenario::{Scenario, Task};
 
 const HELP: &str = "\
 The command is parsed and never run, and its secrets are left out of every output. Flags that it
@@ -56,23 +56,16 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Status> {
             .iter()
             .try_for_each(|value| running.set(key, value))?;
     }
-    let here = || {
-        std::env::current_dir()
-            .map_err(|cause| Error::Failed(format!("no current folder: {cause}")))
-    };
     if let Some(folder) = &arguments.save {
         save::check_folder(folder)?;
-        scenario.place_paths(&here()?)?;
+        scenario.place_paths(&save::current_folder()?)?;
     }
     let (answer, mut scenario) =
         ask_review(&running, &scenario, &Library::default(), &mut |warning| {
             context.warn(warning)
         })?;
-    // With the saved calibration, the rows can be estimated again.
-    if let (Some(folder), Answer::Review(review)) = (&arguments.save, &answer)
-        && review.calibration.is_some()
-    {
-        scenario.calibration = Some(here()?.join(folder).join(CALIBRATION_FILE));
+    if let Some(folder) = &arguments.save {
+        scenario = as_saved(&answer, &scenario, folder)?;
     }
     super::questions::deliver(&answer, &scenario, arguments.save.as_deref(), context)?;
     Ok(if answer.is_infeasible() {
@@ -80,4 +73,13 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<Status> {
     } else {
         Status::Answered
     })
+}
+
+/// With the calibration that a review saves, its rows can be estimated again.
+pub(super) fn as_saved(answer: &Answer, scenario: &Scenario, folder: &Path) -> Result<Scenario> {
+    let mut scenario = scenario.clone();
+    if matches!(answer, Answer::Review(review) if review.calibration.is_some()) {
+        scenario.calibration = Some(save::current_folder()?.join(folder).join(CALIBRATION_FILE));
+    }
+    Ok(scenario)
 }

@@ -128,7 +128,10 @@ pub fn warn_by_cause<'a>(
 }
 
 /// Shows on a terminal that work which may take many seconds goes on.
-pub fn while_spinning<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+pub fn while_spinning<T>(doing: &'static str, context: &Context, work: impl FnOnce() -> T) -> T {
+    if context.is_embedded() {
+        return work();
+    }
     let spinner = indicatif::ProgressBar::new_spinner().with_message(doing);
     spinner.enable_steady_tick(std::time::Duration::from_millis(200));
     let done = work();

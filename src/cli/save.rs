@@ -75,6 +75,10 @@ impl Manifest {
     }
 }
 
+pub fn current_folder() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|cause| Error::Failed(format!("no current folder: {cause}")))
+}
+
 /// Refuses before a long search what would be refused after it.
 pub fn check_folder(folder: &Path) -> Result<()> {
     match folder.metadata() {

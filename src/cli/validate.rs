@@ -1,15 +1,15 @@
 //! The `validate` command.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::findings::Findings;
 use super::flags::ValidateFlags;
 use super::{Context, runs};
 use crate::accuracy::{ParameterFile, Validation, summary};
 use crate::error::Result;
-use crate::report::{Format, render_rows};
 use crate::resolve::Library;
-use crate::scenario::row;
+use crate::scenario::{Scenario, row};
 use crate::text;
 
 const HELP: &str = "\
@@ -36,30 +36,40 @@ pub struct Arguments {
 
 /// Returns what goes to standard output.
 pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
-    let (defaults, library) = (arguments.flags.scenario()?, Library::default());
-    let parameters = match &arguments.parameters {
+    let (defaults, parameters) = (arguments.flags.scenario()?, arguments.parameters.as_deref());
+    findings(&arguments.runs, parameters, &defaults, context)?.render(context.format)
+}
+
+pub(super) fn findings(
+    paths: &[PathBuf],
+    parameters: Option<&Path>,
+    defaults: &Scenario,
+    context: &Context,
+) -> Result<Findings> {
+    let library = Library::default();
+    let parameters = match parameters {
         Some(path) => Some(Arc::new(ParameterFile::read(path)?.parameters)),
         None => None,
     };
-    let runs = runs::read(&arguments.runs, &defaults, &library, context)?;
-    let validation = Validation::of(&runs, &defaults, &library, parameters.as_ref());
+    let runs = runs::read(paths, defaults, &library, context)?;
+    let validation = Validation::of(&runs, defaults, &library, parameters.as_ref());
     let compared = validation.compared();
     runs::warn_by_cause("not predicted: ", validation.refused(), context);
     runs::warn_of_mismatches(compared.iter().copied(), context);
-    if context.format != Format::Table {
-        let extra = row! {"summary": summary::as_json(&compared)};
-        return render_rows(&validation.rows(), extra, context.format);
-    }
     let mut lead = format!("Predicted {} of {} runs.", compared.len(), runs.len());
-    if let Some(calibration) = &library.predictor(&defaults)?.calibration {
+    if let Some(calibration) = &library.predictor(defaults)?.calibration {
         let deployments = compared.iter().map(|run| &run.estimate.deployment);
         let covered = deployments.filter_map(|deployment| calibration.parameters_for(deployment));
         lead += &format!(" The calibration speaks for {} of them.", covered.count());
     }
-    if arguments.runs.is_empty() {
+    if paths.is_empty() {
         lead += " These are the shipped runs, which the built-in parameters were fitted to; \
                  `inferplan fit` gives the error on runs left out.";
     }
     let summary = (!compared.is_empty()).then(|| format!("\n{}", summary::in_full(&compared)));
-    Ok(text::prose(&lead) + &summary.unwrap_or_default())
+    Ok(Findings {
+        text: text::prose(&lead) + &summary.unwrap_or_default(),
+        rows: validation.rows(),
+        extra: row! {"summary": summary::as_json(&compared)},
+    })
 }

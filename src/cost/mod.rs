@@ -56,6 +56,7 @@ impl Compiler {
     }
 
     pub fn compile(&self, worker: Worker, tuning: Tuning) -> Result<CompiledCost> {
+        crate::cancel::checkpoint();
         if let Some(name) = tuning.missing {
             return Err(Error::input(format!(
                 "the engine {} has no fitted parameter `{name}`; give it an entry in parameters.toml",

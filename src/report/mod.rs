@@ -11,6 +11,7 @@ mod terminal;
 mod tests;
 
 pub use export::render_rows;
+pub use page::render as render_page;
 pub use review::CALIBRATION_FILE;
 
 use self::brief::Medium;

@@ -12,7 +12,7 @@ use crate::limits;
 
 pub(super) const FORMAT: u32 = 1;
 /// A file with these is a row of output. Elsewhere a result's name is a mistaken target.
-const ROW_MARKS: [&str; 2] = ["gpus_used", "output_tok_s"];
+pub(super) const ROW_MARKS: [&str; 2] = ["gpus_used", "output_tok_s"];
 
 impl Scenario {
     /// Reads a scenario file. Paths in it are relative to the file.
@@ -46,7 +46,12 @@ impl Scenario {
         Ok(scenario)
     }
 
-    fn enter(&mut self, name: &str, value: &Value, seen: &mut Vec<&'static str>) -> Result<()> {
+    pub(super) fn enter(
+        &mut self,
+        name: &str,
+        value: &Value,
+        seen: &mut Vec<&'static str>,
+    ) -> Result<()> {
         match (normal_name(name).as_str(), value) {
             ("format", _) => Ok(()),
             (VARY, _) => self.enter_axes(value).map_err(|error| error.at("`vary`")),

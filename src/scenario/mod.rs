@@ -3,6 +3,7 @@
 mod check;
 mod file;
 mod key;
+mod overlay;
 mod prompts;
 mod row;
 mod schema;

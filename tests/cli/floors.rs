@@ -3,7 +3,7 @@
 use std::path::Path;
 
 /// From the ground up, as docs/architecture.md lists them.
-const MODULES: &str = "units limits error precision evidence text files \
+const MODULES: &str = "units limits cancel error precision evidence text files \
     hardware model tables serving engine deployment scenario cost ranges predict launch rows \
     resolve search accuracy questions command review report ask api app cli internals main lib";
 

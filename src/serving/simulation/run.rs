@@ -214,6 +214,7 @@ impl Run {
         generator.draw_arrival();
         let (mut finished, mut end) = (Vec::new(), Seconds::ZERO);
         while measurements.count() < goal {
+            crate::cancel::checkpoint();
             match (generator.next_time(), fleet.next_event()) {
                 (Some(now), event) if event.is_none_or(|(later, _)| now <= later) => {
                     generator.send_next(&mut fleet, now);

@@ -274,6 +274,7 @@ impl<'a> Solver<'a> {
 }
 
 pub fn solve(system: &System, traffic: &Traffic, load: Load) -> Outcome {
+    crate::cancel::checkpoint();
     let solver = Solver::new(system, traffic);
     match (load, traffic.requests) {
         (Load::Concurrency(users), None) => solver.outcome(solver.means(users), users.into()),
