@@ -74,9 +74,9 @@ def paths(name: str, value: object) -> list[str]:
     """One path, several or none."""
     if value is None:
         return []
-    is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    several = value if is_several and isinstance(value, Iterable) else [value]
-    return [path(name, each) for each in several]
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [path(name, each) for each in value]
+    return [path(name, value)]
 
 
 def _plain(name: str, value: object, depth: int = 0) -> object:
@@ -89,6 +89,8 @@ def _plain(name: str, value: object, depth: int = 0) -> object:
             return str(value)
         case int() if abs(value) >= 2**63:
             raise BadInput(f"`{name}` is above every limit")
+        case str() if any("\ud800" <= letter <= "\udfff" for letter in value):
+            raise BadInput(f"`{name}` is not valid Unicode")
         case None | int() | float() | str():
             return value
         case os.PathLike():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from . import _core
@@ -14,12 +14,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class Key(NamedTuple):
     name: str
-    aliases: list[str]
     help: str
     questions: list[str]
     kind: str
-    is_list: bool
-    words: list[str]
+    aliases: Sequence[str] = ()
+    is_list: bool = False
+    words: Sequence[str] = ()
 
 
 KEYS = [Key(**key) for key in json.loads(_core.vocabulary())]

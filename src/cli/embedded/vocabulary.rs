@@ -2,11 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::scenario::{Key, Kind, Shape, keys};
+use crate::scenario::{Key, Kind, Shape, Task, VARY, keys};
 
 /// A JSON array.
 pub fn vocabulary() -> String {
-    Value::from_iter(keys().map(describe)).to_string()
+    let axes = json!({
+        "name": VARY,
+        "help": "Keys to sweep, each with a list of values or a range such as '20..50:10'",
+        "questions": names(Task::VARYING),
+        "kind": "axes",
+    });
+    Value::from_iter(keys().map(describe).chain([axes])).to_string()
+}
+
+fn names(tasks: &[Task]) -> Vec<&'static str> {
+    tasks.iter().map(|task| task.name()).collect()
 }
 
 fn describe(key: &Key) -> Value {
@@ -18,7 +28,7 @@ fn describe(key: &Key) -> Value {
         "name": key.name,
         "aliases": key.aliases,
         "help": key.help,
-        "questions": Value::from_iter(key.tasks.iter().map(|task| task.name())),
+        "questions": names(key.tasks),
         "kind": kind(key.kind),
         "is_list": key.shape == Shape::List,
         "words": words,
@@ -28,13 +38,12 @@ fn describe(key: &Key) -> Value {
 fn kind(kind: Kind) -> &'static str {
     match kind {
         Kind::Whole(..) => "whole",
-        Kind::Number(..) => "number",
-        Kind::Duration => "duration",
+        Kind::Duration | Kind::Pause => "duration",
         Kind::Word(_) => "word",
         Kind::Name => "name",
         Kind::NameOrPath(_) | Kind::Path => "path",
         Kind::Price => "price",
         Kind::Switch => "switch",
-        _ => "number or text",
+        _ => "number",
     }
 }
