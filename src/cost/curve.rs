@@ -125,13 +125,39 @@ where
 #[derive(Default)]
 pub struct Curves {
     sums: Memo<Vec<Op>, Curve>,
+    /// With the operators' factors that were last asked for.
+    scaled: Memo<Vec<Op>, (Vec<f64>, Curve)>,
     samples: Memo<(Grid, Work), Arc<Timings>>,
 }
 
 impl Curves {
-    /// Of operators with one driver. Their factors change as parameters are fitted, so they are
-    /// applied outside the memo.
+    /// Of operators with one driver. Their factors change as parameters are fitted, so only the
+    /// latest are remembered.
     pub fn sum(
+        &self,
+        tables: &Tables,
+        site: Site,
+        ops: &[Op],
+        factor: impl Fn(&Op) -> f64,
+    ) -> Result<Curve> {
+        let factors = || ops.iter().map(&factor);
+        if factors().all(|factor| factor == 1.0) {
+            return self.scale(tables, site, ops, &factor);
+        }
+        let scaled = self.scaled.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some((known, curve)) = scaled.get(ops)
+            && factors().eq(known.iter().copied())
+        {
+            return Ok(curve.clone());
+        }
+        drop(scaled);
+        let curve = self.scale(tables, site, ops, &factor)?;
+        let mut scaled = self.scaled.write().unwrap_or_else(PoisonError::into_inner);
+        scaled.insert(ops.to_vec(), (factors().collect(), curve.clone()));
+        Ok(curve)
+    }
+
+    fn scale(
         &self,
         tables: &Tables,
         site: Site,

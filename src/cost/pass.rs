@@ -159,6 +159,9 @@ impl Pass {
                 Driver::Stage(size) => pass.by_stage.push((size, overlaps(&ops[0]), curve)),
             }
         }
+        // A search holds tens of thousands of passes.
+        pass.by_rank.shrink_to_fit();
+        pass.by_stage.shrink_to_fit();
         Ok(pass)
     }
 

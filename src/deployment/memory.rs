@@ -106,7 +106,7 @@ impl Ledger<'_> {
             buffers,
             ..
         } = split;
-        let mut parts = Vec::with_capacity(12);
+        let mut parts = Vec::with_capacity(16);
         parts.extend(self.shard.parts());
         parts.push(("cache and state", cache));
         parts.push(("activations and graphs", work));
@@ -121,6 +121,8 @@ impl Ledger<'_> {
             + self.runtime;
         parts.push(("left free", self.worker.gpu.memory - used));
         parts.retain(|(_, bytes)| bytes.0 >= 1.0);
+        // A search holds tens of thousands of these.
+        parts.shrink_to_fit();
         Memory {
             parts,
             weights: self.weights,

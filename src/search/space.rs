@@ -107,6 +107,7 @@ impl Space {
             for &role in servings.iter().flat_map(|&serving| roles(serving)) {
                 variant.add_configs(question, role, budget, explore, &mut refusals)?;
             }
+            variant.configs.shrink_to_fit();
             Ok((variant, refusals))
         });
         for result in built.collect::<Vec<Result<_>>>() {
