@@ -19,8 +19,6 @@ Path = str | os.PathLike[str]
 Scenario = Path | Mapping[str, Any] | None
 SomeAnswer = TypeVar("SomeAnswer", bound=Answer)
 
-# `class` is a word of Python's own.
-_RENAMED = {"classes": "class"}
 # More than any list may hold, so that the core refuses an endless one.
 _MOST_VALUES = 1_000_000
 _DEEPEST = 8
@@ -58,10 +56,7 @@ def without_blanks(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def plain_keys(keys: Mapping[str, object]) -> dict[str, object]:
-    plain = {_RENAMED.get(name, name): _plain(name, value) for name, value in keys.items()}
-    if len(plain) < len(keys):
-        raise BadInput("`classes` is given twice")
-    return plain
+    return {name: _plain(name, value) for name, value in keys.items()}
 
 
 def path(name: str, value: object) -> str:

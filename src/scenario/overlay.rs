@@ -47,7 +47,7 @@ impl Scenario {
     }
 }
 
-/// TOML has no null. In a list it is the word for a key that is left out.
+/// TOML has no null. It becomes the word for a key that is left out.
 pub(crate) fn to_toml(value: &Value) -> toml::Value {
     match value {
         Value::Null => "none".into(),
@@ -59,8 +59,9 @@ pub(crate) fn to_toml(value: &Value) -> toml::Value {
         Value::String(text) => text.as_str().into(),
         Value::Array(values) => toml::Value::Array(values.iter().map(to_toml).collect()),
         Value::Object(fields) => {
-            let given = fields.iter().filter(|(_, value)| !value.is_null());
-            let entries = given.map(|(name, value)| (name.clone(), to_toml(value)));
+            let entries = fields
+                .iter()
+                .map(|(name, value)| (name.clone(), to_toml(value)));
             toml::Value::Table(entries.collect())
         }
     }

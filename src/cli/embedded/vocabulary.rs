@@ -24,6 +24,15 @@ fn describe(key: &Key) -> Value {
         Kind::Word(words) => words(),
         _ => Vec::new(),
     };
+    // `class` is a word of Python's own, so only its other name can be an argument.
+    if key.name == "class" {
+        return json!({
+            "name": "classes",
+            "help": "Kinds of traffic, each a dict with a name, a share, and its own lengths, targets and priority",
+            "questions": names(key.tasks),
+            "kind": "classes",
+        });
+    }
     json!({
         "name": key.name,
         "aliases": key.aliases,
