@@ -163,6 +163,7 @@ fn parameter_rows(
             "parameter": now.name,
             "engine": now.engine,
             "since": now.since.as_ref().map(|release| release.version.to_string()),
+            "for": now.condition.as_ref().map(|_| files::excerpt(&now.meaning)),
             "prior": now.prior,
             "was": was.value,
             "fitted": now.value,

@@ -1,9 +1,11 @@
 //! The fitted parameters: as stored, and as one engine's step cost uses them.
 
+use std::collections::BTreeMap;
+
 use chrono::NaiveDate;
 use serde::Deserialize;
 
-use crate::deployment::Deployment;
+use crate::deployment::{Deployment, Worker};
 use crate::engine::{Build, Condition, Version, stage};
 use crate::error::{Error, Result};
 use crate::precision::words;
@@ -29,7 +31,12 @@ pub struct Parameter {
     /// Makes the value a factor on that of earlier releases. Its prior of 1 then shrinks each
     /// release toward its neighbours, and a release newer than any run has the latest value.
     pub since: Option<Release>,
-    pub regression: Option<Regression>,
+    /// Makes it a factor for these releases alone, which have a known regression.
+    #[serde(default)]
+    pub releases: Vec<Version>,
+    /// Makes it a factor for the workers of which this holds.
+    #[serde(rename = "if")]
+    pub condition: Option<Condition<{ stage::KERNELS }>>,
     /// It describes the kernels of a weight type, so a calibration does not pass it to others.
     #[serde(default)]
     pub by_weights: bool,
@@ -51,29 +58,27 @@ pub struct Release {
     date: NaiveDate,
 }
 
-/// A known fault of some releases.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Regression {
-    pub releases: Vec<Version>,
-    #[serde(rename = "if")]
-    condition: Condition<{ stage::MODEL }>,
-}
-
 impl Parameter {
-    fn applies_to(&self, deployment: &Deployment, build: Option<Build>) -> bool {
+    pub fn follows_release(&self) -> bool {
+        self.since.is_some() || !self.releases.is_empty()
+    }
+
+    pub fn is_factor(&self) -> bool {
+        self.follows_release() || self.condition.is_some()
+    }
+
+    fn applies_to(&self, worker: Worker, build: Option<Build>) -> bool {
         let is_since = |release: &Release| match build {
             Some(Build::Release(version)) => version >= release.version,
             Some(Build::Nightly(date)) => date >= release.date,
             None => true,
         };
-        let is_affected = |fault: &Regression| {
-            matches!(build, Some(Build::Release(version)) if fault.releases.contains(&version))
-                && fault.condition.holds(&*deployment.model)
-        };
-        (self.engine.as_ref()).is_none_or(|own| *own == deployment.engine.name)
+        let is_affected =
+            matches!(build, Some(Build::Release(own)) if self.releases.contains(&own));
+        (self.engine.as_ref()).is_none_or(|own| *own == worker.deployment.engine.name)
             && self.since.as_ref().is_none_or(is_since)
-            && self.regression.as_ref().is_none_or(is_affected)
+            && (is_affected || self.releases.is_empty())
+            && (self.condition.as_ref()).is_none_or(|condition| condition.holds(&worker))
     }
 }
 
@@ -151,7 +156,9 @@ tuning! {
     launch_overlap: Seconds = "launch_overlap_us", Seconds::from_us;
     eager_recurrence: Seconds = "eager_recurrence_ms", Seconds::from_ms;
     prefill_worker_step: Seconds = "prefill_worker_step_ms", Seconds::from_ms;
-    prefill_stall: Seconds = "prefill_stall_us", Seconds::from_us;
+    prefill_kernels: f64 = "prefill_kernels", f64::from;
+    prefill_attention: f64 = "prefill_attention", f64::from;
+    prefill_all_to_all: f64 = "prefill_all_to_all", f64::from;
     attention_module: f64 = "attention_module", f64::from;
     wide_routing: f64 = "wide_routing", f64::from;
     wide_prompt_routing: f64 = "wide_prompt_routing", f64::from;
@@ -172,38 +179,39 @@ impl Parameters {
             .map_err(|cause| Error::Failed(format!("built-in parameters: {cause}")))
     }
 
-    /// The entries that bear on a deployment, with their places.
+    /// The entries that bear on a worker, with their places.
     fn applying_to<'a>(
         &'a self,
-        deployment: &'a Deployment,
+        worker: Worker<'a>,
     ) -> impl Iterator<Item = (usize, &'a Parameter)> {
-        let build = deployment.build();
+        let build = worker.deployment.build();
         let all = self.all.iter().enumerate();
-        all.filter(move |(_, one)| one.applies_to(deployment, build))
+        all.filter(move |(_, one)| one.applies_to(worker, build))
     }
 
-    /// The places of the entries that set the deployment's values.
+    /// The places of the entries that set the values of the deployment's workers.
     pub fn in_force(&self, deployment: &Deployment) -> Vec<usize> {
-        let applying = Vec::from_iter(self.applying_to(deployment));
-        let is_own = |name: &str| {
-            let mut values = applying.iter().filter(|(_, one)| one.since.is_none());
-            values.any(|(_, one)| one.engine.is_some() && one.name == name)
+        let applying = deployment
+            .workers()
+            .flat_map(|worker| self.applying_to(worker));
+        let applying = BTreeMap::from_iter(applying);
+        let has_own = |name: &str| {
+            let mut values = applying.values().filter(|one| !one.is_factor());
+            values.any(|one| one.engine.is_some() && one.name == name)
         };
         let in_force = applying
             .iter()
-            .filter(|(_, one)| one.engine.is_some() || !is_own(&one.name));
+            .filter(|(_, one)| one.is_factor() || one.engine.is_some() || !has_own(&one.name));
         in_force.map(|(index, _)| *index).collect()
     }
 
     /// An engine's own entries win over the general ones.
-    pub fn tuning(&self, deployment: &Deployment) -> Tuning {
+    pub fn tuning(&self, worker: Worker) -> Tuning {
         const SLOTS: usize = Tuning::NAMES.len();
         let (mut values, mut factors) = ([f64::NAN; SLOTS], [1.0; SLOTS]);
-        // Only a regression has one.
-        values[Slot::prefill_stall as usize] = 0.0;
-        for (_, one) in self.applying_to(deployment) {
+        for (_, one) in self.applying_to(worker) {
             match Tuning::slot(&one.name) {
-                Some(slot) if one.since.is_some() => factors[slot] *= one.value,
+                Some(slot) if one.is_factor() => factors[slot] *= one.value,
                 Some(slot) if one.engine.is_some() || values[slot].is_nan() => {
                     values[slot] = one.value;
                 }
@@ -216,22 +224,20 @@ impl Parameters {
     /// Gives every release the values that this deployment's has.
     pub fn at_release_of(&self, deployment: &Deployment) -> Self {
         let mut flat = self.clone();
-        flat.all.retain(|one| one.since.is_none());
-        let changes = self
-            .applying_to(deployment)
-            .filter(|(_, one)| one.since.is_some());
-        for (_, change) in changes {
-            let changed = flat.all.iter_mut().filter(|one| one.name == change.name);
-            changed.for_each(|one| one.value *= change.value);
+        flat.all.retain(|one| !one.follows_release());
+        let applying = self.applying_to(deployment.worker());
+        for (_, change) in applying.filter(|(_, one)| one.follows_release()) {
+            let values = flat.all.iter_mut().filter(|one| !one.is_factor());
+            (values.filter(|one| one.name == change.name))
+                .for_each(|one| one.value *= change.value);
         }
         flat
     }
 
     /// What is known to be wrong with the deployment's release, each in a sentence.
     pub fn regressions<'a>(&'a self, deployment: &'a Deployment) -> impl Iterator<Item = &'a str> {
-        let known = self
-            .applying_to(deployment)
-            .filter(|(_, one)| one.regression.is_some());
+        let applying = self.applying_to(deployment.worker());
+        let known = applying.filter(|(_, one)| !one.releases.is_empty());
         known.map(|(_, one)| one.meaning.as_str())
     }
 }

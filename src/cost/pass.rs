@@ -126,7 +126,6 @@ impl Pass {
         let launches = ops.iter().filter(|op| is_on_decode_path(op));
         let launches: u32 = launches.map(|op| op.repeat).sum();
         let (decode_routing, prompt_routing) = match (worker.layout.ep, worker.layout.dp) {
-            (1, _) if worker.layout.expert_tp() == 1 => (tuning.routing_spread, 1.0),
             (1, _) => (tuning.routing_spread, tuning.prompt_routing),
             (_, 1) => (tuning.routing_spread, tuning.split_prompt_routing),
             _ => (tuning.wide_routing, tuning.wide_prompt_routing),
@@ -272,6 +271,10 @@ fn factor(op: &Op, tuning: &Tuning) -> f64 {
         (Work::Collective(..), TOKENS) => tuning.collective_factor,
         (Work::Collective(..), GATHERED) => tuning.gather_factor,
         (_, Driver::Stage(StageSize::Dispatched(Phase::Decode))) => tuning.all_to_all_exposed,
+        (_, Driver::Stage(StageSize::Dispatched(Phase::Prefill))) => tuning.prefill_all_to_all,
+        (_, Driver::Rank(RankSize::PrefillChunks)) if op.operator == Operator::Attention => {
+            tuning.prefill_attention
+        }
         _ => 1.0,
     }
 }

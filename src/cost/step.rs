@@ -130,7 +130,12 @@ impl CompiledCost {
             execution,
             tuning,
         };
-        let mut time = self.target.kernels::<T>(step, mode) * self.stage_imbalance;
+        let slowdown = if prefills {
+            tuning.prefill_kernels
+        } else {
+            1.0
+        };
+        let mut time = self.target.kernels::<T>(step, mode) * (self.stage_imbalance * slowdown);
         if let Some(draft) = &self.draft {
             time = time
                 + self
@@ -146,10 +151,7 @@ impl CompiledCost {
         if let Some(encoder) = &self.encoder {
             time = time + encoder.time::<T>(prompt_tokens);
         }
-        let host = waiting
-            + self.per_step
-            + tuning.request_step * decoding
-            + tuning.prefill_stall * prompt_tokens;
+        let host = waiting + self.per_step + tuning.request_step * decoding;
         time = time
             + T::modelled(Operator::Host, host)
             + T::modelled(Operator::Communication, self.handoff_per_token * tokens);

@@ -28,7 +28,7 @@ fn deployment(model: &str, engine: &str, [tp, dp, pp, ep]: [u32; 4]) -> Deployme
 }
 
 fn compile(deployment: &Deployment) -> CompiledCost {
-    let tuning = Parameters::built_in().unwrap().tuning(deployment);
+    let tuning = Parameters::built_in().unwrap().tuning(deployment.worker());
     COMPILER.compile(deployment.worker(), tuning).unwrap()
 }
 
@@ -206,7 +206,7 @@ fn drafts_accepted_on_the_gpu_cost_the_host_nothing_for_each_request() {
             ..deployment("deepseek-v3", engine, [8, 1, 1, 1])
         };
         let time = |request_us| {
-            let mut tuning = Parameters::built_in().unwrap().tuning(&speculating);
+            let mut tuning = Parameters::built_in().unwrap().tuning(speculating.worker());
             tuning.speculation_request = crate::units::Seconds::from_us(request_us);
             let cost = COMPILER.compile(speculating.worker(), tuning).unwrap();
             cost.time(&step(100.0, 0.0, 1.0))
@@ -325,7 +325,7 @@ fn an_engine_without_fitted_parameters_is_an_error() {
     let compile = |engine| {
         let deployment = deployment("qwen3-8b", engine, [1, 1, 1, 1]);
         COMPILER
-            .compile(deployment.worker(), parameters.tuning(&deployment))
+            .compile(deployment.worker(), parameters.tuning(deployment.worker()))
             .map(drop)
     };
     let message = compile("vllm").unwrap_err().to_string();
@@ -343,6 +343,79 @@ fn an_unknown_parameter_is_refused_with_the_nearest() {
     let error = toml::from_str::<Parameters>(&text).unwrap_err().to_string();
     assert!(error.contains("the nearest is `front_delay_ms`"), "{error}");
 }
+
+fn at_version(version: &str, deployment: &Deployment) -> Deployment {
+    Deployment {
+        engine_version: Some(version.into()),
+        ..deployment.clone()
+    }
+}
+
+#[test]
+fn a_release_has_the_changes_up_to_it_and_a_newer_one_the_latest() {
+    let mut parameters = Parameters::built_in().unwrap();
+    for entry in &mut parameters.all {
+        entry.value = if entry.since.is_some() { 0.5 } else { 16.0 };
+    }
+    let llama = deployment("llama-3.1-8b", "sglang", [1, 1, 1, 1]);
+    let us = |version| {
+        let tuning = parameters.tuning(at_version(version, &llama).worker());
+        (tuning.layer_kernels.0 * 1e6).round()
+    };
+    let versions = [
+        "0.5.6",
+        "0.5.8.post1",
+        "0.5.11",
+        "nightly-20260601",
+        "0.5.14",
+        "9.0.0",
+    ];
+    assert_eq!(versions.map(us), [16.0, 8.0, 4.0, 2.0, 1.0, 1.0]);
+}
+
+#[test]
+fn a_known_regression_slows_only_its_releases_and_models() {
+    let slowdown = |model| {
+        let deployment = deployment(model, "sglang", [8, 1, 1, 1]);
+        let [slow, mended] = ["0.5.11", "0.5.12"].map(|version| {
+            compile(&at_version(version, &deployment)).time(&step(0.0, 8192.0, 1.0))
+        });
+        slow / mended
+    };
+    assert!(slowdown("deepseek-r1") > 3.0);
+    assert!(slowdown("llama-3.3-70b") < 1.2);
+}
+
+#[test]
+fn no_engine_escapes_the_hosts_cost_of_recurrent_blocks() {
+    for engine in ["sglang", "vllm", "trtllm"] {
+        let cost = compile(&deployment("qwen3.5-0.8b", engine, [1, 1, 1, 1]));
+        let [decode, prefill] = [0.0, 64.0].map(|prompt| cost.time(&step(1.0, prompt, 1.0)));
+        assert!(prefill > decode * 2.0, "{engine}");
+    }
+}
+
+/// With 0 to 4 draft tokens, and the attention-DP ranks.
+static DRAFTING: LazyLock<Vec<([CompiledCost; 5], f64)>> = LazyLock::new(|| {
+    let all = [
+        deployment("qwen3.5-397b-a17b", "trtllm", [1, 8, 1, 8]),
+        deployment("qwen3.5-397b-a17b", "sglang", [4, 1, 1, 1]),
+        deployment("glm-5", "sglang", [8, 1, 1, 1]),
+        deployment("deepseek-r1", "trtllm", [1, 8, 1, 8]),
+    ];
+    Vec::from_iter(all.iter().map(|plain| {
+        let drafting = |draft_tokens| {
+            compile(&Deployment {
+                draft_tokens,
+                ..plain.clone()
+            })
+        };
+        (
+            [0, 1, 2, 3, 4].map(drafting),
+            f64::from(plain.pool.layout.dp),
+        )
+    }))
+});
 
 static COSTS: LazyLock<Vec<(CompiledCost, f64)>> = LazyLock::new(|| {
     let speculating = Deployment {
@@ -386,6 +459,19 @@ proptest! {
             let step = [Ranks { batch, count: *count }];
             let ratio = cost.breakdown(&step).latency().total() / cost.time(&step);
             prop_assert!((ratio - 1.0).abs() < 1e-9, "{ratio}");
+        }
+    }
+
+    /// Verifying one more token of each request is never worse than a further decode and draft pass.
+    #[test]
+    fn verifying_drafts_has_no_cliff(decoding in 1..256u32, context in 100..40_000u32) {
+        let batch = Batch { decoding: decoding.into(), context: context.into(), ..Batch::default() };
+        for (costs, count) in DRAFTING.iter() {
+            let times = costs.each_ref().map(|cost| cost.time(&[Ranks { batch, count: *count }]));
+            for pair in times.windows(2) {
+                prop_assert!(pair[1] - pair[0] <= times[0] * 1.25, "{times:?}");
+                prop_assert!(pair[1] >= pair[0] * 0.9, "{times:?}");
+            }
         }
     }
 

@@ -91,6 +91,7 @@ impl Facts for Worker<'_> {
             F::StageGpus => layout.stage_gpus().into(),
             F::Gpus => layout.gpus().into(),
             F::Nodes => self.nodes().into(),
+            F::BalanceSteps => self.balance_wait_steps().into(),
             F::Wide => (layout.stage_gpus() > USUAL_NODE.min(gpu.domain)).into(),
             F::OneDomain => (layout.stage_gpus() <= gpu.domain).into(),
             F::Rack => (gpu.domain > gpu.gpus_per_node).into(),

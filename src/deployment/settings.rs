@@ -54,12 +54,16 @@ impl<'a> Worker<'a> {
             draft_tokens: deployment.draft_tokens,
             recv_interval: self.recv_interval(),
             stream_interval: deployment.stream_interval,
-            balance_wait_steps: if self.role == Role::Aggregated && self.layout.dp > 1 {
-                scheduler.balance_wait_steps
-            } else {
-                0
-            },
+            balance_wait_steps: self.balance_wait_steps(),
         }
+    }
+
+    pub fn balance_wait_steps(&self) -> u32 {
+        let scheduler = &self.deployment.engine.scheduler;
+        let balances = self.role == Role::Aggregated
+            && self.layout.dp > 1
+            && !Condition::any_holds(&scheduler.cannot_balance, &*self.deployment.model);
+        scheduler.balance_wait_steps * u32::from(balances)
     }
 
     /// The pinned kernel, or the engine's default.

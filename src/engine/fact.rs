@@ -140,6 +140,8 @@ facts! {
         StreamInterval = "stream_interval",
         RecvInterval = "recv_interval",
         TrustRemoteCode = "trust_remote_code",
+        /// How long it holds prompts for every attention-DP rank to have one.
+        BalanceSteps = "balance_steps",
         AllToAll = "all_to_all",
         RedundantExperts = "redundant_experts",
         /// The experts with their redundant copies.

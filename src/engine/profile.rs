@@ -20,6 +20,9 @@ pub struct Scheduler {
     /// How long an aggregated attention-DP worker holds prompts for every rank to have one.
     #[serde(default)]
     pub balance_wait_steps: u32,
+    /// The models for which it cannot.
+    #[serde(default)]
+    pub cannot_balance: Vec<Condition<{ stage::MODEL }>>,
     pub decode_workers_cache_prefixes: bool,
     /// The largest cache page that its default kernels use.
     page_tokens: u32,

@@ -102,16 +102,16 @@ impl Predictor {
         &self.compiler.tables
     }
 
-    fn tuning(&self, deployment: &Deployment) -> Tuning {
+    fn tuning(&self, worker: Worker) -> Tuning {
         let calibrated = self
             .calibration
             .as_ref()
-            .and_then(|calibration| calibration.parameters_for(deployment));
-        calibrated.unwrap_or(&self.parameters).tuning(deployment)
+            .and_then(|calibration| calibration.parameters_for(worker.deployment));
+        calibrated.unwrap_or(&self.parameters).tuning(worker)
     }
 
     pub fn compile(&self, worker: Worker, traffic: &Traffic) -> Result<Arc<CompiledCost>> {
-        let tuning = self.tuning(worker.deployment);
+        let tuning = self.tuning(worker);
         let cost = self.compiler.compile(worker, tuning)?;
         // A decode worker is sent its own copy of each prompt.
         let shares = worker.role == Role::Aggregated && traffic.prefix_groups == 1;
@@ -135,7 +135,7 @@ impl Predictor {
     }
 
     pub fn front_end(&self, deployment: &Deployment) -> FrontEnd {
-        let tuning = self.tuning(deployment);
+        let tuning = self.tuning(deployment.worker());
         FrontEnd {
             delay: tuning.front_delay,
             per_request: tuning.front_request,
@@ -155,7 +155,7 @@ impl Predictor {
             over_network: Condition::any_holds(&parallelism.transfers_over_network, &decode),
             per_token: size.kept_per_token() * shards_on_busiest_link,
             per_request: size.handed_over_per_request() * shards_on_busiest_link,
-            setup: self.tuning(decode.deployment).transfer_setup,
+            setup: self.tuning(decode).transfer_setup,
         }
     }
 

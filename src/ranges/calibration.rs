@@ -100,12 +100,16 @@ impl Correction {
     fn resolve(&mut self, built_in: &Parameters, is_this_release: bool) -> Result<()> {
         self.engine = Engine::load(&self.engine)?.name;
         let mut parameters = built_in.clone();
-        // The values are whole, so no release changes them.
-        (parameters.all).retain(|one| one.since.is_none() || !self.values.contains_key(&one.name));
+        // The values are whole, and hold any regression of the runs' release.
+        (parameters.all).retain(|one| {
+            one.releases.is_empty() && (one.since.is_none() || !self.values.contains_key(&one.name))
+        });
         let mut shared = parameters.clone();
         for (name, value) in &self.values {
             let own = parameters.all.iter_mut().filter(|parameter| {
-                parameter.name == *name && parameter.engine.iter().all(|only| *only == self.engine)
+                parameter.name == *name
+                    && !parameter.is_factor()
+                    && parameter.engine.iter().all(|only| *only == self.engine)
             });
             let mut is_known = false;
             for parameter in own {

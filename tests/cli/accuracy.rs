@@ -229,7 +229,7 @@ fn fit_writes_parameters_ranges_and_left_out_predictions() {
         )
     };
     let shown = answer(&format!(
-        "fit {runs} --parameters {parameters} --write --left-out {left_out}"
+        "fit {runs} --set shipped --parameters {parameters} --write --left-out {left_out}"
     ));
     assert!(shown.contains("each of 2 groups"), "{shown}");
     assert!(error(&format!("--parameters {parameters}")) < error("") / 2.0);
@@ -288,8 +288,33 @@ fn a_ranking_says_which_rows_are_calibrated() {
     );
     for row in rows(&question) {
         assert_eq!(row["calibrated"], row["weights"] == "bf16");
+        assert_eq!(
+            row["calibrated_on_weights"] == "bf16",
+            row["weights"] == "fp8"
+        );
     }
-    assert!(answer(&question).contains("Not the rows marked *"));
+    assert!(answer(&question).contains("† marks"));
+    assert!(answer(&question.replace(" --engine vllm", " --top 30")).contains("does not cover"));
+}
+
+#[test]
+fn a_calibration_passes_to_other_weights_with_a_wider_range() {
+    let folder = Folder::new();
+    let (runs, out) = (folder.file("runs.csv", RUNS), folder.path("out.toml"));
+    answer(&format!("calibrate {runs} --out {out}"));
+    let at = |flags: &str| {
+        let row = &rows(&format!(
+            "estimate {LLAMA} --isl 1000 --osl 100 --concurrency 8 {flags}"
+        ))[0];
+        let width = number(row, "tpot_high_ms") / number(row, "tpot_low_ms");
+        (number(row, "tpot_mean_ms"), width)
+    };
+    let passed = at(&format!("--weights fp8 --calibration {out}"));
+    assert!(
+        passed.0 > at("--weights fp8").0 * 1.05,
+        "the runs were slower than predicted"
+    );
+    assert!(passed.1 > at(&format!("--weights bf16 --calibration {out}")).1);
 }
 
 #[test]

@@ -71,8 +71,9 @@ pub(super) fn group_problem<'a>(
     let newest = deployments.max_by_key(|each| Version::of(each.version()));
     let newest = newest.expect("a group has a run");
     let start = base.at_release_of(newest);
-    let in_force = start.in_force(newest).into_iter();
-    let free = in_force.map(|index| FreeParameter {
+    let mut in_force = start.in_force(newest);
+    in_force.retain(|index| !start.all[*index].is_factor());
+    let free = in_force.into_iter().map(|index| FreeParameter {
         index,
         prior: start.all[index].value,
         spread: start.all[index].spread,

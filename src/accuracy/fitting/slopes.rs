@@ -21,7 +21,13 @@ const PREDICTORS_AGREE: f64 = 1.35;
 /// For each of a run's fitted metrics, the derivative of its logarithm by each free parameter's.
 pub type Slopes = Vec<Vec<f64>>;
 
-/// The parameters with every value of one name moved. A release's factor has that name's slope.
+/// Entries with one slope: those of one name, but for a factor that may hold in only one pool.
+fn slope_key(parameters: &Parameters, index: usize) -> (&str, Option<usize>) {
+    let entry = &parameters.all[index];
+    (&entry.name, entry.condition.as_ref().map(|_| index))
+}
+
+/// The parameters with the value of one [`slope_key`] moved.
 struct Moved {
     for_solver: Arc<Parameters>,
     /// Down, then up.
@@ -31,28 +37,32 @@ struct Moved {
 pub(super) struct Perturbations<'a> {
     parameters: &'a Arc<Parameters>,
     free: &'a [FreeParameter],
-    by_name: BTreeMap<&'a str, Moved>,
+    by_key: BTreeMap<(&'a str, Option<usize>), Moved>,
 }
 
 impl<'a> Perturbations<'a> {
     pub fn new(parameters: &'a Arc<Parameters>, free: &'a [FreeParameter]) -> Self {
-        let moved = |name: &str, step: f64| {
+        let moved = |key, step: f64| {
             let mut moved = Parameters::clone(parameters);
-            let values = moved.all.iter_mut().filter(|one| one.since.is_none());
-            (values.filter(|one| one.name == name)).for_each(|one| one.value *= step.exp());
+            for (index, one) in moved.all.iter_mut().enumerate() {
+                let is_by_release_alone = one.follows_release() && one.condition.is_none();
+                if slope_key(parameters, index) == key && !is_by_release_alone {
+                    one.value *= step.exp();
+                }
+            }
             Arc::new(moved)
         };
-        let mut by_name = BTreeMap::new();
-        for name in free.iter().map(|free| &*parameters.all[free.index].name) {
-            by_name.entry(name).or_insert_with(|| Moved {
-                for_solver: moved(name, SOLVER_STEP),
-                for_simulation: [-SIMULATION_STEP, SIMULATION_STEP].map(|step| moved(name, step)),
+        let mut by_key = BTreeMap::new();
+        for key in free.iter().map(|free| slope_key(parameters, free.index)) {
+            by_key.entry(key).or_insert_with(|| Moved {
+                for_solver: moved(key, SOLVER_STEP),
+                for_simulation: [-SIMULATION_STEP, SIMULATION_STEP].map(|step| moved(key, step)),
             });
         }
         Self {
             parameters,
             free,
-            by_name,
+            by_key,
         }
     }
 
@@ -65,9 +75,9 @@ impl<'a> Perturbations<'a> {
         });
         let in_force = self.parameters.in_force(&case.deployment);
         let mut slopes = vec![vec![0.0; self.free.len()]; metrics.len()];
-        for (name, moved) in &self.by_name {
+        for (key, moved) in &self.by_key {
             let own = self.free.iter().enumerate().filter(|(_, free)| {
-                self.parameters.all[free.index].name == *name && in_force.contains(&free.index)
+                slope_key(self.parameters, free.index) == *key && in_force.contains(&free.index)
             });
             let slots = Vec::from_iter(own.map(|(slot, _)| slot));
             if slots.is_empty() {

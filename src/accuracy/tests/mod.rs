@@ -1,3 +1,4 @@
+mod defaults;
 mod ranges;
 mod reading;
 

@@ -59,16 +59,15 @@ fn weak_evidence_widens_the_range() {
 fn what_no_run_covers_is_named_and_widens_the_range() {
     let backed = estimate("");
     assert!(is_covered(&backed.deployment) && backed.uncertainty.uncovered.is_empty());
-    assert!(is_covered(&estimate("workers=40").deployment));
+    for changes in ["workers=40", "prefill_tp=4", "tp=16"] {
+        assert!(is_covered(&estimate(changes).deployment), "{changes}");
+    }
     for (changes, gap) in [
-        ("gpu=l40s", "the l40s GPU"),
         (
             "gpu_bandwidth_gb_s=6000",
             "a GPU known only by its data sheet (h200)",
         ),
         ("pp=2", "pipeline parallelism"),
-        ("tp=16", "a worker that spans nodes"),
-        ("prefill_tp=4", "disaggregated serving"),
         ("model=qwen3.5-27b", "gated delta net on vllm"),
     ] {
         let found = estimate(changes);
@@ -76,6 +75,29 @@ fn what_no_run_covers_is_named_and_widens_the_range() {
         assert!(!is_covered(&found.deployment), "{changes}");
         assert!(tpot_width(&found) > tpot_width(&backed), "{changes}");
     }
+}
+
+#[test]
+fn a_new_model_and_a_new_release_widen_the_range() {
+    let width = |changes| tpot_width(&estimate(changes));
+    let measured = width("engine_version=0.20.1");
+    assert!(width("engine_version=0.35.0") > measured);
+    assert!(width("engine_version=0.20.1 model=llama-3.1-405b tp=8") > measured);
+}
+
+#[test]
+fn the_ttft_range_widens_near_the_prefill_workers_capacity() {
+    let at = |rate: f64| {
+        estimate(&format!(
+            "prefill_tp=2 workers=4 input_tokens=8000 concurrency= request_rate={rate} method=steady"
+        ))
+    };
+    let capacity = at(0.1).outcome.prefill.unwrap().capacity.0;
+    let above = |share: f64| {
+        let found = at(capacity * share);
+        found.uncertainty.ttft.1 / found.outcome.ttft.mean
+    };
+    assert!(above(0.9) > 2.0 * above(0.1));
 }
 
 #[test]

@@ -78,3 +78,19 @@ fn an_unknown_name_is_refused_with_the_nearest() {
         assert!(message.contains(&format!("`{nearest}`")), "{message}");
     }
 }
+
+#[test]
+fn every_drafter_has_a_typical_acceptance() {
+    for model in catalogue::entries()
+        .unwrap()
+        .iter()
+        .map(|entry| entry.model())
+    {
+        assert_eq!(
+            model.acceptance.is_some(),
+            !model.draft.is_empty(),
+            "{}",
+            model.name
+        );
+    }
+}

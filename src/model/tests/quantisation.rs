@@ -240,3 +240,17 @@ fn int4_takes_the_bytes_of_its_own_groups_and_keeps_its_format() {
         document::assert_reads_back(&model);
     }
 }
+
+#[test]
+fn each_quantiser_says_whether_the_cache_is_fp8() {
+    let model_opt = |more| with(json!({"quant_algo": "FP8"}), more);
+    let described = json!({"kv_cache_scheme": {"type": "float", "num_bits": 8}});
+    for (scheme, is_fp8) in [
+        (model_opt(json!({"kv_cache_quant_algo": "FP8"})), true),
+        (model_opt(described), true),
+        (model_opt(json!({"kv_cache_quant_algo": null})), false),
+        (json!({"quant_method": "fp8"}), false),
+    ] {
+        assert_eq!(checkpoint(dense(), scheme).fp8_cache, is_fp8);
+    }
+}

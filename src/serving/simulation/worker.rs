@@ -230,7 +230,7 @@ impl Worker {
             return self.wake_for_inbox(rules);
         }
         self.step.clear();
-        let hold = self.balance.hold(rules, &self.ranks);
+        let hold = self.balance.hold(rules, &self.ranks, requests);
         let (mut following, mut steps) = (0.0_f64, hold.unwrap_or(u64::MAX));
         for rank in &mut self.ranks {
             let (batch, micro_batches) = if rank.only_decodes(rules) {

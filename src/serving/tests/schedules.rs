@@ -385,3 +385,19 @@ fn balancing_holds_a_prompt_for_the_other_ranks_or_its_timer() {
         &[55.0, 65.0, 140.0, 140.0],
     );
 }
+
+#[test]
+fn a_prompt_that_does_not_fit_does_not_end_the_hold() {
+    let balancing = |setup: &mut Setup| {
+        (setup.policy.ranks, setup.policy.balance_wait_steps) = (2, 5);
+        setup.policy.cache_tokens = 60.0;
+    };
+    // The last has no room until the second ends at 140, so the third waits for the timer, at 90.
+    check(
+        Order::Mixed,
+        balancing,
+        &[(0.0, 10, 9), (0.0, 40, 9), (55.0, 10, 1), (55.0, 40, 1)],
+        &[50.0, 50.0, 55.0, 135.0],
+        &[55.0, 135.0, 140.0, 140.0],
+    );
+}

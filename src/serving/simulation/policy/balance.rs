@@ -1,6 +1,7 @@
 //! Holds prompts until every attention-DP rank has one, so that one slow step serves them all.
 
 use crate::serving::simulation::rank::Rank;
+use crate::serving::simulation::request::Requests;
 use crate::serving::simulation::worker::Rules;
 
 /// Its timer runs whether or not a prompt waits, so a lone one is held for half the limit on average.
@@ -12,11 +13,14 @@ pub struct Balance {
 
 impl Balance {
     /// The steps for which waiting prompts must stay out, if any must.
-    pub fn hold(&mut self, rules: &Rules, ranks: &[Rank]) -> Option<u64> {
+    pub fn hold(&mut self, rules: &Rules, ranks: &[Rank], requests: &Requests) -> Option<u64> {
         if rules.policy.balance_wait_steps == 0 {
             return None;
         }
-        let with_prompt = ranks.iter().filter(|rank| rank.has_prompt(rules)).count();
+        let with_prompt = ranks
+            .iter()
+            .filter(|rank| rank.has_prompt(rules, requests))
+            .count();
         let all_decode = ranks
             .iter()
             .all(|rank| rank.admitted() > 0 && !rank.is_prefilling());

@@ -78,8 +78,27 @@ impl Rank {
     }
 
     /// Whether a request waits with a place to run in.
-    pub fn has_prompt(&self, rules: &Rules) -> bool {
-        !self.waiting.is_empty() && self.admitted() < rules.policy.max_running as usize
+    pub fn has_prompt(&self, rules: &Rules, requests: &Requests) -> bool {
+        let fits = |&id: &Id| {
+            let request = &requests[id];
+            let held = f64::from(request.input) + request.generated;
+            let to_come = f64::from(request.output) - request.generated;
+            // What a cache of many prefixes already holds is known only on admission.
+            self.prefixes.is_some() || self.has_room(rules, held - self.shared, to_come)
+        };
+        self.admitted() < rules.policy.max_running as usize
+            && self.waiting.front().is_some_and(fits)
+    }
+
+    /// For a request that takes `tokens` of cache at once, and `to_come` more as it decodes.
+    fn has_room(&self, rules: &Rules, tokens: f64, to_come: f64) -> bool {
+        let load = RankLoad {
+            requests: self.admitted(),
+            tokens_to_come: self.to_come,
+            calm_steps: self.decode_steps - self.calm_since,
+        };
+        let reserve = rules.admission.reserve(rules.policy, &load, to_come);
+        load.requests == 0 || tokens + reserve.max(self.growth) <= self.free(rules)
     }
 
     fn free(&self, rules: &Rules) -> f64 {
@@ -212,19 +231,10 @@ impl Rank {
         } else {
             0.0
         };
-        let free = self.free(rules);
         if self.admitted() == 0 {
             (self.held, self.to_come, self.calm_since) = (0.0, 0.0, self.decode_steps);
-        } else {
-            let load = RankLoad {
-                requests: self.admitted(),
-                tokens_to_come: self.to_come,
-                calm_steps: self.decode_steps - self.calm_since,
-            };
-            let reserve = rules.admission.reserve(rules.policy, &load, to_come);
-            if held + to_store + reserve.max(self.growth) > free {
-                return None;
-            }
+        } else if !self.has_room(rules, held + to_store, to_come) {
+            return None;
         }
         self.waiting.pop_front();
         self.held += held;
