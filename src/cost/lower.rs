@@ -4,6 +4,7 @@
 use super::blocks::Operator;
 use super::op::{Driver, Op, RankSize, Resource, StageSize, Work};
 use crate::deployment::Worker;
+use crate::engine::Condition;
 use crate::error::Result;
 use crate::model::{Block, Matrix, Part};
 use crate::precision::Quant;
@@ -162,7 +163,12 @@ impl Lowering<'_> {
             _ => (kind, 1),
         };
         if linked > 1 {
-            let work = Work::Collective(Kernel::collective(kind, linked), elements);
+            let unfused = &self.worker.deployment.engine.execution.unfused_all_reduce;
+            let is_unfused = kind == tables::Operator::EngineAllReduce
+                && Condition::any_holds(unfused, &self.worker);
+            let backend = is_unfused.then(|| "unfused".to_owned());
+            let kernel = Kernel::collective(kind, linked).with_backend(backend);
+            let work = Work::Collective(kernel, elements);
             self.push(Operator::Communication, driver, work);
         }
         if domains > 1 {

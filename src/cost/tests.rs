@@ -39,6 +39,40 @@ fn lowered(deployment: &Deployment, driver: Driver, resource: Resource) -> Vec<O
     ops
 }
 
+#[test]
+fn the_older_vllm_cannot_fuse_an_all_reduce_across_hyper_connections() {
+    let communication = |model, version| {
+        let mut deployment = deployment(model, "vllm", [8, 1, 1, 1]);
+        let releases = Engine::releases("vllm").unwrap();
+        let release = releases.iter().find(|one| one.version == version);
+        deployment.engine = Arc::new(Engine::clone(release.unwrap()));
+        let cost = compile(&deployment);
+        let time = part(&cost, Operator::Communication, step(16.0, 0.0, 1.0));
+        time.total().0
+    };
+    let slowdown = |model| communication(model, "0.24.0") / communication(model, "0.35.0");
+    // At 16 tokens the plain kernel takes 26 us, and the fused one 8.
+    assert!(slowdown("deepseek-v4-pro") > 2.0);
+    assert!(slowdown("deepseek-v3") < 1.05);
+}
+
+#[test]
+fn mxfp8_experts_cost_between_one_and_two_and_a_half_times_nvfp4_ones() {
+    let experts = |weights| {
+        let mut deployment = deployment("minimax-m3", "vllm", [4, 1, 1, 1]);
+        deployment.weights = weights;
+        let cost = compile(&deployment);
+        [step(32.0, 0.0, 1.0), step(0.0, 8192.0, 1.0)]
+            .map(|step| part(&cost, Operator::Experts, step).total())
+    };
+    for (wide, narrow) in experts(Weights::Mxfp8)
+        .into_iter()
+        .zip(experts(Weights::Nvfp4))
+    {
+        assert!((1.0..2.5).contains(&(wide / narrow)), "{}", wide / narrow);
+    }
+}
+
 fn part(cost: &CompiledCost, operator: Operator, step: [Ranks; 1]) -> Latency {
     let parts = cost.breakdown(&step).parts();
     parts.iter().find(|part| part.0 == operator).unwrap().1

@@ -3,7 +3,7 @@
 use super::settings::USUAL_NODE;
 use super::{Role, Worker};
 use crate::engine::{DeploymentFact, Engine, Fact, Facts, ModelFact, Value, WorkerFact, stage};
-use crate::model::{Model, Moe, Part};
+use crate::model::{Block, BlockTrait, Model, Moe, Part};
 use crate::precision::{Quant, StateType};
 use crate::serving::Traffic;
 
@@ -28,6 +28,7 @@ impl Facts for Model {
             ModelFact::Vision => (self.vision_parameters > 0).into(),
             ModelFact::DraftLayers => self.draft_layers.into(),
             ModelFact::Hidden => self.hidden.into(),
+            ModelFact::ResidualStreams => self.residual_streams.into(),
             ModelFact::QueryHeads => heads(self)[0].into(),
             ModelFact::KvHeads => heads(self)[1].into(),
             ModelFact::HeadSize => heads(self)[2].into(),
@@ -120,6 +121,10 @@ impl Facts for Worker<'_> {
                 (deployment.draft_tokens > 0 && differs && model.drafter.is_none()).into()
             }
             F::Drafter => deployment.drafter().map(|drafter| &*drafter.id).into(),
+            F::GroupedDrafter => {
+                let is_grouped = |block: &Block| block.traits().has(BlockTrait::Grouped);
+                (deployment.drafter().is_some() && model.draft.iter().any(is_grouped)).into()
+            }
             F::StreamInterval => deployment.stream_interval.into(),
             F::RecvInterval => self.recv_interval().into(),
             F::TrustRemoteCode => deployment.trust_remote_code.into(),

@@ -25,6 +25,9 @@ pub struct Execution {
     /// Expert kernels written in CuTe DSL, which no table times under all-to-all.
     #[serde(default)]
     pub cutedsl_kernels: Vec<String>,
+    /// When it runs its plain all-reduce, and not the kernel that is fused with a norm.
+    #[serde(default)]
+    pub unfused_all_reduce: Vec<Condition<{ stage::WORKER }>>,
     /// Under attention DP the shared expert and dense MLPs stay within the attention group.
     pub dense_follows_attention: bool,
     /// Its sparse MLA tables leave out the block's first projection.

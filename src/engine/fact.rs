@@ -78,6 +78,7 @@ facts! {
         /// More than 1 where each token of a draft has an MTP layer of its own.
         DraftLayers = "draft_layers",
         Hidden = "hidden",
+        ResidualStreams = "residual_streams",
         QueryHeads = "query_heads",
         /// 1 for latent attention.
         KvHeads = "kv_heads",
@@ -137,6 +138,8 @@ facts! {
         Bf16Draft = "bf16_draft",
         /// The id of the EAGLE3 checkpoint that it speculates with.
         Drafter = "drafter": Kind::Text,
+        /// That drafter's attention is not latent, whatever the model's is.
+        GroupedDrafter = "grouped_drafter",
         StreamInterval = "stream_interval",
         RecvInterval = "recv_interval",
         TrustRemoteCode = "trust_remote_code",

@@ -24,6 +24,8 @@ mod apart {
     pub const SCALE_LAYOUT: f64 = 0.6;
     /// Taken off the last.
     pub const LIKE_SCALES: f64 = 0.1;
+    /// Blackwell's cores apply the scales of these types themselves, but not those of block FP8.
+    pub const HARDWARE_SCALES: f64 = 0.4;
     pub const WEIGHT_WIDTH: f64 = 1.7;
     pub const ARITHMETIC: f64 = 2.2;
     pub const KV_TYPE: f64 = 2.0;
@@ -218,6 +220,11 @@ impl<'a> Query<'a> {
         let widths = (asked.bytes() / measured.bytes()).ln().abs();
         if asked == measured {
             0.0
+        } else if asked == Quant::Mxfp8
+            && gpu.fp4_flops.is_some()
+            && matches!(measured, Quant::Mxfp4 | Quant::Nvfp4)
+        {
+            apart::HARDWARE_SCALES
         } else if peak(gpu, asked) != peak(gpu, measured) {
             apart::ARITHMETIC + 0.1 * widths
         } else if widths > 0.2 {

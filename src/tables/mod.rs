@@ -238,7 +238,9 @@ impl Tables {
         timings: &mut Timings,
     ) -> Result<()> {
         let mut rules = self.rules.for_table(choice.table).iter();
-        let Some(rule) = rules.find(|rule| rule.action == Action::Cap) else {
+        let Some(rule) =
+            rules.find(|rule| rule.action == Action::Cap && !rule.spares(query.kernel))
+        else {
             return Ok(());
         };
         let engine = rule.by.as_deref().unwrap_or(query.site.engine);

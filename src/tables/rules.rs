@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::kernel::Size;
+use super::kernel::{Kernel, Size};
 use super::kernels::{CompressedShape, MlaShape};
 use super::table::{Label, Table};
 use crate::error::{Error, Result};
@@ -58,6 +58,8 @@ pub struct Rule {
     lengths: Option<[u32; 2]>,
     /// Limits a cap to times below this, which are those that a launch floor hides.
     pub below_us: Option<f64>,
+    /// Spares a lookup from a cap, by the `backend` or the `hidden` size of the experts asked for.
+    unless_asked: Option<Conditions>,
     /// The engine whose table a `cap` compares with.
     pub by: Option<String>,
     pub reason: String,
@@ -164,6 +166,15 @@ impl Rule {
     pub fn is_for_size(&self, size: Size) -> bool {
         let [least, most] = self.lengths.unwrap_or([0, u32::MAX]).map(f64::from);
         size.count >= self.from_count.unwrap_or(0).into() && (least..=most).contains(&size.length)
+    }
+
+    pub fn spares(&self, kernel: &Kernel) -> bool {
+        let facts = |name: &str| match name {
+            "backend" => kernel.backend.as_deref().unwrap_or("").into(),
+            "hidden" => kernel.shape[0].to_string().into(),
+            _ => "".into(),
+        };
+        (self.unless_asked.as_ref()).is_some_and(|asked| asked.hold(&facts))
     }
 
     pub fn applies(&self, facts: Facts) -> bool {
