@@ -20,6 +20,9 @@ pub const ROWS: usize = 5_000_000;
 pub const TRACE_HASHES: usize = 50_000_000;
 /// Of traffic, in a scenario or a trace.
 pub const CLASSES: usize = 32;
+/// A run measures a few thousand requests, and would miss a rarer class.
+pub const LEAST_CLASS_SHARE: f64 = 0.001;
+pub const PRIORITY: u32 = 100;
 /// In one file of measured runs.
 pub const RUNS: usize = 100_000;
 pub const RUN_COLUMNS: usize = 1_000;

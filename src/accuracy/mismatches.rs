@@ -7,6 +7,9 @@ use crate::model::catalogue;
 use crate::precision::Weights;
 use crate::serving::Traffic;
 
+/// A run that starts and ends amid conversations has somewhat shorter prompts than the steady state.
+const OTHER_TRAFFIC: f64 = 1.5;
+
 impl Run {
     pub(super) fn mismatches_with(
         &self,
@@ -35,7 +38,16 @@ impl Run {
                  prefix cache was on"
             )
         });
+        let lengths = self.mean_lengths.zip(Some(traffic.mean_input()));
+        let is_replay = traffic.conversations.is_some() || traffic.mix().is_some();
+        let other_traffic = lengths.filter(|&([sent, _], planned)| {
+            is_replay && (sent / planned).max(planned / sent) > OTHER_TRAFFIC
+        });
+        let other_traffic = other_traffic.map(|([sent, _], planned)| {
+            format!("its mean prompt had {sent:.0} tokens, but that of the traffic given has {planned:.0}")
+        });
         let found = [
+            other_traffic,
             self.other_checkpoint(deployment),
             other_count("gpus", deployment.gpus()),
             other_count(SERVED_GPUS, deployment.pool.layout.stage_gpus()),

@@ -104,13 +104,21 @@ impl Run {
         Ok(runs)
     }
 
+    /// A benchmark tool counts mean lengths, but a trace, conversations or classes say more.
+    pub(super) fn replays(&self, defaults: &Scenario) -> bool {
+        let says_more = ["trace", "turns", "class"]
+            .iter()
+            .any(|key| defaults.is_set(key));
+        self.mean_lengths.is_some() && says_more
+    }
+
     /// The keys that the run gives, over those of `defaults`.
     pub(super) fn scenario(&self, defaults: &Scenario) -> Result<Scenario> {
         let mut scenario = defaults.clone();
-        // A benchmark tool counts the lengths of a trace that it replays, but the trace says more.
-        let replays = self.mean_lengths.is_some() && defaults.trace.is_some();
+        let replays = self.replays(defaults);
         if self.gives("input_tokens") && !replays {
             scenario.trace = None;
+            scenario.class.clear();
         }
         let served = self.text(SERVED_MODEL).map(str::to_owned);
         scenario.model = scenario.model.or(served);
@@ -126,7 +134,11 @@ impl Run {
             scenario.set_cell(key.name, value)?;
         }
         // Not every tool records how it spread the lengths, so the user's `length_floor` wins.
-        if let Some((means, floor)) = self.mean_lengths.zip(defaults.length_floor) {
+        if let Some((means, floor)) = self
+            .mean_lengths
+            .zip(defaults.length_floor)
+            .filter(|_| !replays)
+        {
             let [input, output] = means.map(|mean| Some(bench::longest(mean, floor) as u32));
             (scenario.input_tokens, scenario.output_tokens) = (input, output);
             scenario.length_floor = Some(floor);

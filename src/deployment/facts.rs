@@ -181,6 +181,13 @@ impl Facts for Deployed<'_> {
             DeploymentFact::PeerAttentionKernel => peer.attention_kernel().into(),
             DeploymentFact::Images => self.traffic.images.map_or(0, |images| images.count).into(),
             DeploymentFact::Endpoint => self.traffic.endpoint.name().into(),
+            DeploymentFact::Router => deployment.router.name().into(),
+            DeploymentFact::OffloadGib => self.worker.offload().gib().into(),
+            DeploymentFact::OffloadRatio => {
+                let ratio = self.worker.offload() / self.worker.memory(self.traffic).cache;
+                ((ratio * 1000.0).floor() / 1000.0).into()
+            }
+            DeploymentFact::Priorities => self.traffic.has_priorities().into(),
             DeploymentFact::PrefixCache => self.worker.prefix_cache(self.traffic).into(),
         }
     }

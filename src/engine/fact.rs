@@ -167,6 +167,12 @@ facts! {
         PeerPp = "peer_pp",
         PeerAttentionKernel = "peer_attention_kernel": Kind::Text,
         PrefixCache = "prefix_cache",
+        Router = "router": word_of!(crate::serving::Router),
+        /// The host memory that this worker has for cache, for each GPU, and that over the GPU's.
+        OffloadGib = "offload_gib",
+        OffloadRatio = "offload_ratio",
+        /// Some classes of the traffic go ahead of others.
+        Priorities = "priorities",
         /// In each request.
         Images = "images",
         Endpoint = "endpoint": word_of!(Endpoint),
@@ -198,6 +204,11 @@ facts! {
         GraphTokens = "graph_tokens",
         DispatchTokens = "dispatch_tokens",
         Fraction = "fraction",
+        /// The offload of one GPU, in whole GB and in bytes, and of one attention-DP rank's GPUs.
+        OffloadGb = "offload_gb",
+        OffloadBytes = "offload_bytes",
+        RankOffloadGib = "rank_offload_gib",
+        RankOffloadBytes = "rank_offload_bytes",
         /// The engine keeps a pool of its own for sliding windows, of this size over the other's.
         WindowShare = "window_share",
     }

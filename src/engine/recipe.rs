@@ -20,6 +20,7 @@ pub struct Recipe {
     pub options: Vec<Line>,
     pub worker: Process,
     pub router: Process,
+    pub clients: Clients,
     pub dynamo: Option<Dynamo>,
     pub llm_d: Option<LlmD>,
 }
@@ -54,6 +55,23 @@ pub struct LlmD {
     pub flags: Option<String>,
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
+}
+
+/// How a request says what the router and the scheduler go by.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Clients {
+    /// The header by which `sticky` knows a conversation. One of the lines holds.
+    pub session_header: Vec<Line>,
+    pub priority: PriorityScale,
+}
+
+/// The field `priority` of a request whose class has the lowest, and what each step up adds.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PriorityScale {
+    pub lowest: f64,
+    pub step: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

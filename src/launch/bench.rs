@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
+use super::clients::session_header;
 use super::facts::{PoolLaunch, model_argument};
+use super::replay::{self, SESSIONS_FILE, TRACE_FILE};
 use super::template::{fill, quote};
 use super::{FRONT_PORT, endpoint, heading, saved, unwritable};
 use crate::error::Result;
@@ -11,29 +13,39 @@ use crate::predict::Estimate;
 use crate::predict::keys::planned_keys;
 use crate::serving::{Load, Traffic};
 
-pub const TRACE_FILE: &str = "trace.jsonl";
 /// A steady run lasts this many requests' latencies, so that its start and end count for little.
 const GENERATIONS: u32 = 20;
+/// The same for whole conversations.
+const CONVERSATION_GENERATIONS: f64 = 3.0;
 const LEAST_REQUESTS: u32 = 100;
 const LEAST_OPEN_SECONDS: f64 = 300.0;
 
 pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
+    let traffic = &estimate.traffic;
+    let load = match estimate.load {
+        Load::Concurrency(users) => closed_loop(estimate, users),
+        Load::Rate(rate) => open_loop(estimate, rate.0),
+    };
+    let mut data = Vec::from_iter(
+        traffic
+            .trace
+            .iter()
+            .map(|trace| replay::trace_file(estimate, trace)),
+    );
+    let prompts = match (replay::plays_sessions(estimate), &traffic.trace) {
+        (true, _) => {
+            let (file, block_tokens) = replay::sessions_file(estimate, load.requests);
+            data.push(file);
+            replayed(SESSIONS_FILE, block_tokens)
+        }
+        (false, Some(trace)) => replayed(TRACE_FILE, trace.block_tokens()),
+        (false, None) => prompts(traffic),
+    };
     let mut files = vec![
-        saved("bench.sh", script(estimate)),
+        saved("bench.sh", script(estimate, prompts, load)),
         saved("planned.toml", planned(estimate)?),
     ];
-    if let Some(trace) = &estimate.traffic.trace {
-        let rate = match estimate.load {
-            Load::Rate(rate) => Some(rate),
-            Load::Concurrency(_) => None,
-        };
-        let first = estimate
-            .traffic
-            .requests
-            .map_or(usize::MAX, |count| count as usize);
-        let lines = trace.json_lines(rate).take(first);
-        files.push(saved(TRACE_FILE, lines.collect()));
-    }
+    files.extend(data);
     Ok(files)
 }
 
@@ -48,12 +60,17 @@ fn planned(estimate: &Estimate) -> Result<String> {
         keys["trace"] = TRACE_FILE.into();
         keys["trace_format"] = json!(null);
         keys["trace_time_unit"] = is_timed.then_some("ms").into();
+        keys["trace_class"] = json!(null);
         let has_hashes = trace
-            .json_lines(None)
-            .any(|line| line.contains("hash_ids\":[") && !line.contains("[]"));
+            .records(None)
+            .any(|(fields, _)| fields.contains_key("hash_ids"));
         keys["trace_block_tokens"] = has_hashes.then(|| trace.block_tokens()).into();
     }
+    // The result of a schedule does not record its rate.
+    let scheduled = (replay::is_scheduled(estimate) && estimate.traffic.trace.is_none())
+        .then(|| keys["request_rate"].clone());
     keys.retain(|key, value| !value.is_null() && !OF_THE_QUESTION.contains(&key.as_str()));
+    keys.extend(scheduled.map(|rate| ("request_rate".to_owned(), rate)));
     let keys = toml::to_string(&keys).map_err(unwritable)?;
     Ok(format!(
         "# What serve.sh starts and bench.sh sends, for `inferplan calibrate --scenario`.\n\
@@ -61,26 +78,19 @@ fn planned(estimate: &Estimate) -> Result<String> {
     ))
 }
 
-fn script(estimate: &Estimate) -> String {
+fn script(estimate: &Estimate, prompts: Vec<String>, load: LoadLines) -> String {
     let traffic = &estimate.traffic;
     let mut flags = vec![
         "aiperf profile".to_owned(),
         format!("--model {}", quote(&model_argument(estimate))),
         format!("--url \"${{URL:-http://localhost:{FRONT_PORT}}}\""),
     ];
-    flags.extend(endpoint::flags(traffic));
+    flags.extend(endpoint::flags(traffic, replay::plays_sessions(estimate)));
+    flags.extend(session_header(estimate).map(|name| format!("--session-header {name}")));
     if estimate.deployment.trust_remote_code {
         flags.push("--tokenizer-trust-remote-code".to_owned());
     }
-    let load = match estimate.load {
-        Load::Concurrency(users) => closed_loop(estimate, users),
-        Load::Rate(_) if traffic.trace.is_some() => LoadLines {
-            flags: vec!["--fixed-schedule".to_owned()],
-            ..LoadLines::default()
-        },
-        Load::Rate(rate) => open_loop(estimate, rate.0),
-    };
-    flags.extend(prompts(traffic));
+    flags.extend(prompts);
     flags.extend(load.flags);
     // A seed of its own for each run, or the server's prefix cache would hold its prompts.
     flags.push("--random-seed \"$RANDOM\" --artifact-dir \"$RESULTS\" \"$@\"".to_owned());
@@ -102,6 +112,8 @@ struct LoadLines {
     /// Shell assignments.
     settings: String,
     flags: Vec<String>,
+    /// Those that a file must hold for the planned load.
+    requests: u32,
 }
 
 /// Infinite when overloaded.
@@ -109,32 +121,75 @@ fn request_seconds(estimate: &Estimate) -> Option<f64> {
     Some(estimate.outcome.e2e.mean.0).filter(|seconds| seconds.is_finite())
 }
 
+/// How long a mean conversation lasts, in the class that has the longest. Zero without any.
+fn conversation_seconds(traffic: &Traffic, request_seconds: f64) -> f64 {
+    let Some(classes) = traffic.mix() else {
+        let turns = traffic.conversations.map_or(0.0, |each| each.turns);
+        return turns * (request_seconds + traffic.mean_pause().0);
+    };
+    let each = classes
+        .iter()
+        .map(|class| conversation_seconds(&class.traffic, request_seconds));
+    each.fold(0.0, f64::max)
+}
+
 fn closed_loop(estimate: &Estimate, users: u32) -> LoadLines {
+    let traffic = &estimate.traffic;
     let mut flags = vec!["--concurrency \"$CONCURRENCY\" --request-count \"$REQUESTS\"".to_owned()];
-    let requests = match estimate.traffic.requests {
-        Some(finite) => finite.to_string(),
+    let (count, requests) = match traffic.requests {
+        Some(finite) => (finite.to_string(), finite),
         None => {
-            // Users who join over one request's latency stay spread out: there is no opening burst.
-            let ramp = request_seconds(estimate).unwrap_or(LEAST_OPEN_SECONDS);
-            let ramp = (ramp * 10.0).ceil() / 10.0;
+            let request = request_seconds(estimate).unwrap_or(LEAST_OPEN_SECONDS);
+            let (cycle, whole) = (
+                request + traffic.mean_pause().0,
+                conversation_seconds(traffic, request),
+            );
+            // Users who join over one conversation, or one request, stay spread out: there is no
+            // opening burst.
+            let ramp = (whole.max(cycle) * 10.0).ceil() / 10.0;
             flags.push(format!("--concurrency-ramp-duration {ramp}"));
-            format!("$(({GENERATIONS} * CONCURRENCY + {LEAST_REQUESTS}))")
+            let each = GENERATIONS.max((CONVERSATION_GENERATIONS * whole / cycle).round() as u32);
+            let count = format!("$(({each} * CONCURRENCY + {LEAST_REQUESTS}))");
+            (
+                count,
+                each.saturating_mul(users).saturating_add(LEAST_REQUESTS),
+            )
         }
     };
+    // The conversations that the end of the run cuts short have turns that are never sent.
+    let unsent =
+        conversation_seconds(traffic, 1.0) / (1.0 + traffic.mean_pause().0) * f64::from(users);
     LoadLines {
         usage: "[CONCURRENCY=N] [REQUESTS=N] ",
         settings: format!(
-            "CONCURRENCY=${{CONCURRENCY:-{users}}}\nREQUESTS=${{REQUESTS:-{requests}}}\n"
+            "CONCURRENCY=${{CONCURRENCY:-{users}}}\nREQUESTS=${{REQUESTS:-{count}}}\n"
         ),
         flags,
+        requests: requests.saturating_add(unsent as u32),
     }
 }
 
 fn open_loop(estimate: &Estimate, rate: f64) -> LoadLines {
     let traffic = &estimate.traffic;
-    let seconds = request_seconds(estimate).unwrap_or(0.0) * f64::from(GENERATIONS);
+    if traffic.trace.is_some() {
+        return LoadLines {
+            flags: vec!["--fixed-schedule".to_owned()],
+            ..LoadLines::default()
+        };
+    }
+    let request = request_seconds(estimate).unwrap_or(0.0);
+    let whole = conversation_seconds(traffic, request);
+    let seconds = (request * f64::from(GENERATIONS)).max(whole * CONVERSATION_GENERATIONS);
     let steady = (rate * seconds.max(LEAST_OPEN_SECONDS)).ceil() as u32;
     let requests = traffic.requests.unwrap_or(steady.max(LEAST_REQUESTS));
+    if replay::is_scheduled(estimate) {
+        return LoadLines {
+            usage: "[REQUESTS=N] ",
+            settings: format!("REQUESTS=${{REQUESTS:-{requests}}}\n"),
+            flags: vec!["--fixed-schedule --request-count \"$REQUESTS\"".to_owned()],
+            requests: requests.saturating_add((rate * whole) as u32),
+        };
+    }
     let arrivals = match traffic.burstiness {
         1.0 => "--arrival-pattern poisson".to_owned(),
         shape => format!("--arrival-pattern gamma --arrival-smoothness {shape}"),
@@ -146,16 +201,17 @@ fn open_loop(estimate: &Estimate, rate: f64) -> LoadLines {
             "--request-rate \"$RATE\" --request-count \"$REQUESTS\"".to_owned(),
             arrivals,
         ],
+        requests,
     }
 }
 
+fn replayed(file: &str, block_tokens: u32) -> Vec<String> {
+    vec![format!(
+        "--input-file {file} --custom-dataset-type mooncake_trace --isl-block-size {block_tokens}"
+    )]
+}
+
 fn prompts(traffic: &Traffic) -> Vec<String> {
-    if let Some(trace) = &traffic.trace {
-        return vec![format!(
-            "--input-file {TRACE_FILE} --custom-dataset-type mooncake_trace --isl-block-size {}",
-            trace.block_tokens()
-        )];
-    }
     if let Some(flags) = endpoint::pooled_prompts(traffic) {
         return flags;
     }
@@ -181,7 +237,8 @@ fn prompts(traffic: &Traffic) -> Vec<String> {
     }];
     if prefix > 0 {
         flags.push(format!(
-            "--num-prefix-prompts 1 --prefix-prompt-length {prefix}"
+            "--num-prefix-prompts {} --prefix-prompt-length {prefix}",
+            traffic.prefix_groups
         ));
         // With the prefix cache on, a repeated prompt would be cached whole.
         flags.push("--num-dataset-entries \"$REQUESTS\"".to_owned());

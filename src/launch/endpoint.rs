@@ -2,7 +2,8 @@
 
 use crate::serving::{Endpoint, Traffic};
 
-pub fn flags(traffic: &Traffic) -> Vec<String> {
+/// aiperf keeps the history of a session only on the chat endpoint, and draws no images for one.
+pub fn flags(traffic: &Traffic, plays_sessions: bool) -> Vec<String> {
     let streamed = |endpoint: &str| {
         vec![
             format!("--endpoint-type {endpoint} --streaming --use-server-token-count"),
@@ -12,6 +13,7 @@ pub fn flags(traffic: &Traffic) -> Vec<String> {
     match (traffic.endpoint, traffic.images) {
         (Endpoint::Embeddings, _) => vec!["--endpoint-type embeddings".to_owned()],
         (Endpoint::Rerank, _) => vec!["--endpoint-type cohere_rankings".to_owned()],
+        (Endpoint::Completions, _) if plays_sessions => streamed("chat"),
         (Endpoint::Completions, None) => streamed("completions"),
         (Endpoint::Completions, Some(images)) => {
             let mut flags = streamed("chat");

@@ -64,6 +64,14 @@ impl<'a> PoolLaunch<'a> {
         }
     }
 
+    /// The shell array in which the router finds the pool's addresses.
+    pub fn list_name(&self) -> &'static str {
+        match self.worker.role {
+            Role::Prefill => "PREFILL",
+            Role::Aggregated | Role::Decode => "WORKERS",
+        }
+    }
+
     /// A worker's GPUs on each of its nodes.
     pub fn node_gpus(&self) -> u32 {
         self.worker.layout.gpus().div_ceil(self.worker.nodes())
@@ -181,6 +189,7 @@ impl Facts for LaunchFacts<'_> {
         };
         let Deployed { worker, traffic } = plan.deployed;
         let (deployment, layout) = (worker.deployment, worker.layout);
+        let rank_offload = worker.offload() * f64::from(layout.tp * layout.pp);
         match fact {
             F::Script => (self.place != Place::Terminal).into(),
             F::Pod => (self.place == Place::Pod).into(),
@@ -212,6 +221,10 @@ impl Facts for LaunchFacts<'_> {
                 let decoded = plan.running().saturating_mul(worker.tokens_per_decode());
                 dispatch_buffer(decoded, deployment.engine.parallelism.most_dispatch_tokens).into()
             }
+            F::OffloadGb => (worker.offload().0 / 1e9).round().max(1.0).into(),
+            F::OffloadBytes => worker.offload().0.round().into(),
+            F::RankOffloadGib => crate::text::significant(rank_offload.gib(), 12).into(),
+            F::RankOffloadBytes => rank_offload.0.round().into(),
             F::Fraction => plan.memory.fraction.into(),
             F::WindowShare if worker.cache_size().window == 0 => false.into(),
             F::WindowShare => plan.window_share(plan.running()).into(),

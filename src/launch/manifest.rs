@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::clients::needs_own_router;
 use super::facts::{Place, PoolLaunch};
 use super::template::quote;
-use super::{ALLOW_SOCKETS, FRONT_PORT, heading, unwritable};
+use super::{ALLOW_SOCKETS, FRONT_PORT, heading_with_clients, unwritable};
 use crate::deployment::Role;
 use crate::error::Result;
 use crate::predict::Estimate;
@@ -41,7 +42,7 @@ pub fn workload(estimate: &Estimate, plan: &PoolLaunch, listening: Listening) ->
 
 pub fn write(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<String> {
     let documents = serde_saphyr::to_string_multiple(&resources(estimate, plans)?);
-    Ok(heading(estimate) + &documents.map_err(unwritable)?)
+    Ok(heading_with_clients(estimate) + &documents.map_err(unwritable)?)
 }
 
 pub fn resources(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<Value>> {
@@ -51,8 +52,8 @@ pub fn resources(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<Value>
         resources.push(manifest.pool(plan)?);
         resources.push(manifest.pool_service(plan));
     }
-    if plans.len() > 1 {
-        resources.push(manifest.deployment("router", 1, manifest.router_pod(&plans[0])));
+    if needs_own_router(estimate) {
+        resources.push(manifest.deployment("router", 1, manifest.router_pod(plans)));
         resources.push(service(&manifest.name, manifest.labels("router")));
     }
     Ok(resources)
@@ -178,13 +179,13 @@ impl<'a> Manifest<'a> {
         }))
     }
 
-    /// In front of aggregated workers; otherwise headless, so that the router can list them.
+    /// Headless where there is a router, so that it can list the workers.
     fn pool_service(&self, plan: &PoolLaunch) -> Value {
         let mut selector = self.labels(plan.name());
         if plan.worker.nodes() > 1 {
             selector[WORKER_INDEX] = "0".into();
         }
-        if plan.worker.role == Role::Aggregated {
+        if !needs_own_router(self.estimate) {
             return service(&self.name, selector);
         }
         let mut headless = service(&format!("{}-{}-ready", self.name, plan.name()), selector);
@@ -235,27 +236,46 @@ impl<'a> Manifest<'a> {
             { "name": "ADDRESS", "valueFrom": { "fieldRef": { "fieldPath": "status.podIP" } } },
         ]);
         container["resources"] = json!({ "limits": { "nvidia.com/gpu": plan.node_gpus() } });
+        let offload = (plan.worker.offload().gib() * f64::from(plan.node_gpus())).ceil();
+        if offload > 0.0 {
+            container["resources"]["requests"] = json!({ "memory": format!("{offload}Gi") });
+        }
         container["volumeMounts"] = mounts.into();
         Ok(self.pod(plan.name(), container, &volumes))
     }
 
     /// Routers take a fixed list of workers, so this one restarts when the ready workers change.
-    fn router_pod(&self, plan: &PoolLaunch) -> Value {
+    fn router_pod(&self, plans: &[PoolLaunch]) -> Value {
         let name = &self.name;
         let listing = format!(
             "ready() {{ getent ahostsv4 \"{name}-$1-ready\" \
              | awk '{{ print $1 \":{FRONT_PORT}\" }}' | sort -u; }}\n"
         );
         let recipe = &self.estimate.deployment.engine.launch;
+        let pools = Vec::from_iter(
+            plans
+                .iter()
+                .rev()
+                .map(|plan| (plan.list_name(), plan.name())),
+        );
+        let for_each = |part: &dyn Fn(&str, &str) -> String, joint: &str| {
+            Vec::from_iter(pools.iter().map(|(list, pool)| part(list, pool))).join(joint)
+        };
         let script = format!(
-            "{listing}\
-             until mapfile -t PREFILL < <(ready prefill) && mapfile -t WORKERS < <(ready decode) \\\n  \
-             && [[ -v PREFILL && -v WORKERS ]]; do sleep 5; done\n\
-             printf '%s\\n' \"${{PREFILL[@]}}\" \"${{WORKERS[@]}}\" > /tmp/workers\n{}",
-            plan.facts(Place::Pod).statements(&recipe.router, None, "")
+            "{listing}until {} \\\n  && [[ {} ]]; do sleep 5; done\nprintf '%s\\n' {} > /tmp/workers\n{}",
+            for_each(
+                &|list, pool| format!("mapfile -t {list} < <(ready {pool})"),
+                " && "
+            ),
+            for_each(&|list, _| format!("-v {list}"), " && "),
+            for_each(&|list, _| format!("\"${{{list}[@]}}\""), " "),
+            plans[0]
+                .facts(Place::Pod)
+                .statements(&recipe.router, None, "")
         );
         let unchanged = format!(
-            "{listing}[[ ! -e /tmp/workers ]] || {{ ready prefill; ready decode; }} | cmp -s /tmp/workers\n"
+            "{listing}[[ ! -e /tmp/workers ]] || {{ {} }} | cmp -s /tmp/workers\n",
+            for_each(&|_, pool| format!("ready {pool};"), " ")
         );
         let mut container = self.container("router", &script);
         container["readinessProbe"] = self.readiness();

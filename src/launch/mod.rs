@@ -1,16 +1,18 @@
 //! Commands and files that start exactly what was predicted.
 
 mod bench;
+mod clients;
 mod endpoint;
 mod facts;
 mod manifest;
 mod platforms;
+mod replay;
 mod script;
 mod template;
 #[cfg(all(test, unix))]
 mod tests;
 
-pub use self::bench::TRACE_FILE;
+pub use self::clients::client_duties;
 use self::facts::{Place, PoolLaunch};
 pub use self::template::quote;
 use crate::error::{Error, Result};
@@ -33,7 +35,7 @@ pub fn command(estimate: &Estimate) -> String {
 }
 
 /// The plain command of each kind of process, under its name.
-/// A single pool needs no particular router, so only its worker is listed.
+/// Dealing to a single pool in turn needs no particular router, so none is listed for that.
 pub fn role_commands(estimate: &Estimate) -> Vec<(&'static str, String)> {
     let recipe = &estimate.deployment.engine.launch;
     let worker = |plan: &PoolLaunch| {
@@ -41,20 +43,22 @@ pub fn role_commands(estimate: &Estimate) -> Vec<(&'static str, String)> {
             .lines(&recipe.worker.command)
             .join(" ")
     };
-    let [decode, prefill] = &PoolLaunch::all(estimate)[..] else {
-        return vec![("Worker", command(estimate))];
+    let plans = PoolLaunch::all(estimate);
+    let mut commands = match &plans[..] {
+        [decode, prefill] => vec![
+            ("Prefill worker", worker(prefill)),
+            ("Decode worker", worker(decode)),
+        ],
+        _ => vec![("Worker", command(estimate))],
     };
-    let router = decode
-        .facts(Place::Script)
-        .statements(&recipe.router, None, "");
-    vec![
-        ("Prefill worker", worker(prefill)),
-        ("Decode worker", worker(decode)),
-        (
+    if clients::needs_own_router(estimate) {
+        let router = (plans[0].facts(Place::Script)).statements(&recipe.router, None, "");
+        commands.push((
             "Router (serve.sh sets its port and the workers' addresses)",
             router,
-        ),
-    ]
+        ));
+    }
+    commands
 }
 
 /// The plain command of each pool after the variables that it exports, the one that decodes first.
@@ -109,6 +113,12 @@ fn heading(estimate: &Estimate) -> String {
         engine.title,
         engine.version,
     )
+}
+
+/// The same for a file that starts the engine's own router.
+fn heading_with_clients(estimate: &Estimate) -> String {
+    let duties = client_duties(estimate).into_iter();
+    heading(estimate) + &String::from_iter(duties.map(|duty| format!("# Clients: {duty}\n")))
 }
 
 fn unwritable(cause: impl std::fmt::Display) -> Error {

@@ -5,8 +5,7 @@ use std::fmt::Write;
 
 use super::facts::{Place, PoolLaunch};
 use super::template::{fill, quote};
-use super::{ALLOW_SOCKETS, FRONT_PORT, heading};
-use crate::deployment::Role;
+use super::{ALLOW_SOCKETS, FRONT_PORT, heading_with_clients};
 use crate::predict::Estimate;
 
 const EXTRA_FLAGS: Option<&str> = Some("\"${EXTRA[@]}\"");
@@ -14,13 +13,13 @@ const EXTRA_FLAGS: Option<&str> = Some("\"${EXTRA[@]}\"");
 pub fn serve(estimate: &Estimate, plans: &[PoolLaunch]) -> String {
     let recipe = &estimate.deployment.engine.launch;
     let first = plans[0].facts(Place::Script);
-    let routed = plans.len() > 1 || plans[0].worker.workers > 1;
+    let routed = super::clients::has_router(estimate);
     if !routed && plans[0].worker.nodes() == 1 {
         let worker = first.statements(&recipe.worker, EXTRA_FLAGS, "");
         return fill(
             include_str!("shell/one-worker.sh"),
             &[
-                ("heading", &heading(estimate)),
+                ("heading", &heading_with_clients(estimate)),
                 ("front_port", &FRONT_PORT),
                 ("allow_sockets", &ALLOW_SOCKETS),
                 ("worker", &worker.trim_end()),
@@ -59,7 +58,7 @@ pub fn serve(estimate: &Estimate, plans: &[PoolLaunch]) -> String {
     fill(
         include_str!("shell/many-nodes.sh"),
         &[
-            ("heading", &heading(estimate)),
+            ("heading", &heading_with_clients(estimate)),
             ("front_port", &FRONT_PORT),
             ("allow_sockets", &ALLOW_SOCKETS),
             ("quoted_usage", &quote(&format!("usage: {usage}"))),
@@ -90,10 +89,7 @@ fn place(plans: &[PoolLaunch], gpus_per_node: u64) -> (String, u64) {
         let first_gpu = next_gpu.next_multiple_of(stride.min(gpus_per_node));
         next_gpu = first_gpu + stride * u64::from(plan.worker.workers);
         let (role, workers) = (plan.name(), plan.worker.workers);
-        let list = match plan.worker.role {
-            Role::Prefill => "PREFILL",
-            Role::Aggregated | Role::Decode => "WORKERS",
-        };
+        let list = plan.list_name();
         let _ = writeln!(
             lines,
             "start_pool {role} {workers} {first_gpu} {stride} {nodes} {node_gpus}\n\

@@ -72,20 +72,22 @@ pub const TRAFFIC: Columns<Estimate> = &[
     ("length_floor", |e| synthetic(e).map(|traffic| exact(traffic.length_floor)).into()),
     ("shared_prefix_tokens", |e| synthetic(e).map(|traffic| traffic.shared_prefix_tokens).into()),
     ("prefix_groups", |e| synthetic(e).filter(|traffic| traffic.shared_prefix_tokens > 0).map(|traffic| traffic.prefix_groups).into()),
-    ("turns", |e| e.traffic.conversations.map(|each| exact(each.turns)).into()),
-    ("turn_tokens", |e| e.traffic.conversations.map(|each| each.turn_tokens).into()),
-    ("think_time", |e| e.traffic.conversations.map(|each| typed_ms(each.think_time)).into()),
+    ("turns", |e| synthetic(e).and_then(|traffic| traffic.conversations).map(|each| exact(each.turns)).into()),
+    ("turn_tokens", |e| synthetic(e).and_then(|traffic| traffic.conversations).map(|each| each.turn_tokens).into()),
+    ("think_time", |e| synthetic(e).and_then(|traffic| traffic.conversations).map(|each| typed_ms(each.think_time)).into()),
     ("images", |e| e.traffic.images.map(|images| images.count).into()),
     ("image_size", |e| e.traffic.images.map(|images| images.size.to_string()).into()),
     ("endpoint", |e| Some(e.traffic.endpoint).filter(|own| *own != Endpoint::Completions).map(Endpoint::name).into()),
     ("accept_rate", |e| e.traffic.accept_rate.into()),
     ("concurrency", |e| (!is_open(e)).then(|| amount(e.load)).into()),
     ("request_rate", |e| is_open(e).then(|| amount(e.load)).into()),
-    ("burstiness", |e| synthetic(e).filter(|_| is_open(e)).map(|traffic| exact(traffic.burstiness)).into()),
+    ("burstiness", |e| (source(e).is_none() && is_open(e)).then(|| exact(e.traffic.burstiness)).into()),
     ("trace", |e| source(e).map(|source| source.path.to_string_lossy()).into()),
     ("trace_format", |e| source(e).and_then(|source| source.format.as_deref()).into()),
     ("trace_time_unit", |e| source(e).and_then(|source| source.time_unit).map(|unit| unit.name()).into()),
     ("trace_block_tokens", |e| source(e).and_then(|source| source.block_tokens).into()),
+    ("trace_class", |e| source(e).and_then(|source| source.class.as_deref()).into()),
+    ("class", |e| e.class_key().into()),
     ("requests", |e| e.traffic.requests.into()),
     ("seed", |e| (e.outcome.method == Method::Simulate).then_some(e.seed).into()),
     ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.pool.gpu.name, price.0)).into()),
@@ -109,9 +111,9 @@ pub fn token_budget(deployment: &Deployment) -> u32 {
     worker.unwrap_or(deployment.worker()).max_batch_tokens()
 }
 
-/// A trace brings its own lengths, prefixes and bursts.
+/// A trace brings its own lengths and prefixes, and so does each class.
 fn synthetic(estimate: &Estimate) -> Option<&Traffic> {
-    Some(&estimate.traffic).filter(|traffic| traffic.trace.is_none())
+    Some(&estimate.traffic).filter(|traffic| traffic.trace.is_none() && traffic.classes.is_empty())
 }
 
 fn source(estimate: &Estimate) -> Option<&TraceSource> {
@@ -130,7 +132,7 @@ pub fn amount(load: Load) -> Value {
 }
 
 /// A target as it was typed, without the noise of converting to seconds and back.
-fn typed_ms(time: Seconds) -> Value {
+pub(super) fn typed_ms(time: Seconds) -> Value {
     exact(significant(time.ms(), 14))
 }
 

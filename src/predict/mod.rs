@@ -1,5 +1,6 @@
 //! Joins a deployment, its step cost and a predictor into one estimate.
 
+mod classes;
 mod estimate;
 pub mod keys;
 

@@ -35,6 +35,18 @@ pub struct Alternatives<Row> {
     pub speculative: Option<Box<Row>>,
     /// The best that `explore` would add, if it leads.
     pub explored: Option<Box<Row>>,
+    /// For each class of a plan's traffic, if it has several.
+    pub class_pools: Vec<ClassPool<Row>>,
+}
+
+/// One class on workers of its own.
+#[derive(Clone, Debug)]
+pub struct ClassPool<Row> {
+    pub name: String,
+    /// Its part of the demand.
+    pub demand: Load,
+    /// Or why there is none, in a sentence.
+    pub best: Result<Row, String>,
 }
 
 impl<Row> Default for Alternatives<Row> {
@@ -44,6 +56,7 @@ impl<Row> Default for Alternatives<Row> {
             other_serving: None,
             speculative: None,
             explored: None,
+            class_pools: Vec::new(),
         }
     }
 }

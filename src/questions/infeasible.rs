@@ -56,7 +56,7 @@ pub fn explain(
     let headroom = question.scenario.headroom.unwrap_or(0.0);
     let mut limit = match (&looser, lighter, goal.demand) {
         (_, Some(most), Demand::Fixed(load)) => {
-            let how = if runs_at_all {
+            let how = if runs_at_all || !question.traffic.classes.is_empty() {
                 "within the targets"
             } else {
                 "at all"
@@ -104,14 +104,23 @@ pub fn explain(
     }
     remedies.extend(looser.map(|looser| raise(&goal.targets, &looser)));
     remedies.extend(lighter.and_then(|load| lower(load, headroom)));
-    let choices = Vec::from_iter(remedies.iter().map(|remedy| &*remedy.words)).join(", or ");
-    let remedy =
-        (!remedies.is_empty()).then(|| format!("The smallest change that works: {choices}."));
-    Ok(Infeasible {
-        limit,
-        remedy,
-        changes: remedies,
-    })
+    Ok(Infeasible::with_changes(limit, remedies))
+}
+
+impl Infeasible {
+    pub(super) fn with_changes(limit: String, changes: Vec<Remedy>) -> Self {
+        let choices = Vec::from_iter(changes.iter().map(|change| &*change.words)).join(", or ");
+        let remedy = format!("The smallest change that works: {choices}.");
+        Self {
+            limit,
+            remedy: (!changes.is_empty()).then_some(remedy),
+            changes,
+        }
+    }
+}
+
+pub fn is_feasible(question: &Question, space: &Space, goal: &Goal) -> bool {
+    FeasibilityCheck { question, space }.allows(goal)
 }
 
 /// To the demand that the headroom raises to no more than `most`.

@@ -36,11 +36,19 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         }
         Load::Rate(own) => rate(RATES.index(own.0) + steps),
     };
+    let estimate = winner.estimate(evaluator.question, next)?;
+    let misses = |own: &Estimate| {
+        Target::ALL
+            .iter()
+            .any(|target| target.is_missed(&own.targets, &own.outcome))
+    };
+    let late_class = estimate.by_class().find(|(_, own)| misses(own));
+    let late_class = late_class.map(|(class, own)| (format!(" of `{}`", class.name), own));
     let Estimate {
         outcome,
         uncertainty,
         ..
-    } = winner.estimate(evaluator.question, next)?;
+    } = estimate;
     let (targets, at) = (&evaluator.goal.targets, in_words(next));
     let in_flight = evaluator.question.traffic.without_pauses(next, &outcome);
     let worker = winner.candidate.decode;
@@ -50,9 +58,13 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
     } else {
         "worker"
     };
+    let (whose, targets, judged) = match &late_class {
+        Some((whose, own)) => (&**whose, &own.targets, &own.outcome),
+        None => ("", targets, &outcome),
+    };
     let missed = Target::ALL
         .into_iter()
-        .find(|target| target.is_missed(targets, &outcome));
+        .find(|target| target.is_missed(targets, judged));
     Ok(if let Some(limit) = front_end_limit(&outcome) {
         limit
     } else if outcome.overloaded {
@@ -79,7 +91,7 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
         )
     } else if let Some(target) = missed {
         let (achieved, limit) = (
-            target.achieved(targets, &outcome),
+            target.achieved(targets, judged),
             target.of(targets).unwrap_or_default(),
         );
         let by = if in_ms(achieved) == in_ms(limit) {
@@ -88,7 +100,7 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
             format!("{}, over", in_ms(achieved))
         };
         format!(
-            "The {} target limits it: at {at}, {} would be {by} {}.",
+            "The {} target{whose} limits it: at {at}, {} would be {by} {}.",
             target.name(),
             statistic(target, targets),
             in_ms(limit)

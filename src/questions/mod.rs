@@ -1,6 +1,7 @@
 //! The questions that searches answer: the best deployments, sweeps of them, and fleets.
 
 mod answer;
+mod classes;
 mod comparisons;
 mod infeasible;
 mod limit;
@@ -11,7 +12,9 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-pub use answer::{Alternatives, Cell, Fleet, Infeasible, Ranked, Recommendation, Remedy, Sweep};
+pub use answer::{
+    Alternatives, Cell, ClassPool, Fleet, Infeasible, Ranked, Recommendation, Remedy, Sweep,
+};
 pub use comparisons::compare;
 pub use limit::front_end_limit;
 pub use plan::plan;

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::ranking::Ranking;
 use super::sweep::{over_grid, rows_wanted};
-use super::{Alternatives, Cell, Fleet, Sweep, comparisons};
+use super::{Alternatives, Cell, Fleet, Sweep, classes, comparisons};
 use crate::deployment::Serving;
 use crate::error::Result;
 use crate::hardware::Gpu;
@@ -25,11 +25,15 @@ pub fn plan(
     on_cell: &(dyn Fn() + Sync),
 ) -> Result<Sweep<Fleet>> {
     over_grid(scenario, library, on_cell, |question| {
-        fleets(
-            &with_gpus(question, library)?,
-            rows_wanted(scenario, question),
-            !scenario.vary.is_empty(),
-        )
+        let (top, is_grid) = (rows_wanted(scenario, question), !scenario.vary.is_empty());
+        let question = &with_gpus(question, library)?;
+        let mut cell = fleets(question, top, is_grid)?;
+        if !is_grid {
+            let alone = |question: &Question| fleets(question, 1, true);
+            cell.alternatives.class_pools =
+                classes::pools(question, cell.rows.first(), library, alone)?;
+        }
+        Ok(cell)
     })
 }
 

@@ -1,6 +1,6 @@
 //! The searches of one question, and the further ones that find alternatives to its winner.
 
-use super::{Infeasible, infeasible};
+use super::{Infeasible, classes, infeasible};
 use crate::deployment::{Layout, Serving};
 use crate::error::Result;
 use crate::model::Model;
@@ -77,6 +77,9 @@ impl<'a> Ranking<'a> {
 
     pub fn explain(&self, explore_works: bool) -> Result<Infeasible> {
         let Evaluator { question, goal } = self.evaluator();
+        if !explore_works && let Some(why) = classes::explain_class(question, self.space, goal)? {
+            return Ok(why);
+        }
         infeasible::explain(question, self.space, goal, explore_works)
     }
 

@@ -151,6 +151,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
             other_serving: other_serving?.map(Box::new),
             speculative: speculative?,
             explored: explored?,
+            ..Alternatives::default()
         },
         backed: backed?,
         nearest_run: accuracy::describe_nearest_run(&best.deployment, &question.traffic, best.load),

@@ -38,6 +38,8 @@ pub struct Uncertainty {
     pub meet_probability: Option<f64>,
     /// What no shipped run covers, each in a few words. Empty when runs back the deployment.
     pub uncovered: Vec<String>,
+    /// The same for each class of the traffic.
+    pub classes: Vec<Self>,
 }
 
 impl Uncertainty {
@@ -162,11 +164,22 @@ impl ErrorWidths {
             tpot: range(outcome.tpot.mean, self.0.tpot),
             meet_probability: self.meet_probability(targets, outcome),
             uncovered: Vec::new(),
+            classes: Vec::from_iter(
+                outcome
+                    .by_class(targets)
+                    .map(|(targets, own)| self.around(&own, &targets)),
+            ),
         }
     }
 
     /// The probability that every target holds; none without targets.
     pub fn meet_probability(&self, targets: &Targets, outcome: &Outcome) -> Option<f64> {
+        if !outcome.classes.is_empty() {
+            // The classes share their steps, so an error in those strikes all alike.
+            let classes = outcome.by_class(targets);
+            let each = classes.filter_map(|(targets, own)| self.meet_probability(&targets, &own));
+            return each.reduce(f64::min);
+        }
         targets.ttft.or(targets.tpot).or(targets.e2e)?;
         if outcome.overloaded {
             return Some(0.0);

@@ -1,6 +1,7 @@
 //! Answers as terminal text, JSON, CSV and HTML. Does no I/O.
 
 mod brief;
+mod class_pools;
 mod export;
 mod page;
 mod review;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::class_pools::Comparison;
 use super::{Answer, brief};
 use crate::deployment::{Deployment, Memory};
 use crate::error::Result;
@@ -124,13 +125,16 @@ impl Answer {
 
     /// A row whose keys are the columns, even when there are no rows.
     pub(super) fn columns(&self, scenario: &Scenario) -> Row {
-        self.each_row(scenario)
-            .next()
-            .unwrap_or_else(|| match self {
-                Self::Review(_) => ranked_row::<crate::review::Change>(scenario, None),
-                Self::Plan(_) => ranked_row::<Fleet>(scenario, None),
-                _ => ranked_row::<Ranked>(scenario, None),
-            })
+        // A blank row of a sweep does not know the results of each class.
+        let has_classes = scenario.gives("class") || scenario.gives("trace");
+        let filled = self
+            .each_row(scenario)
+            .find(|row| !has_classes || !row["engine_version"].is_null());
+        (filled.or_else(|| self.each_row(scenario).next())).unwrap_or_else(|| match self {
+            Self::Review(_) => ranked_row::<crate::review::Change>(scenario, None),
+            Self::Plan(_) => ranked_row::<Fleet>(scenario, None),
+            _ => ranked_row::<Ranked>(scenario, None),
+        })
     }
 
     pub(super) fn extras(&self, scenario: &Scenario) -> Row {
@@ -183,6 +187,7 @@ fn describe(row: &mut Row, scenario: &Scenario, estimate: Option<&Estimate>) {
     let calibration = calibration.map(|path| path.to_string_lossy());
     row.insert("calibration".into(), calibration.into());
     fill(row, RESULTS, estimate);
+    row.extend(estimate.into_iter().flat_map(crate::rows::of_classes));
     if estimate.is_none() {
         row["model"] = scenario.model.as_deref().into();
         row["gpu"] = joined(&scenario.gpu, ",");
@@ -263,15 +268,35 @@ fn of_sweep<E: Entry>(Sweep { axes, cells }: &Sweep<E>, scenario: &Scenario) -> 
         Some(cell_row(axes, cell, scenario, Some((0, entry.as_deref()?))))
     };
     if let ([], [cell]) = (&axes[..], &cells[..]) {
-        return object(json!({
+        let mut extra = object(json!({
             "axes": axes_json,
             "explored": row(cell, &cell.alternatives.explored),
             "other_serving": row(cell, &cell.alternatives.other_serving),
             "speculative": row(cell, &cell.alternatives.speculative),
         }));
+        extra.extend(class_pools(cell, scenario));
+        return extra;
     }
     let explored = (cells.iter()).filter_map(|cell| row(cell, &cell.alternatives.explored));
     object(json!({"axes": axes_json, "explored": Vec::from_iter(explored)}))
+}
+
+/// A row for each class on workers of its own, and whether those cost less than the first row.
+fn class_pools<E: Entry>(cell: &Cell<E>, scenario: &Scenario) -> Row {
+    let pools = &cell.alternatives.class_pools;
+    let Some(comparison) = Comparison::of(cell.rows.first(), pools) else {
+        return Row::new();
+    };
+    let rows = pools.iter().map(|pool| {
+        let mut row = object(json!({"class_name": pool.name}));
+        row.extend(ranked_row(
+            scenario,
+            pool.best.as_ref().ok().map(|best| (0, best)),
+        ));
+        row.insert("why".into(), pool.best.as_ref().err().cloned().into());
+        row
+    });
+    object(json!({"class_pools": Vec::from_iter(rows), "cheaper": comparison.cheaper()}))
 }
 
 fn of_recommendation(found: &Recommendation, scenario: &Scenario) -> Row {
@@ -335,6 +360,7 @@ fn breakdowns(estimate: &Estimate) -> Row {
         "notes": notes,
         "cautions": Vec::from_iter(cautions.map(|(text, _)| text)),
         "caveats": estimate.caveats,
+        "clients": launch::client_duties(estimate),
     }))
 }
 

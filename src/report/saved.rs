@@ -39,7 +39,19 @@ impl Answer {
                 })
             }
             Self::Sweep(sweep) => folders(cells(root, sweep)),
-            Self::Plan(plan) => folders(cells(root, plan)),
+            Self::Plan(plan) => {
+                let pools = plan
+                    .cells
+                    .iter()
+                    .flat_map(|cell| &cell.alternatives.class_pools);
+                let pools = pools.filter_map(|pool| {
+                    Some((
+                        root.join(format!("class-{}", pool.name)),
+                        pool.best.as_ref().ok()?,
+                    ))
+                });
+                folders(pools.chain(cells(root, plan)))
+            }
         };
         Ok(documents.into_iter().chain(launch?).collect())
     }

@@ -16,14 +16,17 @@ pub fn add(traffic: Traffic, scenario: &Scenario, model: &Model) -> Result<Traff
         traffic.prefix_groups > 1 && traffic.shared_prefix_tokens == 0,
         "`prefix_groups` needs `shared_prefix_tokens`, the length of each prefix",
     )?;
+    check_context(&traffic, scenario)?;
+    Ok(traffic)
+}
+
+pub fn check_offload(traffic: &Traffic, scenario: &Scenario) -> Result<()> {
     let offloads = scenario.offload_gib.iter().any(|&gib| gib > 0.0);
     refuse_if(
         offloads && !traffic.shares_prefixes(),
         "`offload_gib` keeps prefixes for reuse, but this traffic reuses none; give `turns`, \
          `shared_prefix_tokens`, or a trace with prefix hashes",
-    )?;
-    check_context(&traffic, scenario)?;
-    Ok(traffic)
+    )
 }
 
 fn conversations(scenario: &Scenario, model: &Model) -> Result<Option<Conversations>> {

@@ -1,5 +1,6 @@
 //! Turns the names in a scenario into the models, GPUs, engines and files that they stand for.
 
+mod classes;
 mod conversations;
 mod engines;
 mod images;

@@ -27,7 +27,15 @@ impl Scenario {
                 warnings.push(format!("`{key}` is varied, so its own value is not used"));
             }
         }
-        let simulates = ["requests", "request_rate", "trace", "percentile", "method"];
+        warnings.extend(self.keys_that_classes_replace());
+        let simulates = [
+            "class",
+            "requests",
+            "request_rate",
+            "trace",
+            "percentile",
+            "method",
+        ];
         // A search checks its first row against the targets by simulation.
         let is_checked =
             task != Task::Estimate && ["ttft", "tpot", "e2e"].iter().any(|key| self.gives(key));

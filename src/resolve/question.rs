@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Library, conversations, engines, images};
+use super::{Library, classes, conversations, engines, images};
 use crate::deployment::{Deployment, Layout, Pool, Role, Serving, Settings, Unverified, Violation};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -60,8 +60,11 @@ impl Question {
         if scenario.prefill_key().is_some() && scenario.serving.is_empty() {
             scenario.serving = vec![Serving::Disaggregated];
         }
-        let traffic = images::add(traffic(&scenario, &model, library)?, &scenario, &model)?;
-        let traffic = conversations::add(traffic, &scenario, &model)?;
+        let traffic = classes::traffic(&scenario, |own| {
+            let traffic = images::add(traffic(own, &model, library)?, own, &model)?;
+            conversations::add(traffic, own, &model)
+        })?;
+        conversations::check_offload(&traffic, &scenario)?;
         Ok(Self {
             model,
             gpus,

@@ -19,6 +19,27 @@ pub fn results(estimate: Option<&Estimate>) -> Row {
     row
 }
 
+/// The results that differ between classes, each as `NAME.RESULT`.
+pub fn of_classes(estimate: &Estimate) -> Row {
+    const LATENCIES: [&str; 3] = ["ttft_", "tpot_", "e2e_"];
+    const OTHERS: [&str; 5] = [
+        "output_tok_s",
+        "requests_per_s",
+        "meet_probability",
+        "prefix_hit_rate",
+        "offload_hit_rate",
+    ];
+    let differs = |name: &str| {
+        OTHERS.contains(&name) || LATENCIES.iter().any(|start| name.starts_with(start))
+    };
+    let mut row = Row::new();
+    for (class, own) in estimate.by_class() {
+        let columns = RESULTS.iter().filter(|(name, _)| differs(name));
+        row.extend(columns.map(|(name, value)| (format!("{}.{name}", class.name), value(&own))));
+    }
+    row
+}
+
 #[rustfmt::skip]
 pub const RESULTS: Columns<Estimate> = &[
     ("gpus_used", |e| e.deployment.gpus().into()),

@@ -103,6 +103,7 @@ impl Scenario {
             "`percentile` needs the simulation; `method` steady knows only means",
         )?;
         self.check_prompts()?;
+        self.check_classes()?;
         self.check_size()
     }
 
@@ -145,8 +146,14 @@ impl Scenario {
             ("model", true),
             ("gpu", task != Task::Plan),
             ("gpus", matches!(task, Task::Recommend | Task::Sweep)),
-            ("input_tokens", !self.gives("trace")),
-            ("output_tokens", !self.pools() && !self.gives("trace")),
+            (
+                "input_tokens",
+                !self.gives("trace") && self.class.is_empty(),
+            ),
+            (
+                "output_tokens",
+                !self.pools() && !self.gives("trace") && self.class.is_empty(),
+            ),
         ];
         for (key, is_needed) in needed {
             if is_needed && !self.gives(key) {
@@ -180,7 +187,14 @@ impl Scenario {
     }
 
     pub(crate) fn gives_target(&self) -> bool {
-        self.gives("ttft") || self.gives("tpot") || self.gives("e2e")
+        ["ttft", "tpot", "e2e"]
+            .iter()
+            .any(|key| self.gives_for_a_class(key))
+    }
+
+    /// Whether the key is given for all requests, or for those of some class.
+    pub(crate) fn gives_for_a_class(&self, key: &str) -> bool {
+        self.gives(key) || self.class.iter().any(|class| class.gives(key))
     }
 
     pub(crate) fn check_useful(&self, task: Task) -> Result<()> {
@@ -192,8 +206,9 @@ impl Scenario {
             );
             refuse_if(!self.gives("trace"), &cause)?;
         }
-        let searches_rate =
-            task != Task::Estimate && self.gives("percentile") && !self.gives("concurrency");
+        let searches_rate = task != Task::Estimate
+            && self.gives_for_a_class("percentile")
+            && !self.gives("concurrency");
         let is_poisson =
             self.axis("burstiness").is_none() && self.burstiness.is_none_or(|shape| shape == 1.0);
         refuse_if(

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use toml::{Spanned, Value};
 
+use super::class::{self, CLASS, ClassKeys};
 use super::{Key, Kind, Scenario, Shape, VARY, keys};
 use crate::error::{Error, Result};
 use crate::files::{self, excerpt, normal_name};
@@ -100,13 +101,19 @@ impl Scenario {
     /// A scenario file that reads back as this one.
     pub fn to_toml(&self) -> String {
         let mut text = format!("format = {FORMAT}\n");
-        for key in keys() {
+        for key in keys().filter(|key| key.name != CLASS) {
             match key.spelled(self).as_slice() {
                 [] => {}
                 [one] if key.shape == Shape::One || !one.contains([',', ';']) => {
                     text += &format!("{} = {}\n", key.name, toml_value(key.kind, one));
                 }
                 several => text += &list_line(key, several),
+            }
+        }
+        for class in &self.class {
+            text += &format!("\n[[class]]\nname = {}\n", Value::from(&*class.name));
+            for (key, kind, value) in class.values() {
+                text += &format!("{key} = {}\n", toml_value(kind, value));
             }
         }
         if !self.vary.is_empty() {
@@ -144,11 +151,25 @@ fn scalar(key: &Key, value: &Value) -> Result<String> {
         Value::Float(number) => Ok(format!("{number:?}")),
         Value::Integer(number) => Ok(number.to_string()),
         Value::Boolean(on) => Ok(on.to_string()),
+        Value::Table(table) if key.name == CLASS => Ok(class_of(table)?.to_string()),
         other => Err(Error::input(format!(
             "cannot hold a TOML {}",
             other.type_str()
         ))),
     }
+}
+
+fn class_of(table: &toml::Table) -> Result<ClassKeys> {
+    let name = table.get(class::NAME).and_then(Value::as_str);
+    let name = name.ok_or_else(|| Error::input("each needs a `name`, in quotes"))?;
+    let mut class = ClassKeys::named(name)?;
+    for (key, value) in table.iter().filter(|(key, _)| *key != class::NAME) {
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned);
+        class.add(key, &text)?;
+    }
+    Ok(class)
 }
 
 fn placed(kind: Kind, text: &str, folder: &Path) -> String {

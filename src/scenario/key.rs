@@ -63,7 +63,7 @@ impl Key {
     }
 
     pub fn can_vary(&self) -> bool {
-        !matches!(self.name, "top" | "exhaustive")
+        !matches!(self.name, "top" | "exhaustive" | "class")
     }
 
     pub fn is_set(&self, scenario: &Scenario) -> bool {

@@ -1,6 +1,7 @@
 //! The vocabulary: one set of names for flags, scenario files, CSV columns and JSON fields.
 
 mod check;
+pub(crate) mod class;
 mod file;
 mod key;
 mod overlay;
@@ -99,6 +100,8 @@ pub struct Scenario {
     pub(crate) trace_format: Option<String>,
     pub(crate) trace_time_unit: Option<TimeUnit>,
     pub(crate) trace_block_tokens: Option<u32>,
+    pub(crate) trace_class: Option<String>,
+    pub(crate) class: Vec<class::ClassKeys>,
     pub(crate) requests: Option<u32>,
     pub(crate) targets: Targets,
     pub(crate) method: Option<Method>,
@@ -147,6 +150,7 @@ impl Scenario {
             format: self.trace_format.clone(),
             time_unit: self.trace_time_unit,
             block_tokens: self.trace_block_tokens,
+            class: self.trace_class.clone(),
         })
     }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::class::{self, CLASS};
 use super::file::FORMAT;
 use super::{Key, Kind, Shape, VARY, VARY_HELP, keys};
 
@@ -35,6 +36,9 @@ pub fn json_schema() -> Value {
 
 fn property(key: &Key, shape: Shape) -> Value {
     let mut forms = forms(key.kind, shape);
+    if key.name == CLASS {
+        forms.push(class_table());
+    }
     if shape == Shape::List {
         forms.push(json!({"type": "array", "items": {"anyOf": forms}}));
     }
@@ -43,6 +47,22 @@ fn property(key: &Key, shape: Shape) -> Value {
         forms.push(json!({"type": "object", "additionalProperties": usd}));
     }
     json!({"description": key.help, "anyOf": forms})
+}
+
+fn class_table() -> Value {
+    let mut properties = Map::from_iter([(class::NAME.to_owned(), json!({"type": "string"}))]);
+    for (name, kind) in class::own_keys() {
+        let aliases = Key::find(name).map_or(&[][..], |key| key.aliases);
+        for name in [name].iter().chain(aliases) {
+            properties.insert((*name).into(), json!({"anyOf": forms(kind, Shape::One)}));
+        }
+    }
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": [class::NAME],
+        "additionalProperties": false,
+    })
 }
 
 /// The ways to write one value.

@@ -32,6 +32,7 @@ trace = "hour.csv"
 trace_format = "vidur"
 trace_time_unit = "ms"
 trace_block_tokens = 16
+trace_class = "chat"
 requests = 640
 ttft = "1100ms"
 tpot = "0.25ms"
@@ -82,6 +83,13 @@ gpu_fp8_tflops = 2000
 gpu_fp4_tflops = 4000
 gpu_link_gb_s = 450
 gpu_network_gb_s = 12.5
+
+[[class]]
+name = "chat"
+share = 0.7
+priority = 1
+ttft = "500ms"
+tpot = "none"
 
 [vary]
 tpot = ["20ms", "none"]

@@ -265,6 +265,7 @@ items! {
     Seconds: Atom::Number(ms) => Seconds::from_ms(ms),
         time => Atom::Number(significant(time.ms(), TYPED_DIGITS));
     ImageSize: Atom::Text(text) => text.parse()?, size => Atom::Text(size.to_string());
+    super::class::ClassKeys: Atom::Text(text) => text.parse()?, class => Atom::Text(class.to_string());
     String: Atom::Text(text) => text, text => Atom::Text(text.clone());
     PathBuf: Atom::Text(text) => text.into(), path => Atom::Text(path.to_string_lossy().into());
     (String, UsdPerHour): Atom::Price(gpu, usd) => (gpu, UsdPerHour(usd)),

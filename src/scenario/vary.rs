@@ -53,6 +53,9 @@ impl Scenario {
 
     pub(super) fn add_axis(&mut self, key: &'static Key, texts: &[impl AsRef<str>]) -> Result<()> {
         let refuse = |cause: String| Err(Error::input(format!("`{}` {cause}", key.name)));
+        if key.name == super::class::CLASS {
+            return refuse("cannot be varied; vary a key that the classes leave out".into());
+        }
         if !key.can_vary() {
             return refuse("cannot be varied: it changes no cell's winner".into());
         }

@@ -89,6 +89,8 @@ const RESULTS: &str = "gpus_used output_tok_s output_tok_s_per_gpu requests_per_
     change gain may_cost_quality edit prefill_launch";
 
 pub fn is_result(column: &str) -> bool {
+    // A class's results have its name in front.
+    let column = column.rsplit('.').next().unwrap_or(column);
     RESULTS.split(' ').any(|name| name == column)
 }
 
@@ -138,6 +140,9 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(trace_time_unit, One, word!(TimeUnit), EVERY, "The unit of the trace's times [default: as stated in the answer]"),
         key!(trace_block_tokens, One, Whole(1, 65_536), EVERY,
             "Prompt tokens for each of the trace's prefix hashes [default: as stated in the answer]"),
+        key!(trace_class, One, Name, EVERY, "Replay only this class of the trace's requests"),
+        key!(class | "classes", List, Name, EVERY,
+            "A kind of traffic with its own lengths, targets and priority, such as 'chat: share=70% isl=2000 osl=400 ttft=1s priority=1'; give the flag once for each"),
         key!(requests, One, Whole(1, limits::REQUESTS), EVERY,
             "Predict a benchmark of this many requests from a cold start, not the steady state"),
     ]),

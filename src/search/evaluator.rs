@@ -69,7 +69,9 @@ impl<'a> Evaluator<'a> {
     ) -> Option<Solution<'a>> {
         let (traffic, targets) = (&self.question.traffic, &self.goal.targets);
         let system = candidate.system(counts);
-        let give_up = targets.percentile.map(|percent| Tail {
+        // Classes have limits of their own, and the run knows only those of all requests.
+        let percentile = targets.percentile.filter(|_| traffic.classes.is_empty());
+        let give_up = percentile.map(|percent| Tail {
             percent,
             ttft: targets.ttft,
             tpot: targets.tpot,
@@ -164,6 +166,10 @@ impl Target {
     }
 
     pub fn is_missed(self, targets: &Targets, outcome: &Outcome) -> bool {
+        if !outcome.classes.is_empty() {
+            let mut classes = outcome.by_class(targets);
+            return classes.any(|(targets, outcome)| self.is_missed(&targets, &outcome));
+        }
         self.of(targets)
             .is_some_and(|limit| self.achieved(targets, outcome) > limit)
     }

@@ -57,7 +57,7 @@ impl Goal {
         let mut loads = question.loads.clone();
         loads.sort_by(|a, b| amount(*b).total_cmp(&amount(*a)));
         loads.dedup();
-        let is_open = question.traffic.trace.is_some() || scenario.targets.percentile.is_some();
+        let is_open = question.traffic.trace.is_some() || scenario.gives_for_a_class("percentile");
         let demands = match loads[..] {
             [] if is_open => vec![Demand::MaxRate],
             [_] | [Load::Rate(_), ..] => loads.into_iter().map(Demand::Fixed).collect(),

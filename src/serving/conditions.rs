@@ -28,6 +28,7 @@ impl Conditions<'_> {
     pub fn method(&self) -> Method {
         let needs_simulation = self.traffic.requests.is_some()
             || self.traffic.trace.is_some()
+            || !self.traffic.classes.is_empty()
             || self.traffic.has_many_prefixes()
             || self.targets.percentile.is_some()
             || matches!(self.load, Load::Rate(_));

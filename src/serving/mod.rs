@@ -1,6 +1,7 @@
 //! Traffic, the steady-state solver and the scheduler simulation. Sees only a step cost and a policy.
 
 mod cache;
+mod classes;
 mod conditions;
 mod conversations;
 mod images;
@@ -17,6 +18,7 @@ mod trace;
 mod traffic;
 
 pub use cache::{CacheRules, Offloading, OwnPool, Placement, Resuming, Saving};
+pub use classes::Class;
 pub use conditions::{Conditions, Targets};
 pub use conversations::Conversations;
 pub use images::{ImageSize, Images};
@@ -26,7 +28,7 @@ pub use simulation::{Effort, Saturation, Tail, greatest_common_divisor, simulate
 pub use steady::{Decoder, Means, Prefiller, Solver};
 pub use step::{Batch, Ranks, StepCost};
 pub use system::{FrontEnd, Order, Policy, Routing, Station, System, Transfer, WhenFull};
-pub use trace::{TimeUnit, Trace, TraceSource, format_names as trace_formats};
+pub use trace::{TimeUnit, Trace, TraceSource, check_class_name, format_names as trace_formats};
 pub use traffic::{Load, Traffic};
 
 use crate::precision::words;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::classes::ClassOutcome;
 use super::{Method, Ranks};
 use crate::units::{PerSecond, Seconds};
 
@@ -29,6 +30,8 @@ pub struct Outcome {
     pub decode_steps: Vec<TypicalStep>,
     pub prefill_steps: Vec<TypicalStep>,
     pub reuse: Reuse,
+    /// One for each class of the traffic. Only the simulation tells them apart.
+    pub classes: Vec<ClassOutcome>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

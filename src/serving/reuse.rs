@@ -107,6 +107,16 @@ impl<'a> ReuseSolver<'a> {
     /// The tokens of a mean prompt that a rank finds, with `room` for idle prefixes, and `own_room`
     /// for snapshots if they have a pool of their own.
     fn reused(&self, rate: f64, e2e: Seconds, room: f64, own_room: Option<f64>) -> f64 {
+        if let Some(classes) = self.traffic.mix() {
+            // Each class has the part of the room that its requests fill.
+            let each = classes.iter().map(|class| {
+                let own = Self::new(self.system, &class.traffic);
+                let part = class.share * own.kept / self.kept;
+                let own_room = own_room.map(|room| room * part);
+                class.share * own.reused(rate * class.share, e2e, room * part, own_room)
+            });
+            return each.sum();
+        }
         let caches = f64::from(self.system.caches_met_by_conversation());
         let snapshots = self.snapshots_per_request();
         let beside_blocks = if own_room.is_some() { 0.0 } else { snapshots };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Conversations, Endpoint, Images, Trace};
+use super::{Class, Conversations, Endpoint, Images, Trace};
 use crate::units::PerSecond;
 
 /// What requests look like, apart from how many there are.
@@ -25,6 +25,8 @@ pub struct Traffic {
     /// The gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier.
     pub burstiness: f64,
     pub trace: Option<Arc<Trace>>,
+    /// Empty if all requests are of one kind.
+    pub classes: Arc<[Class]>,
     /// A finite benchmark from a cold start.
     pub requests: Option<u32>,
     /// A measured benchmark came to an end, so it has latencies even if its rate was too high.
@@ -55,6 +57,7 @@ impl Traffic {
             accept_rate: None,
             burstiness: 1.0,
             trace: None,
+            classes: Arc::default(),
             requests: None,
             is_measured_run: false,
             cached: None,
@@ -81,6 +84,10 @@ impl Traffic {
 
     /// The longest prompt and answer together.
     pub fn longest_context(&self) -> u32 {
+        if let Some(classes) = self.mix() {
+            let each = classes.iter().map(|class| class.traffic.longest_context());
+            return each.max().unwrap_or(0);
+        }
         match (&self.trace, self.conversations) {
             (Some(trace), _) => trace.longest_context,
             (None, Some(conversations)) => self.longest_turn(conversations),
@@ -96,7 +103,9 @@ impl Traffic {
     /// computed, so a prompt that is shorter than the prefix has one.
     pub(super) fn tokens_beyond(&self, prefix: f64) -> (f64, f64) {
         let shortest = f64::from(self.shortest_prompt());
-        if self.trace.is_some() || self.conversations.is_some() || prefix < shortest {
+        let is_uniform =
+            self.trace.is_none() && self.conversations.is_none() && self.mix().is_none();
+        if !is_uniform || prefix < shortest {
             let moments = self.moments();
             let variance = (self.cached).map_or(moments.input_variance, |cached| cached.variance);
             return ((moments.input - prefix).max(1.0), variance);
@@ -130,10 +139,11 @@ impl Traffic {
     }
 
     pub(super) fn moments(&self) -> Moments {
-        let mut moments = self.first_moments();
-        if let Some(conversations) = self.conversations {
-            moments = self.over_turns(conversations, moments);
-        }
+        let mut moments = match (self.mix(), self.conversations) {
+            (Some(classes), _) => super::classes::moments(classes),
+            (None, Some(conversations)) => self.over_turns(conversations, self.first_moments()),
+            (None, None) => self.first_moments(),
+        };
         moments.reused = self.cached.map_or(moments.reused, |cached| cached.tokens);
         moments
     }

@@ -1,6 +1,7 @@
 mod manifests;
 mod platforms;
 mod read_back;
+mod reuse;
 mod scripts;
 
 use std::os::unix::fs::PermissionsExt;

@@ -238,6 +238,8 @@ fn a_trace_is_replayed_at_the_planned_rate() {
         trace.path().display()
     ));
     assert!(call.has("--fixed-schedule") && call.has("trace.jsonl"));
-    let scaled = line(0, "[0]") + &line(125, "[0]") + &line(500, "[3]");
+    let scaled = line(0, r#"[0],"conversation":0"#)
+        + &line(125, r#"[0],"conversation":0"#)
+        + &line(500, r#"[3],"conversation":1"#);
     assert_eq!(folder.read("trace.jsonl"), scaled);
 }

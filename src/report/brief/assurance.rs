@@ -49,7 +49,14 @@ pub fn meets(estimate: &Estimate, remark: &str) -> Option<Fact> {
 /// Without a limit on waiting, a search gladly queues requests to gain throughput.
 pub fn long_wait<'a>(winners: impl Iterator<Item = &'a Estimate>) -> Option<Fact> {
     const LONG: Seconds = Seconds(5.0);
-    let unlimited = winners.filter(|e| e.targets.ttft.is_none() && e.targets.e2e.is_none());
+    let unlimited = winners.filter(|e| {
+        e.targets.ttft.is_none()
+            && e.targets.e2e.is_none()
+            && e.traffic
+                .classes
+                .iter()
+                .all(|class| class.targets.is_none())
+    });
     let waits = unlimited.map(|estimate| estimate.outcome.ttft.mean);
     let longest = duration(waits.filter(|wait| *wait > LONG).reduce(Seconds::max)?);
     let text = format!("Mean TTFT reaches {longest}, as no target limits it; --ttft sets one.");

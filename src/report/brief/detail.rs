@@ -1,7 +1,5 @@
 //! One deployment up close: its settings, time, memory and launch.
 
-use std::path::Path;
-
 use super::phrases::{self, count};
 use super::{Bar, Bars, Block, Fact, Section, View, assurance};
 use crate::deployment::{Memory, Worker};
@@ -113,7 +111,9 @@ pub fn launch(estimate: &Estimate) -> Section {
 }
 
 fn caveats(estimate: &Estimate) -> Option<Block> {
-    Block::facts(Fact::list("Note", estimate.caveats.clone()).map(|fact| fact.caution(true)))
+    let duties = Fact::list("Clients", launch::client_duties(estimate));
+    let facts = duties.chain(Fact::list("Note", estimate.caveats.clone()));
+    Block::facts(facts.map(|fact| fact.caution(true)))
 }
 
 /// The command of each role under its name, after their caveats.
@@ -128,7 +128,7 @@ fn commands(estimate: &Estimate) -> impl Iterator<Item = Block> + use<> {
 pub fn launch_files(entry: &impl Entry) -> Result<Vec<Block>> {
     // The page gets forwarded, and a log of real requests is both large and private.
     let files = entry.launch_files()?.into_iter();
-    let files = files.filter(|file| file.path != Path::new(launch::TRACE_FILE));
+    let files = files.filter(|file| !crate::files::has_extension(&file.path, "jsonl"));
     let files = files.map(|file| Block::File {
         name: file.path.display().to_string(),
         text: file.text,

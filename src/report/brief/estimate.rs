@@ -19,6 +19,7 @@ pub fn brief(estimate: &Estimate, medium: Medium) -> Result<Brief> {
         .chain(assurance::notes(estimate));
     let mut sections = vec![
         Section::new("Latency", latency),
+        super::classes::section(estimate),
         Section::new("Deployment", Block::facts(facts)),
         super::reuse::section(estimate, None),
         Section::new("How sure this is", Block::facts(trust)),
@@ -70,6 +71,12 @@ pub fn shortfall(estimate: &Estimate) -> Option<String> {
     let missed = Vec::from_iter(latencies.iter().filter(missed).map(|latency| latency.name));
     match missed[..] {
         _ if estimate.outcome.overloaded => Some("is overloaded".into()),
+        [] if !estimate.outcome.classes.is_empty() => {
+            let each = estimate.by_class().filter_map(|(class, own)| {
+                Some(format!("{} for `{}`", shortfall(&own)?, class.name))
+            });
+            Some(Vec::from_iter(each).join(", and ")).filter(|text| !text.is_empty())
+        }
         [] => {
             let asked = estimate.targets.confidence?;
             let chance = estimate.uncertainty.meet_probability?;

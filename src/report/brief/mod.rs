@@ -5,6 +5,7 @@ mod assurance;
 mod best_gpu;
 mod cautions;
 mod charts;
+mod classes;
 mod detail;
 mod estimate;
 mod grid;

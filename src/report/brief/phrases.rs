@@ -27,12 +27,13 @@ pub struct Statistic {
 pub fn statistics(estimate: &Estimate) -> [Statistic; 3] {
     let (outcome, targets) = (&estimate.outcome, &estimate.targets);
     let ranges = &estimate.uncertainty;
-    let statistic_of = |name, spread: &Spread, range, target| Statistic {
+    let statistic_of = |name, spread: &Spread, range, target: Option<Seconds>| Statistic {
         name,
         value: (targets.percentile.and_then(|at| spread.percentile(at))).unwrap_or(spread.mean),
         mean: spread.mean,
         range,
-        target,
+        // Each class is held to it, and not all requests together.
+        target: target.filter(|_| outcome.classes.is_empty()),
         exists: name != "TPOT" || has_tpot(estimate),
     };
     [
@@ -289,10 +290,12 @@ pub fn question(scenario: &Scenario) -> Vec<String> {
         time.map(|time| format!("{} {name} ≤ {}", statistic(targets), target(time)))
     };
     let price = |(gpu, usd): &(String, UsdPerHour)| format!("{gpu} at {} an hour", dollars(usd.0));
+    let classes = Vec::from_iter(scenario.class.iter().map(|class| class.name.clone()));
     let prices = Vec::from_iter(scenario.price.iter().map(price));
     #[rustfmt::skip]
     let parts = [
         ("trace", scenario.trace.as_ref().map(|path| format!("trace {}", path.display()))),
+        ("class", (!classes.is_empty()).then(|| format!("classes {}", list(&classes)))),
         ("input_tokens", tokens(scenario.input_tokens, "in")),
         ("output_tokens", tokens(scenario.output_tokens, "out")),
         ("length_floor", scenario.length_floor.filter(|floor| *floor < 1.0).map(|floor| format!("lengths from {}", percent(floor)))),

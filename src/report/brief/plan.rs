@@ -5,7 +5,7 @@ use super::charts::{Chart, MAX_SERIES, Point, Rule, Series};
 use super::listing::{self, Listing};
 use super::phrases::{self, amount, count, dollars};
 use super::sweep::{self, Metric, Subject};
-use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, detail, payer};
+use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, classes, detail, payer};
 use crate::error::Result;
 use crate::questions::{Fleet, Sweep};
 use crate::report::rows::Entry;
@@ -43,14 +43,20 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
     }
     let cell = &plan.cells[0];
     let fleets = &cell.rows[..];
+    let pools = &cell.alternatives.class_pools;
+    let separate = classes::pools(fleets.first(), pools, scenario.gpus);
     let Some(best) = fleets.first() else {
-        return Ok(Brief::infeasible(cell.why.as_ref()));
+        let mut brief = Brief::infeasible(cell.why.as_ref());
+        brief.sections.push(separate);
+        return Ok(brief);
     };
     let others = alternatives::section(best, &cell.alternatives, objective, scenario);
     let footnote = " Results are with any headroom added and spares down.";
     let ranking = listing::ranking(fleets, Listing::fleet_results, objective, footnote);
     let mut sections = vec![
         trust(fleets, medium),
+        classes::section(&best.estimate),
+        separate,
         super::reuse::section(best, Some(best.capacity)),
         others,
         ranking,
@@ -71,8 +77,9 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
             payer::headline(best)
         }
     };
+    let verdict = classes::verdict(Some(best), pools).map(|verdict| format!(" {verdict}"));
     Ok(Brief {
-        headline,
+        headline: headline + &verdict.unwrap_or_default(),
         figures: figures(best),
         sections,
         ..Brief::default()

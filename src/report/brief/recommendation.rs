@@ -38,6 +38,7 @@ pub fn brief(found: &Recommendation, scenario: &Scenario, medium: Medium) -> Res
     let weights = by_weights(found, medium);
     let mut sections = vec![
         trust,
+        super::classes::section(winner),
         super::reuse::section(winner, None),
         others,
         ranking,

@@ -39,6 +39,7 @@ pub fn estimate(keys: &str, users: u32, tpot_ms: f64) -> Estimate {
     outcome.output_tokens_per_s = outcome.requests_per_s * 500.0;
     outcome.running = users / deployment.pool.workers;
     estimate.uncertainty = Uncertainty {
+        classes: Vec::new(),
         ttft: (ttft * 0.75, ttft * 1.5),
         tpot: (tpot * 0.9, tpot * 1.15),
         meet_probability: Some((0.5 + (30.0 - tpot_ms) / 10.0).clamp(0.0, 1.0)),
@@ -99,6 +100,7 @@ pub fn recommendation() -> Recommendation {
             other_serving: Some(second.clone().into()),
             speculative: None,
             explored: Some(estimate("pp=4 workers=2", 440, 29.9).into()),
+            class_pools: Vec::new(),
         },
         backed: Some(second.clone()),
         nearest_run: Some("A run at tp4 with 256 users measured a TPOT of 31 ms.".into()),

@@ -32,7 +32,9 @@ const NEAR_LEADER: f64 = 0.15;
 
 pub fn is_routed(question: &Question) -> bool {
     let offloads = question.scenario.offload_gib.iter().any(|&gib| gib > 0.0);
-    question.traffic.has_many_prefixes() || question.names_a_router() || offloads
+    // The exact search bounds the means over all requests, to which no class is held.
+    let has_classes = !question.traffic.classes.is_empty();
+    question.traffic.has_many_prefixes() || question.names_a_router() || offloads || has_classes
 }
 
 pub struct RoutedSearch<'a> {

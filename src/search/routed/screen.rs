@@ -223,7 +223,10 @@ impl<'a> Screen<'a> {
             Role::Prefill => (Counts::new(PLENTY, usual), usual),
             Role::Decode => (Counts::new(1, PLENTY), 1),
         };
-        let (system, targets) = (candidate.system(counts), &goal.targets);
+        let (system, targets) = (
+            candidate.system(counts),
+            question.traffic.pooled_targets(&goal.targets),
+        );
         let holds = |limit: Option<Seconds>, time| limit.is_none_or(|limit| time <= limit);
         let passes = |means: &Means| {
             let decodes_in_time = holds(targets.tpot, means.tpot) && holds(targets.e2e, means.e2e);

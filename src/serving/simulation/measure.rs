@@ -1,6 +1,8 @@
 //! What a load generator would record.
 
 use super::fleet::{Finished, Logs};
+use super::request::Request;
+use crate::serving::classes::ClassOutcome;
 use crate::serving::{Method, Outcome, Reuse, Spread};
 use crate::units::{PerSecond, Seconds};
 
@@ -40,6 +42,8 @@ pub struct Measurements {
     prompt_tokens: [f64; 3],
     /// Those that have ended, and those of them that the context limit ended.
     conversations: [u32; 2],
+    /// Up to the last class that has had a request.
+    classes: Vec<Self>,
 }
 
 impl Measurements {
@@ -63,6 +67,7 @@ impl Measurements {
             output_tokens: 0.0,
             prompt_tokens: [0.0; 3],
             conversations: [0; 2],
+            classes: Vec::new(),
         }
     }
 
@@ -72,6 +77,15 @@ impl Measurements {
         if !request.is_measured {
             return;
         }
+        if let Some(class) = request.class.map(usize::from) {
+            let count = self.classes.len().max(class + 1);
+            self.classes.resize_with(count, || Self::new(0, None));
+            self.classes[class].record(request, at);
+        }
+        self.record(request, at);
+    }
+
+    fn record(&mut self, request: &Request, at: Seconds) {
         let first_token = request.first_token.unwrap_or(at);
         let [ttft, tpot, e2e] = &mut self.latencies;
         ttft.add(first_token - request.sent);
@@ -109,6 +123,20 @@ impl Measurements {
             .any(|samples| samples.misses > self.bearable_misses)
     }
 
+    fn into_class_outcome(self) -> ClassOutcome {
+        let [prompts, cached, loaded] = self.prompt_tokens;
+        ClassOutcome {
+            measured: self.count(),
+            latencies: (self.latencies).map(|samples| Spread::of_samples(samples.seconds)),
+            reuse: Reuse {
+                hit_rate: cached / prompts.max(1.0),
+                offload_hit_rate: loaded / prompts.max(1.0),
+                ..Reuse::default()
+            },
+            ..ClassOutcome::empty()
+        }
+    }
+
     /// `rate` is given the mean end-to-end latency.
     pub fn into_outcome(
         self,
@@ -136,6 +164,7 @@ impl Measurements {
             prefill_running: prefill.most_running as u32,
             decode_steps: decode.steps.typical(self.served as f64),
             prefill_steps: prefill.steps.typical(self.served as f64),
+            classes: Vec::from_iter(self.classes.into_iter().map(Self::into_class_outcome)),
             reuse: Reuse {
                 hit_rate: cached / prompts.max(1.0),
                 offload_hit_rate: loaded / prompts.max(1.0),

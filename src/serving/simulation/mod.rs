@@ -6,6 +6,7 @@
 mod fleet;
 mod gaps;
 mod measure;
+mod mix;
 mod policy;
 mod rank;
 mod request;
@@ -13,6 +14,7 @@ mod routed;
 mod router;
 mod run;
 mod running;
+mod sessions;
 mod slicing;
 mod source;
 mod steps;
@@ -107,7 +109,7 @@ pub fn simulate_with(
     Some(Outcome {
         front_end_capacity: system.front_end_capacity(traffic),
         prefill: (system.prefill).and_then(|_| Solver::new(system, traffic).prefill_limits()),
-        ..outcome
+        ..outcome.with_classes_of(traffic)
     })
 }
 

@@ -16,6 +16,9 @@ pub struct Request {
     /// Which of the shared prefixes it begins with.
     pub group: u32,
     pub conversation: u64,
+    /// Its place among the classes of the traffic, if that has any.
+    pub class: Option<u8>,
+    pub priority: u8,
     /// Of a trace's request, only whether any are.
     pub turns_left: u32,
     /// Which of the workers that one stands for has it; see `Run::copies`.

@@ -53,11 +53,19 @@ pub fn simulate(
         slicing::slow_intake(&mut system, slowdown);
         system.offload = system.offload / slowdown;
     }
+    let mut classes = traffic.classes.to_vec();
+    for own in classes
+        .iter_mut()
+        .filter(|_| real.router == Router::CacheAware)
+    {
+        own.traffic.prefix_groups = shrunk(own.traffic.prefix_groups);
+    }
     let traffic = Traffic {
+        classes: classes.into(),
         requests: traffic.requests.map(shrunk),
         // Only a router that reads prompts gives each worker a share of the prefixes.
         prefix_groups: match real.router {
-            Router::CacheAware => shrunk(traffic.prefix_groups),
+            Router::CacheAware if traffic.mix().is_none() => shrunk(traffic.prefix_groups),
             _ => traffic.prefix_groups,
         },
         ..traffic.clone()

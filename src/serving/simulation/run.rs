@@ -114,7 +114,11 @@ impl Generator<'_> {
         match self.source.after(&last.request) {
             Next::Turn(pause, request) => self.defer(last.at + pause, request),
             end => {
-                measurements.end_conversation(matches!(end, Next::Cut));
+                let mix = self.source.traffic.mix().zip(last.request.class);
+                let class = mix.map(|(classes, class)| &classes[usize::from(class)]);
+                if class.is_none_or(|class| class.traffic.conversations.is_some()) {
+                    measurements.end_conversation(matches!(end, Next::Cut));
+                }
                 if matches!(self.run.load, Load::Concurrency(_)) && self.has_more() {
                     self.send(fleet, last.at, last.home, None);
                 }

@@ -9,6 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::gaps;
+use super::mix::Mix;
 use super::request::{Origin, Request};
 use super::run::Run;
 use super::slicing::greatest_common_divisor;
@@ -20,7 +21,9 @@ pub struct Source<'a> {
     pub traffic: &'a Traffic,
     pub turns: Option<Turns>,
     /// The requests that one arrival brings.
-    mean_turns: f64,
+    pub mean_turns: f64,
+    /// Draws the requests in its stead, if they are of several classes.
+    pub mix: Option<Mix<'a>>,
     /// The trace's conversations, if users play them turn by turn.
     pub replayed: Option<&'a PrefixTree>,
     tree: Option<&'a PrefixTree>,
@@ -47,6 +50,8 @@ pub enum Stream {
     Gaps,
     Turns,
     Router,
+    WarmUpClasses,
+    Classes,
 }
 
 pub fn stream(seed: u64, which: Stream) -> ChaCha8Rng {
@@ -88,9 +93,12 @@ impl<'a> Source<'a> {
             .as_deref()
             .map_or_else(Vec::new, |trace| laps_of_slices(trace, slices));
         order.sort_by_key(|&row| laps[(rows[row as usize].conversation % slices) as usize]);
+        let mix = traffic.mix().map(|classes| Mix::new(classes, run, seed));
+        let of_one_kind = turns.as_ref().map_or(1.0, Turns::mean);
         Self {
             traffic,
-            mean_turns: turns.as_ref().map_or(1.0, Turns::mean),
+            mean_turns: mix.as_ref().map_or(of_one_kind, Mix::mean_turns),
+            mix,
             turns,
             replayed: tree.filter(|_| is_closed && traffic.has_conversations()),
             tree,
@@ -113,6 +121,7 @@ impl<'a> Source<'a> {
         let arrivals = (requests as f64 / self.mean_turns).ceil() as usize;
         self.lengths = stream(self.seed, Stream::Lengths);
         self.gaps = stream(self.seed, Stream::Gaps);
+        self.mix.iter_mut().for_each(Mix::start_measuring);
         if self.traffic.trace.is_none() {
             let shape = self.shape();
             (self.matched, self.matched_used) =
@@ -213,7 +222,10 @@ impl<'a> Source<'a> {
     pub fn recorded(&mut self, trace: &Trace, index: usize, lap: u64) -> Request {
         let row = &trace.rows[index];
         let continues = |tree: &PrefixTree| tree.next_turns[index].is_some();
+        let class = self.traffic.classes.get(row.class as usize);
         Request {
+            class: class.map(|_| row.class as u8),
+            priority: class.map_or(0, |class| class.priority),
             conversation: lap << 32 | u64::from(row.conversation),
             turns_left: self.tree.is_some_and(continues).into(),
             turn: (row.conversation / self.slices).wrapping_add(lap as u32),
@@ -231,6 +243,12 @@ impl<'a> Source<'a> {
     }
 
     fn random(&mut self) -> Request {
+        if let Some(mix) = &mut self.mix {
+            return Request {
+                turn: self.drawn as u32,
+                ..mix.next_request()
+            };
+        }
         let (shortest, longest) = (self.traffic.shortest_prompt(), self.traffic.input_tokens);
         let input = self.lengths.random_range(shortest..=longest.max(shortest));
         let output = self.length(self.traffic.output_tokens);

@@ -71,6 +71,9 @@ impl Source<'_> {
         if last.turns_left == 0 {
             return Next::End;
         }
+        if let Some(mix) = &mut self.mix {
+            return mix.after(last);
+        }
         let Some(turns) = &mut self.turns else {
             return self.next_recorded_turn(last).unwrap_or(Next::End);
         };
@@ -112,6 +115,9 @@ impl Source<'_> {
         remembered: u32,
         past: &mut Vec<Request>,
     ) -> (Seconds, Request) {
+        if let Some(mix) = &mut self.mix {
+            return mix.live(e2e, remembered, past);
+        }
         let mut request = self.next_request();
         let in_service = e2e * self.lengths.random::<f64>();
         let Some(turns) = &mut self.turns else {

@@ -336,7 +336,8 @@ impl Worker {
             .inbox
             .pop_front_if(|&mut (ready, _)| ready <= planned + INSTANT)
         {
-            self.rank_for(rules, &mut requests[id]).enqueue(id);
+            self.rank_for(rules, &mut requests[id])
+                .enqueue(id, requests);
             self.holding += 1;
         }
     }

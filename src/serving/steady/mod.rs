@@ -269,6 +269,7 @@ impl<'a> Solver<'a> {
             decode_steps,
             prefill_steps,
             reuse: Default::default(),
+            classes: Vec::new(),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod agreement;
 mod bounds;
 mod capacity;
+mod classes;
 mod closed;
 mod conversations;
 mod open;

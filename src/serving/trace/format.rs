@@ -26,6 +26,8 @@ words! {
         Conversation = "conversation",
         /// The id of the request that this one follows.
         Parent = "parent",
+        /// In seconds, since the last answer of its conversation.
+        ThinkTime = "think_time",
         Class = "class",
     }
 }

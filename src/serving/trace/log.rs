@@ -14,6 +14,8 @@ use crate::limits;
 
 /// The class of a request whose cell is blank.
 const NO_CLASS: &str = "other";
+/// In seconds.
+const LONGEST_PAUSE: f64 = 86400.0;
 
 /// One row of a sheet, or one JSON object.
 pub trait Entry {
@@ -132,7 +134,9 @@ impl Log {
             conversation: self.number_of(&entry.text(Field::Conversation)),
             parent: self.number_of(&entry.text(Field::Parent)),
             class: self.class(entry)?,
-            think_time: None,
+            // Requests that overlap are recorded with a negative pause.
+            think_time: (entry.number(Field::ThinkTime)?)
+                .map(|pause| pause.clamp(0.0, LONGEST_PAUSE)),
             hashes: start..self.hashes.len() as u32,
             file: self.files.len() as u32 - 1,
             line: entry.line() as u32,
@@ -194,6 +198,28 @@ impl Log {
         super::check_class_name(name).map_err(|cause| entry.error(Field::Class, cause))?;
         self.classes.push(name.to_owned());
         Ok(self.classes.len() as u32 - 1)
+    }
+
+    /// Drops the requests of all other classes.
+    pub fn keep_class(&mut self, name: &str) -> Result<()> {
+        let place = self.classes.iter().position(|known| known == name);
+        let place = place.ok_or_else(|| Error::unknown("`trace_class`", name, &self.classes))?;
+        let is_kept = |request: &Request| request.class == place as u32;
+        let mut end = 0;
+        for tree in &mut self.trees {
+            let start = end;
+            end += self.requests[tree.clone()]
+                .iter()
+                .filter(|each| is_kept(each))
+                .count();
+            *tree = start..end;
+        }
+        self.requests.retain(is_kept);
+        self.requests
+            .iter_mut()
+            .for_each(|request| request.class = 0);
+        self.classes.clear();
+        Ok(())
     }
 
     /// None where no request names one.

@@ -14,11 +14,14 @@ mod times;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use serde_json::{Map, Value};
+
 pub use self::format::format_names;
 use self::format::{Field, Format};
 use self::log::Log;
 use self::reading::Reading;
 pub use self::times::TimeUnit;
+use super::Traffic;
 use super::traffic::Moments;
 use crate::error::{Error, Result};
 use crate::files::{Inputs, excerpt, has_extension};
@@ -35,6 +38,8 @@ pub struct TraceSource {
     pub format: Option<String>,
     pub time_unit: Option<TimeUnit>,
     pub block_tokens: Option<u32>,
+    /// Only the requests of this class are read.
+    pub class: Option<String>,
 }
 
 impl TraceSource {
@@ -125,6 +130,10 @@ impl Trace {
                 false => sheet::read(&mut log, path, text, given)?,
             }
         }
+        if let Some(class) = &source.class {
+            let kept = log.keep_class(class);
+            kept.map_err(|error| error.at(source.path.display()))?;
+        }
         let Some(columns) = log.columns.clone().filter(|_| log.requests.len() > 1) else {
             let cause = match log.requests.len() {
                 0 => "holds no requests",
@@ -133,9 +142,17 @@ impl Trace {
             return Err(Error::in_file(&source.path, cause));
         };
         let syntax = if columns.is_json { "JSON" } else { "CSV" };
+        let only = source
+            .class
+            .as_ref()
+            .map(|name| format!(", class `{name}`"));
         let mut reading = Reading {
             format: &columns.format.name,
-            title: format!("{} {syntax}", columns.format.title),
+            title: format!(
+                "{} {syntax}{}",
+                columns.format.title,
+                only.unwrap_or_default()
+            ),
             files: log.files.len(),
             ..Reading::default()
         };
@@ -203,29 +220,55 @@ impl Trace {
         self.block_tokens
     }
 
-    /// In order of time, as JSON Lines in Mooncake's format, at this mean rate or with no times.
-    /// Only whole blocks have hashes, since a hash must stand for one length.
-    pub fn json_lines(&self, rate: Option<PerSecond>) -> impl Iterator<Item = String> {
+    /// Each class's share of the requests, and their mean lengths.
+    pub fn class_means(&self) -> impl Iterator<Item = (f64, Traffic)> {
+        let mut sums = vec![[0.0; 3]; self.classes.len().max(1)];
+        for row in &self.rows {
+            let own = sums[row.class as usize].iter_mut();
+            (own.zip([1, row.input, row.output])).for_each(|(sum, more)| *sum += f64::from(more));
+        }
+        sums.into_iter().map(|[count, input, output]| {
+            let [input, output] = [input, output].map(|sum| (sum / count).round() as u32);
+            (
+                count / self.rows.len() as f64,
+                Traffic::fixed(input, output),
+            )
+        })
+    }
+
+    /// In order of time, in Mooncake's format, at this mean rate or with no times. Each comes with
+    /// the place of its class. Only whole blocks have hashes, since a hash must stand for one length.
+    pub fn records(
+        &self,
+        rate: Option<PerSecond>,
+    ) -> impl Iterator<Item = (Map<String, Value>, usize)> {
         let stretch = rate.map(|rate| self.rate() / rate);
+        let has_conversations = (self.conversations() as usize) < self.rows.len();
         let of_shared_prefix = self.hashes.len() as u64;
-        let mut unused_hashes = of_shared_prefix + u64::from(limits::TOKENS)..;
         self.rows.iter().map(move |row| {
-            let mut line = serde_json::Map::new();
-            if let Some(stretch) = stretch {
-                let ms = (row.time * stretch).ms();
-                line.insert("timestamp".into(), (ms.round() as u64).into());
-            }
-            line.insert("input_length".into(), row.input.into());
-            line.insert("output_length".into(), row.output.into());
             let known = row.hashes_in(&self.hashes).iter().copied();
             let prefix = (row.shared_prefix + self.block_tokens / 2) / self.block_tokens;
             let shared = known.chain((of_shared_prefix..).take(prefix as usize));
-            if shared.clone().next().is_some() {
-                let all = shared.chain(&mut unused_hashes);
-                let hashes = all.take((row.input / self.block_tokens) as usize);
-                line.insert("hash_ids".into(), hashes.collect());
-            }
-            format!("{}\n", serde_json::Value::Object(line))
+            let hashes = Vec::from_iter(shared.take((row.input / self.block_tokens) as usize));
+            let ms = stretch.map(|stretch| (row.time * stretch).ms().round() as u64);
+            let fields: [(&str, Value); 7] = [
+                ("timestamp", ms.into()),
+                ("input_length", row.input.into()),
+                ("output_length", row.output.into()),
+                ("hash_ids", (!hashes.is_empty()).then_some(hashes).into()),
+                (
+                    "conversation",
+                    has_conversations.then_some(row.conversation).into(),
+                ),
+                ("think_time_s", row.think_time.map(|pause| pause.0).into()),
+                (
+                    "class",
+                    self.classes.get(row.class as usize).cloned().into(),
+                ),
+            ];
+            let given = fields.into_iter().filter(|(_, value)| !value.is_null());
+            let record = given.map(|(name, value)| (name.to_owned(), value));
+            (record.collect(), row.class as usize)
         })
     }
 

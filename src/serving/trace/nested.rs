@@ -12,9 +12,6 @@ use super::json::{Fields, Item, Object};
 use super::log::{Entry, Log};
 use crate::error::Result;
 
-/// In seconds.
-const LONGEST_PAUSE: f64 = 86400.0;
-
 fn requests_of(object: &Object) -> Option<&[Object]> {
     match object.get("requests")? {
         Item::List(_, requests) => Some(requests),
@@ -32,12 +29,6 @@ fn read_field<T>(entry: Fields, name: &str, read: fn(&Item) -> Result<T>) -> Res
     let given = given.filter(|item| !matches!(item, Item::Null));
     let value = given.map(read).transpose();
     value.map_err(|cause| entry.error_in(name, cause))
-}
-
-fn think_time(entry: Fields) -> Result<Option<f64>> {
-    let pause = read_field(entry, "think_time", Item::number)?;
-    // Requests that overlap are recorded with a negative pause.
-    Ok(pause.map(|seconds| seconds.clamp(0.0, LONGEST_PAUSE)))
 }
 
 fn word<'a>(entry: Fields<'a>, name: &str) -> std::borrow::Cow<'a, str> {
@@ -88,7 +79,6 @@ fn read_agent(
         let request = log.push(&entry)?;
         request.time += start;
         request.conversation = conversation;
-        request.think_time = think_time(entry)?;
         let (hashes, kind) = (entry.hashes()?, word(agent, "subagent_type"));
         let first_blocks = hashes.iter().take(preamble_blocks.take().unwrap_or(0));
         for (place, &hash) in first_blocks.enumerate() {

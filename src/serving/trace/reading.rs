@@ -29,7 +29,7 @@ impl Trace {
         last.map(|row| row.time.0)
     }
 
-    fn conversations(&self) -> u32 {
+    pub(super) fn conversations(&self) -> u32 {
         let numbers = self.rows.iter().map(|row| row.conversation + 1);
         numbers.max().unwrap_or(0)
     }

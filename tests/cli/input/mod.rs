@@ -1,6 +1,7 @@
 //! End-to-end tests: scenarios, flags, saving and faults.
 
 mod check;
+mod classes;
 mod faults;
 mod outputs;
 mod refusals;

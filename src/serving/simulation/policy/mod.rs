@@ -46,6 +46,11 @@ pub trait Admission {
         -(running.admission as f64)
     }
 
+    /// Whether a request of a lower priority is evicted first, whatever its claim.
+    fn heeds_priority(&self) -> bool {
+        true
+    }
+
     fn evicted_go_first(&self) -> bool {
         true
     }

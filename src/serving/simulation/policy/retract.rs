@@ -36,6 +36,10 @@ impl Admission for Retract {
         }
     }
 
+    fn heeds_priority(&self) -> bool {
+        false
+    }
+
     fn evicted_go_first(&self) -> bool {
         false
     }

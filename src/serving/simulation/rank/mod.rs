@@ -57,8 +57,17 @@ impl Rank {
         }
     }
 
-    pub fn enqueue(&mut self, id: Id) {
-        self.waiting.push_back(id);
+    /// Behind all that have its priority or a higher one.
+    pub fn enqueue(&mut self, id: Id, requests: &Requests) {
+        match requests[id].priority {
+            0 => self.waiting.push_back(id),
+            own => self.enqueue_behind(id, requests, |other| other >= own),
+        }
+    }
+
+    fn enqueue_behind(&mut self, id: Id, requests: &Requests, is_ahead: impl Fn(u8) -> bool) {
+        let place = (self.waiting).partition_point(|&other| is_ahead(requests[other].priority));
+        self.waiting.insert(place, id);
     }
 
     pub fn waiting(&self) -> usize {
@@ -289,9 +298,15 @@ impl Rank {
         };
         let claim = |entry: &Entry| rules.admission.claim(rules.policy, &running(entry));
         let newer_first = |a: &Entry, b: &Entry| running(b).admission.cmp(&running(a).admission);
+        let priority = |&(_, id): &Entry| {
+            rules
+                .admission
+                .heeds_priority()
+                .then(|| requests[id].priority)
+        };
         let order = |a: &Entry, b: &Entry| {
-            claim(a)
-                .total_cmp(&claim(b))
+            (priority(a).cmp(&priority(b)))
+                .then_with(|| claim(a).total_cmp(&claim(b)))
                 .then_with(|| newer_first(a, b))
         };
         let Some(entry @ (_, victim)) = self.running.evict(step, order) else {
@@ -303,9 +318,10 @@ impl Rank {
         (request.generated, request.is_prefilled) = ((generated + ROUNDING).floor(), false);
         self.calm_since = self.decode_steps;
         if rules.admission.evicted_go_first() {
-            self.waiting.push_front(victim);
+            let own = requests[victim].priority;
+            self.enqueue_behind(victim, requests, |other| other > own);
         } else {
-            self.waiting.push_back(victim);
+            self.enqueue(victim, requests);
         }
     }
 
