@@ -38,7 +38,7 @@ pub struct Arguments {
     /// Fit only the parameters with this `fitted_on`, and only to the RUNS given, if any are
     #[arg(long, value_enum)]
     set: Option<Set>,
-    /// Go on from the present values, and neither leave out whole models nor try calibrations
+    /// Stop after fewer rounds, and neither leave out whole models nor try calibrations
     #[arg(long)]
     quick: bool,
     /// Write the predictions of left-out runs, as `validate --format csv` would

@@ -58,8 +58,7 @@ pub struct CrossValidation<'a> {
 }
 
 impl<'a> Refit<'a> {
-    /// A quick fit goes on from the present values; a full one starts from the priors. A parameter
-    /// that bears on none of the runs keeps its value.
+    /// Goes on from the present values. A parameter that bears on none of the runs keeps its value.
     pub fn new(
         cases: &'a [Case<'a>],
         present: &Parameters,
@@ -83,11 +82,6 @@ impl<'a> Refit<'a> {
         problem.keep_informed(&mut fit);
         if problem.free.is_empty() {
             return Err(Error::input("none of the parameters bears on these runs"));
-        }
-        if !quick {
-            let mut priors = present.clone();
-            (problem.free.iter()).for_each(|free| priors.all[free.index].value = free.prior);
-            fit = problem.start_at(Arc::new(priors))?;
         }
         let fit = problem.improve(fit)?;
         Ok(Self { problem, fit })
