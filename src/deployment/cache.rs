@@ -175,15 +175,4 @@ impl Worker<'_> {
         };
         (summed(longest) - summed(shortest)) / (longest - shortest).max(1.0)
     }
-
-    /// Windowed layers hold a whole chunk until its step is over, while the next is being planned.
-    pub fn window_tokens_in_flight(&self) -> f64 {
-        2.0 * f64::from(self.rank_token_budget())
-    }
-
-    /// A window starts and ends inside a page.
-    pub fn window_tokens_per_request(&self, size: &CacheSize, traffic: &Traffic) -> u32 {
-        let paged = size.window + 2 * self.page_tokens();
-        paged.min(traffic.longest_context())
-    }
 }

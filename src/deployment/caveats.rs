@@ -90,13 +90,17 @@ impl Deployment {
     }
 
     fn states_caveat(&self, memory: &Memory, traffic: &Traffic, running: u32) -> Option<String> {
-        let state = self.worker().state_per_request(&memory.size, traffic);
-        let tokens = ((memory.cache - state * f64::from(running)) / memory.per_token) as u32;
-        let is_apart = self.engine.memory.preallocates_state && state > Bytes::ZERO;
+        let (each, once) = self.worker().preallocated(&memory.size, traffic);
+        let tokens = ((memory.cache - once - each * f64::from(running)) / memory.per_token) as u32;
+        let is_apart = each > Bytes::ZERO;
         (is_apart && !traffic.has_many_prefixes() && tokens < memory.context && !traffic.is_measured_run).then(|| {
             format!(
-                "The recurrent states of this load leave a KV cache of about {} tokens, so a longer \
+                "The {} of this load leave a KV cache of about {} tokens, so a longer \
                  request is rejected, although `max_context` is {}.",
+                match memory.size.state > Bytes::ZERO {
+                    true => "recurrent states",
+                    false => "sliding windows",
+                },
                 grouped(tokens),
                 grouped(memory.context)
             )

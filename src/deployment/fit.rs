@@ -120,6 +120,9 @@ impl Worker<'_> {
             return Ok(());
         }
         let states = match self.shared_pool(memory, traffic).1 < memory.per_request {
+            true if memory.size.state == Bytes::ZERO => {
+                " and the windows that max_running sets aside"
+            }
             true => " and the recurrent states that max_running sets aside",
             false => "",
         };

@@ -20,6 +20,8 @@ pub(super) struct Ledger<'a> {
     /// All the cache that a running request takes: over its life, and at the least.
     mean_request: Bytes,
     least_request: Bytes,
+    /// See [`Worker::preallocated`].
+    preallocated: (Bytes, Bytes),
     activation_per_token: Bytes,
     token_budget: u32,
     /// An embedding or a score needs no logits.
@@ -46,7 +48,7 @@ pub(super) struct MemorySplit {
 impl<'a> Ledger<'a> {
     pub fn new(worker: Worker<'a>, traffic: &Traffic) -> Self {
         let deployment = worker.deployment;
-        let (shard, size) = (worker.shard(), worker.cache_size());
+        let (shard, size) = (worker.shard(), worker.cache_size_for(traffic));
         let rules = &deployment.engine.memory;
         let collectives = f64::from(worker.layout.gpus() > 1) * rules.collectives_gib;
         let residual = f64::from(deployment.model.hidden * deployment.model.residual_streams);
@@ -68,6 +70,7 @@ impl<'a> Ledger<'a> {
             per_request,
             mean_request: per_request + size.per_token * worker.mean_held_tokens(&size, traffic),
             least_request: state + size.shared_block().unwrap_or(size.per_token),
+            preallocated: worker.preallocated(&size, traffic),
             activation_per_token: Bytes(2.0 * (shard.activation_width + residual)),
             token_budget: worker.max_batch_tokens(),
             samples: traffic.endpoint == Endpoint::Completions,
@@ -118,11 +121,12 @@ impl<'a> Ledger<'a> {
         let worker = self.worker;
         let engine = &worker.deployment.engine;
         let default = engine.scheduler.defaults(&worker).running;
-        // Spare state slots would come out of the KV cache.
-        let spare_is_free = !engine.memory.preallocates_state || self.size.state == Bytes::ZERO;
+        // Spare states and windows would come out of the KV cache.
+        let (each, once) = self.preallocated;
+        let spare_is_free = each == Bytes::ZERO;
         let with_spare = f64::from(spare_is_free) * f64::from(default / worker.ranks_in_a_limit());
         let wanted = |running| {
-            let cache = self.divide(running, context).cache;
+            let cache = self.divide(running, context).cache - once;
             let held = cache / self.mean_request;
             held.max(
                 (held * SHORTER)

@@ -84,20 +84,17 @@ impl Worker<'_> {
             return (own.leaves, memory.per_request - own.replaces);
         }
         let in_flight = memory.size.per_window_token + memory.size.per_chunk_token;
-        // One request must always have room. Beyond that, a small cache makes the steps shorter.
+        // One request must always have room. Beyond that, a small cache makes the steps shorter,
+        // unless the engine sets the steps' windows aside at start-up.
+        let (each, once) = self.preallocated(&memory.size, traffic);
         let most = (in_flight * f64::from(memory.context))
             .0
-            .max(memory.cache.0 / 2.0);
+            .max(memory.cache.0 / 2.0)
+            .max(once.0);
         let pool = memory.cache - Bytes((in_flight * self.window_tokens_in_flight()).0.min(most));
         match self.pinned_running() {
-            Some(running) if self.deployment.engine.memory.preallocates_state => {
-                let state = self.state_per_request(&memory.size, traffic);
-                (
-                    pool - state * f64::from(running),
-                    memory.per_request - state,
-                )
-            }
-            _ => (pool, memory.per_request),
+            Some(running) => (pool - each * f64::from(running), memory.per_request - each),
+            None => (pool, memory.per_request),
         }
     }
 }

@@ -18,6 +18,7 @@ mod support;
 #[cfg(test)]
 pub mod tests;
 mod weights;
+mod windows;
 
 use std::sync::Arc;
 

@@ -22,6 +22,8 @@ pub struct MemoryRules {
     /// The exceptions to that.
     #[serde(default)]
     pub keeps_windows: Vec<Condition<{ stage::WORKER }>>,
+    /// Without the prefix cache, windows are set aside at start-up for the running limit.
+    pub reserved_windows: Option<ReservedWindows>,
     /// Windowed layers are paged in groups as large as that of the full ones. The last is padded.
     #[serde(default)]
     pub groups_layers: bool,
@@ -55,6 +57,15 @@ impl MemoryRules {
         let mut tiles = self.mxfp4_tiles.iter();
         tiles.find(|tile| tile.condition.holds(worker))
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReservedWindows {
+    /// Tokens behind a window are freed only after this many steps.
+    pub eviction_steps: u32,
+    /// Where a launch can have every layer keep every token instead.
+    pub optional: Vec<Condition<{ stage::WORKER }>>,
 }
 
 /// How it holds the latest tokens of compressed attention.

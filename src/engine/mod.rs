@@ -22,7 +22,7 @@ pub use condition::Condition;
 pub use execution::Execution;
 pub use fact::{DeploymentFact, Fact, Facts, LaunchFact, ModelFact, Value, WorkerFact, stage};
 pub use flags::{Arity, Flags, Match, MetricNames, Series, Setting};
-pub use memory::{MemoryRules, PoolRule, ProfileRun, Reserve};
+pub use memory::{MemoryRules, PoolRule, ProfileRun, Reserve, ReservedWindows};
 pub use profile::{Kernels, Parallelism, Scheduler, Types};
 pub use recipe::{Dynamo, Line, LlmD, Process, Recipe};
 pub use refusal::{Caveat, Refusal};

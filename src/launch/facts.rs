@@ -128,16 +128,18 @@ impl<'a> PoolLaunch<'a> {
         }
     }
 
-    /// Spare states must not take the cache that the load, or one longest request, needs.
+    /// Spare states and windows must not take the cache that the load, or one longest request, needs.
     fn states_that_fit_beside(&self, requests: u32) -> f64 {
         let traffic = &self.estimate.traffic;
-        let size = self.worker.cache_size();
-        if size.state == Bytes::ZERO {
+        let size = self.worker.cache_size_for(traffic);
+        let (each, once) = self.worker.preallocated(&size, traffic);
+        let each = each.0.max(self.worker.state_per_request(&size, traffic).0);
+        if each == 0.0 {
             return f64::INFINITY;
         }
         let tokens = f64::from(requests) * f64::from(traffic.longest_context());
         let free = self.memory.cache - size.per_token * tokens.max(self.memory.context.into());
-        free / self.worker.state_per_request(&size, traffic)
+        (free - once) / Bytes(each)
     }
 
     /// The size of the windowed layers' pool over the others', so that both fill together.
@@ -226,7 +228,7 @@ impl Facts for LaunchFacts<'_> {
             F::RankOffloadGib => crate::text::significant(rank_offload.gib(), 12).into(),
             F::RankOffloadBytes => rank_offload.0.round().into(),
             F::Fraction => plan.memory.fraction.into(),
-            F::WindowShare if worker.cache_size().window == 0 => false.into(),
+            F::WindowShare if worker.cache_size_for(traffic).window == 0 => false.into(),
             F::WindowShare => plan.window_share(plan.running()).into(),
         }
     }

@@ -1,6 +1,7 @@
 //! A model of an unknown architecture that was read as a known family, and how far to trust that.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Block, Model, Part};
 use crate::error::{Error, Result};
@@ -32,19 +33,23 @@ impl Model {
     pub(super) fn check_against_index(&mut self, text: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Index {
-            metadata: Metadata,
-        }
-        #[derive(Deserialize)]
-        struct Metadata {
-            total_size: Option<f64>,
+            #[serde(default)]
+            metadata: Value,
         }
         let malformed = |cause| Error::input(format!("is not a safetensors index: {cause}"));
         let index: Index = serde_json::from_str(text).map_err(malformed)?;
-        let stored = index
-            .metadata
-            .total_size
-            .filter(|size| *size > 0.0)
-            .map(Bytes);
+        let stored = match &index.metadata["total_size"] {
+            Value::Null => None,
+            // Safetensors' own metadata holds only strings, and some writers do the same here.
+            size => Some(
+                (size.as_f64().or_else(|| size.as_str()?.parse().ok()))
+                    .filter(|size: &f64| size.is_finite() && *size >= 0.0)
+                    .ok_or_else(|| {
+                        Error::input("`metadata.total_size` must be a number of bytes")
+                    })?,
+            ),
+        };
+        let stored = stored.filter(|size| *size > 0.0).map(Bytes);
         let Some(like) = &mut self.like else {
             return Ok(());
         };
@@ -60,10 +65,16 @@ impl Model {
 
     /// The share by which the weights as read are off, and a clause that says so.
     fn compare_with(&self, stored: Bytes) -> (f64, String) {
-        let counted = self.checkpoint_size();
-        let off = (counted / stored - 1.0).abs();
+        let off = |counted: Bytes| (counted / stored - 1.0).abs();
+        let (own, in_bf16) = (self.checkpoint_size(true), self.checkpoint_size(false));
+        // A quantised checkpoint may keep the total of the one that it was made from.
+        let (counted, form) = match off(own) > AGREEING && off(in_bf16) <= AGREEING {
+            true => (in_bf16, " before quantisation"),
+            false => (own, ""),
+        };
+        let off = off(counted);
         let said = format!(
-            "the weights come to {} GiB, and the safetensors index states {} GiB: they are {} apart",
+            "the weights come to {} GiB{form}, and the safetensors index states {} GiB: they are {} apart",
             figure(counted.gib()),
             figure(stored.gib()),
             percent(off)
@@ -71,19 +82,20 @@ impl Model {
         (off, said)
     }
 
-    /// Of its first checkpoint, on disk.
-    fn checkpoint_size(&self) -> Bytes {
+    /// Of its first checkpoint on disk: as it is stored, or all in BF16.
+    fn checkpoint_size(&self, as_stored: bool) -> Bytes {
         let checkpoint = &self.checkpoints[0];
+        let per_weight = |part, quantised: bool| match quantised && as_stored {
+            true => checkpoint.bytes_per_weight(part),
+            false => Quant::Bf16.bytes(),
+        };
         let size = |block: &Block, quantised: bool| -> Bytes {
             let matrices = block.matrices(self.hidden, 1).into_iter();
             let experts = block.routed_experts();
             let experts =
                 experts.map(|moe| f64::from(moe.experts) * moe.expert_weights(self.hidden));
             let parts = matrices.map(|matrix| (matrix.part, matrix.weights()));
-            let bytes = |(part, weights): (Part, f64)| match quantised {
-                true => checkpoint.bytes_per_weight(part) * weights,
-                false => Quant::Bf16.bytes() * weights,
-            };
+            let bytes = |(part, weights): (Part, f64)| per_weight(part, quantised) * weights;
             parts
                 .chain(experts.map(|weights| (Part::Experts, weights)))
                 .map(bytes)
@@ -100,7 +112,7 @@ impl Model {
         layers.sum::<Bytes>()
             + draft.sum::<Bytes>() * f64::from(self.draft_layers)
             + Quant::Bf16.bytes() * (table + self.vision_parameters as f64)
-            + checkpoint.bytes_per_weight(Part::Head) * (table * f64::from(!self.tied_embeddings))
+            + per_weight(Part::Head, true) * (table * f64::from(!self.tied_embeddings))
     }
 
     /// What reading it as another family left unknown, each in a sentence.

@@ -26,7 +26,8 @@ fn a_drafter_takes_weights_and_cache_only_when_it_drafts() {
 fn a_token_takes_the_layers_that_its_engine_keeps_for_it() {
     let layer = 2.0 * 128.0 * 2.0;
     for (keys, layers) in [
-        ("model=llama-4-scout engine=sglang", 12.0),
+        ("model=llama-4-scout engine=sglang input_tokens=9000", 12.0),
+        ("model=llama-4-scout engine=sglang", 48.0),
         ("model=llama-4-scout engine=vllm", 48.0),
         ("model=nemotron-super-49b engine=sglang", 80.0),
         ("model=nemotron-super-49b engine=vllm", 49.0),
@@ -45,4 +46,29 @@ fn vllm_pads_windowed_layers_to_whole_groups() {
         deployment.worker().cache_size().per_window_token
     };
     assert_near(window("vllm") / window("sglang"), 45.0 / 39.0, 1e-9);
+}
+
+#[test]
+fn sglang_sets_a_whole_window_aside_for_each_request_of_its_running_limit() {
+    let keys = "model=gemma-4-31b gpu=h200 input_tokens=100 output_tokens=100";
+    // 50 layers of 16 heads of 256, in BF16; the window, 128 steps between evictions and two pages.
+    let token = 50.0 * 16.0 * 2.0 * 256.0 * 2.0;
+    let each = token * (1024.0 + 128.0 + 128.0);
+    let memory = memory_of(keys);
+    assert_near(memory.per_request.0, each, 1e-9);
+    let reserved = f64::from(memory.running) * each + 2.0 * 8192.0 * token;
+    assert!(reserved < memory.cache.0 && memory.cache.0 < reserved + 2.0 * each);
+    for other in ["engine=vllm", "prefix_cache=on"] {
+        let memory = memory_of(&format!("{keys} {other}"));
+        assert_near(memory.per_request.0, 200.0 * token, 1e-9);
+    }
+    let (deployment, traffic) = planned(&format!("{keys} max_running=256"));
+    let worker = deployment.worker();
+    let refusal = worker.check_fit(&worker.memory(&traffic), &traffic);
+    assert!(
+        refusal
+            .unwrap_err()
+            .detail
+            .contains("windows that max_running sets aside")
+    );
 }

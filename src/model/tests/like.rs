@@ -73,3 +73,45 @@ fn the_weights_are_checked_against_the_index() {
     assert!(said(Some(size * 1.15)).contains("probably wrong"));
     assert!(said(Some(size * 2.0)).contains("Try another family"));
 }
+
+#[test]
+fn an_index_may_state_the_size_from_before_quantisation() {
+    let scheme = json!({"quant_method": "fp8", "weight_block_size": [128, 128]});
+    let config = with(novel(), json!({"quantization_config": scheme}));
+    let said = |stored| {
+        read_like(&config, "deepseek_v3", Some(stored))
+            .unwrap()
+            .like_warnings()
+            .remove(1)
+    };
+    for (stored, is_stale) in [(688e9, false), (1369e9, true)] {
+        let said = said(stored);
+        assert!(said.contains("which agrees"), "{said}");
+        assert_eq!(said.contains("before quantisation"), is_stale, "{said}");
+    }
+}
+
+#[test]
+fn an_index_need_not_state_a_size_but_may_not_garble_it() {
+    let stored = |index: &str| {
+        let mut model = read_like(&novel(), "deepseek_v3", None).unwrap();
+        model.check_against_index(index)?;
+        Ok::<_, crate::error::Error>(model.like.unwrap().stored.map(|size| size.0))
+    };
+    for index in [
+        r#"{"weight_map": {}}"#,
+        r#"{"metadata": null}"#,
+        r#"{"metadata": {"total_size": 0}}"#,
+    ] {
+        assert_eq!(stored(index).unwrap(), None, "{index}");
+    }
+    let as_text = stored(r#"{"metadata": {"total_size": "1365000000000"}}"#);
+    assert_eq!(as_text.unwrap(), Some(1365e9));
+    for index in [
+        r#"{"metadata": {"total_size": "1.3 TB"}}"#,
+        r#"{"metadata": {"total_size": -1}}"#,
+        "{",
+    ] {
+        assert!(stored(index).is_err(), "{index}");
+    }
+}
