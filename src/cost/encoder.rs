@@ -18,6 +18,8 @@ use crate::units::{Bytes, Seconds};
 /// its MLP's inner values by the activation. No engine fuses these in a vision encoder.
 const HIDDEN_PASSES: f64 = 16.0;
 const INNER_PASSES: f64 = 2.0;
+/// No graph holds an encoder. Assumed: about 20 eager PyTorch calls in a layer, at 12 us each.
+const LAUNCH_PER_LAYER: Seconds = Seconds(0.25e-3);
 
 /// Of one request's images, which are encoded together.
 pub struct EncoderCost {
@@ -25,6 +27,8 @@ pub struct EncoderCost {
     by_tokens: Option<(Curve, Point<2>)>,
     attention: (Curve, Point<4>),
     elementwise: Seconds,
+    /// The host's time to launch it, once for all the images of a step.
+    launch: Seconds,
     /// The prompt tokens that a request has computed, which this cost is spread over.
     prompt_tokens: f64,
 }
@@ -84,6 +88,7 @@ impl EncoderCost {
                 .map(|curve| (curve, Point::of_tokens(count * tokens))),
             attention: (sum(&[core])?, Point::of_sequences(count, patches)),
             elementwise: traffic / worker.gpu.bandwidth,
+            launch: LAUNCH_PER_LAYER * f64::from(layers),
             prompt_tokens,
         })
     }
@@ -95,7 +100,10 @@ impl EncoderCost {
             + mergers.map_or_else(T::default, |(curve, point)| T::read(curve, *point))
             + T::read(&self.attention.0, self.attention.1)
             + T::modelled(Operator::Vision, self.elementwise);
-        request * (chunk_tokens / self.prompt_tokens)
+        let requests = chunk_tokens / self.prompt_tokens;
+        let time = request * requests;
+        let waiting = (self.launch * requests.min(1.0) - time.total()).max(Seconds::ZERO);
+        time + T::modelled(Operator::Vision, waiting)
     }
 
     pub fn notes(&self) -> impl Iterator<Item = &String> {

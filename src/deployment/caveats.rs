@@ -93,18 +93,22 @@ impl Deployment {
         let (each, once) = self.worker().preallocated(&memory.size, traffic);
         let tokens = ((memory.cache - once - each * f64::from(running)) / memory.per_token) as u32;
         let is_apart = each > Bytes::ZERO;
-        (is_apart && !traffic.has_many_prefixes() && tokens < memory.context && !traffic.is_measured_run).then(|| {
-            format!(
-                "The {} of this load leave a KV cache of about {} tokens, so a longer \
+        (is_apart
+            && !traffic.has_many_prefixes()
+            && tokens < memory.context
+            && !traffic.is_measured_run)
+            .then(|| {
+                format!(
+                    "The {} of this load leave a KV cache of about {} tokens, so a longer \
                  request is rejected, although `max_context` is {}.",
-                match memory.size.state > Bytes::ZERO {
-                    true => "recurrent states",
-                    false => "sliding windows",
-                },
-                grouped(tokens),
-                grouped(memory.context)
-            )
-        })
+                    match memory.size.state > Bytes::ZERO {
+                        true => "recurrent states",
+                        false => "sliding windows",
+                    },
+                    grouped(tokens),
+                    grouped(memory.context)
+                )
+            })
     }
 
     pub(super) fn context_caveat(&self, traffic: &Traffic) -> Option<String> {

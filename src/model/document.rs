@@ -9,8 +9,8 @@ use super::check::{check_id, within};
 use super::checkpoint::Shares;
 use super::parsers::check_names;
 use super::{
-    Block, Checkpoint, CheckpointFormat, Drafter, Int4Groups, Layers, Like, Model, ParsersByEngine,
-    Part, TypicalAcceptance, VisionEncoder,
+    Block, Checkpoint, CheckpointFormat, Drafter, Endpoint, Int4Groups, Layers, Like, Model,
+    ParsersByEngine, Part, TypicalAcceptance, VisionEncoder,
 };
 use crate::error::{Error, Result};
 use crate::files;
@@ -32,6 +32,7 @@ pub(super) struct Document {
     pub published_with_draft: bool,
     architecture: Option<String>,
     like: Option<String>,
+    endpoint: Option<Endpoint>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     needs_remote_code: bool,
     hidden: u32,
@@ -108,6 +109,7 @@ impl Document {
                 family: files::excerpt(family),
                 ..Like::default()
             }),
+            endpoint: self.endpoint.unwrap_or_default(),
             needs_remote_code: self.needs_remote_code,
             parsers: self.parsers.clone(),
             hidden: self.hidden,
@@ -291,6 +293,7 @@ impl Model {
             aliases: Vec::new(),
             published_parameters: None,
             like: self.like.as_ref().map(|like| like.family.clone()),
+            endpoint: Some(self.endpoint).filter(|own| *own != Endpoint::Completions),
             published_with_draft: false,
             architecture: self.architecture.clone(),
             needs_remote_code: self.needs_remote_code,

@@ -25,7 +25,18 @@ pub use like::Like;
 pub use parsers::ParsersByEngine;
 pub use vision::{ImageScaling, VisionEncoder};
 
-use crate::precision::{StateType, Weights};
+use crate::precision::{StateType, Weights, words};
+
+words! {
+    /// What a request asks for. An embedding or a score is an answer of one token.
+    #[derive(Default)]
+    Endpoint, "endpoint" {
+        #[default]
+        Completions = "completions",
+        Embeddings = "embeddings" | "embedding" | "embed",
+        Rerank = "rerank" | "reranking",
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
@@ -35,6 +46,8 @@ pub struct Model {
     pub architecture: Option<String>,
     /// Set if its architecture is unknown. `architecture` is then that of the family.
     pub like: Option<Like>,
+    /// What it was made for, and what requests ask of it unless a scenario says otherwise.
+    pub endpoint: Endpoint,
     /// Its tokenizer or config is code in the checkpoint, which an engine runs only if told to.
     pub needs_remote_code: bool,
     /// Launch commands take them from [`Self::parsers_of`].

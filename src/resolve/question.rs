@@ -7,7 +7,7 @@ use crate::deployment::{Deployment, Layout, Pool, Role, Serving, Settings, Unver
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
-use crate::model::Model;
+use crate::model::{Endpoint, Model};
 use crate::precision::Weights;
 use crate::predict::{Estimate, Predictor};
 use crate::scenario::{AcceptRate, Scenario, missing};
@@ -59,6 +59,11 @@ impl Question {
         let mut scenario = scenario.clone();
         if scenario.prefill_key().is_some() && scenario.serving.is_empty() {
             scenario.serving = vec![Serving::Disaggregated];
+        }
+        if scenario.endpoint.is_none() && model.endpoint != Endpoint::Completions {
+            scenario.endpoint = Some(model.endpoint);
+            let place = format!("{} serves the {} `endpoint`", model.name, model.endpoint);
+            scenario.check_prompts().map_err(|error| error.at(&place))?;
         }
         let traffic = classes::traffic(&scenario, |own| {
             let traffic = images::add(traffic(own, &model, library)?, own, &model)?;

@@ -10,7 +10,7 @@ impl Scenario {
         self.endpoint.unwrap_or_default() != Endpoint::Completions
     }
 
-    pub(super) fn check_prompts(&self) -> Result<()> {
+    pub(crate) fn check_prompts(&self) -> Result<()> {
         refuse_if(
             self.image_size.is_some() && self.images.is_none(),
             "`image_size` needs `images`, the number of images in each request",

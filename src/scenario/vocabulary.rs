@@ -125,7 +125,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Images in each request; their tokens are added to input_tokens"),
         key!(image_size, One, Name, EVERY, "Width and height of each image in pixels, such as 1024x768"),
         key!(endpoint, One, word!(Endpoint), EVERY,
-            "What requests ask for; embeddings and rerank have one output token [default: completions]"),
+            "What requests ask for; embeddings and rerank have one output token [default: the model's own]"),
         key!(accept_rate, One, Kind::AcceptRate, EVERY,
             "The chance that each next draft token is accepted, or `typical` for the model's own; allows speculation"),
         key!(concurrency, List, Whole(1, limits::CONCURRENCY), EVERY,

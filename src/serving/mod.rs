@@ -17,6 +17,7 @@ mod tests;
 mod trace;
 mod traffic;
 
+pub use crate::model::Endpoint;
 pub use cache::{CacheRules, Offloading, OwnPool, Placement, Resuming, Saving};
 pub use classes::Class;
 pub use conditions::{Conditions, Targets};
@@ -54,16 +55,5 @@ impl Router {
     /// Whether it sends a request where its prefix is.
     pub fn has_affinity(self) -> bool {
         matches!(self, Self::Sticky | Self::CacheAware)
-    }
-}
-
-words! {
-    /// What a request asks for. An embedding or a score is an answer of one token.
-    #[derive(Default)]
-    Endpoint, "endpoint" {
-        #[default]
-        Completions = "completions",
-        Embeddings = "embeddings" | "embedding" | "embed",
-        Rerank = "rerank" | "reranking",
     }
 }

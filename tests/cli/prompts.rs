@@ -42,7 +42,7 @@ fn images_cost_their_tokens_and_their_encoder() {
 
 #[test]
 fn an_embedding_has_one_token_and_may_be_limited_by_the_front_end() {
-    let embedding = "estimate --gpu h100 --engine vllm --model qwen3-vl-2b --endpoint embeddings --isl 16 --concurrency 256";
+    let embedding = "estimate --gpu h100 --engine vllm --model qwen3-embedding-0.6b --isl 16 --osl 1 --concurrency 256";
     let row = rows(embedding).remove(0);
     assert!(row["output_tokens"] == 1 && row["tpot_mean_ms"].is_null());
     assert!(row["launch"].as_str().unwrap().contains("--runner pooling"));
@@ -74,6 +74,7 @@ fn what_cannot_go_together_is_refused() {
             "such as 1024x768",
         ),
         ("qwen3-8b --endpoint embeddings --osl 9", "one token long"),
+        ("qwen3-reranker-4b --osl 9", "serves the rerank `endpoint`"),
         ("qwen3-8b --endpoint rerank --tpot 20ms", "one token long"),
         (
             "qwen3-8b --endpoint embeddings --prefill-tp 1",

@@ -116,6 +116,7 @@ fn describe(top: &Fields, family: &Family) -> Result<(Model, Vec<Layer>, Option<
         name: String::new(),
         architecture: family.architecture(top)?,
         like: None,
+        endpoint: Default::default(),
         needs_remote_code: false,
         parsers: Default::default(),
         hidden,
