@@ -272,20 +272,22 @@ impl<'a> Query<'a> {
         }
         match self.kernel.kind.operator {
             operator if operator.provider() == Provider::Library => apart::ENGINE_SAME_LIBRARY,
-            Operator::Experts | Operator::UngatedExperts if self.is_same_experts(table) => {
-                apart::ENGINE_SAME_LIBRARY
-            }
+            _ if self.is_same_kernel(table) => apart::ENGINE_SAME_LIBRARY,
             _ => apart::ENGINE,
         }
     }
 
-    fn is_same_experts(&self, table: &Table) -> bool {
+    fn is_same_kernel(&self, table: &Table) -> bool {
         let backends = self.backend.zip(table.label.backend.as_deref());
-        backends.is_some_and(|(asked, measured)| self.rules.are_same_experts(asked, measured))
+        let operator = self.kernel.kind.operator;
+        backends
+            .is_some_and(|(asked, measured)| self.rules.are_same_kernel(operator, asked, measured))
     }
 
     fn alternative_gap(&self, table: &Table) -> f64 {
         let is_asked = self.backend.is_some() && self.is_engines(table) && self.is_backends(table);
+        let is_asked = is_asked
+            || self.kernel.kind.operator == Operator::Attention && self.is_same_kernel(table);
         let is_alternative = self.rules.call_for(table, Action::Alternative);
         apart::ALTERNATIVE_BACKEND * f64::from(is_alternative && !is_asked)
     }

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::kernel::{Kernel, Size};
-use super::kernels::{CompressedShape, MlaShape};
+use super::kernels::{CompressedShape, MlaShape, Operator};
 use super::table::{Label, Table};
 use crate::error::{Error, Result};
 use crate::files;
@@ -23,6 +23,7 @@ pub struct Rules {
     engines: Vec<Engine>,
     pub backends: Vec<Backend>,
     same_experts: Vec<Vec<String>>,
+    same_attention: Vec<Vec<String>>,
     pub sparse_architectures: BTreeMap<String, MlaShape>,
     pub compressed_models: BTreeMap<String, CompressedShape>,
     #[serde(rename = "rule")]
@@ -228,11 +229,16 @@ impl Rules {
         place.map_or(1.0, |place| place as f64 / self.engines.len() as f64)
     }
 
-    /// Whether two engines' flag values select the same expert kernel.
-    pub fn are_same_experts(&self, one: &str, other: &str) -> bool {
+    /// Whether two engines' flag values select the same kernel for an operator.
+    pub fn are_same_kernel(&self, operator: Operator, one: &str, other: &str) -> bool {
+        let groups = match operator {
+            Operator::Experts | Operator::UngatedExperts => &self.same_experts,
+            Operator::Attention => &self.same_attention,
+            _ => return false,
+        };
         let holds =
             |names: &[String], name: &str| names.iter().any(|own| own.eq_ignore_ascii_case(name));
-        self.same_experts
+        groups
             .iter()
             .any(|names| holds(names, one) && holds(names, other))
     }

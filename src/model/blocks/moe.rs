@@ -40,6 +40,9 @@ words! {
         /// The same with gpt-oss's scale and offset, on gates that are stored apart from the values.
         SwigluOai = "swiglu_oai",
         Situ = "situ",
+        Gelu = "gelu",
+        /// Step's, which clamps the gate after its SiLU.
+        SwigluStep = "swiglu_step",
     }
 }
 

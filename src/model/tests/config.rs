@@ -112,7 +112,7 @@ fn rope_scaling_stretches_the_context() {
 #[test]
 fn a_vision_tower_counts_each_merger() {
     let tower = json!({"vision_config": {
-        "depth": 2, "hidden_size": 10, "intermediate_size": 30, "patch_size": 2,
+        "depth": 2, "hidden_size": 10, "num_heads": 2, "intermediate_size": 30, "patch_size": 2,
         "temporal_patch_size": 2, "spatial_merge_size": 2, "num_position_embeddings": 5,
         "deepstack_visual_indexes": [0, 1],
     }});

@@ -69,7 +69,7 @@ const LAUNCHED: &[(&str, &[&str], &[&str])] = &[
     ("deepseek-r1 --gpu b200 --weights nvfp4 --tp 8 --draft-tokens 1 --accept-rate 0.8", BOTH, &[r#""moe_backend":"auto""#]),
     ("deepseek-r1 --gpu a100 --weights nvfp4 --tp 8 --draft-tokens 1 --accept-rate 0.8", OLDER, &["!--moe-backend"]),
     ("deepseek-r1 --gpu a100 --weights nvfp4 --tp 8 --draft-tokens 1 --accept-rate 0.8", NEWER, &["--moe-backend marlin"]),
-    ("gemma-4-26b-a4b --gpu b200", NEWER, &[r#"{"video":0}"#, "--attention-backend TRITON_ATTN", "--moe-backend triton"]),
+    ("gemma-4-26b-a4b --gpu b200", NEWER, &[r#"{"video":0}"#, "--attention-backend TRITON_FLASHINFER", "--moe-backend triton"]),
     ("mimo-v2-flash --gpu h200 --tp 4", NEWER, &["--attention-backend FLASH_ATTN_DIFFKV"]),
     ("qwen3-30b-a3b --gpu b200 --tp 4", OLDER, &["--moe-backend triton"]),
     ("qwen3-30b-a3b --gpu b200 --tp 4", NEWER, &["--moe-backend flashinfer_trtllm"]),
