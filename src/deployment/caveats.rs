@@ -17,6 +17,8 @@ impl Deployment {
                  implements it. No reasoning or tool-call parser is assumed.",
                 like.family, self.engine.title, self.engine.version
             ));
+            // A saved answer has no warnings, so it repeats them.
+            caveats.extend(self.model.like_doubts());
         }
         if self.model.needs_remote_code && !self.trust_remote_code {
             caveats.push(format!(

@@ -28,6 +28,21 @@ pub struct Like {
     pub stored: Option<Bytes>,
 }
 
+impl Like {
+    /// A clause that lists the keys which were not understood.
+    pub fn keys_in_words(&self) -> String {
+        if self.unread.is_empty() {
+            return "every key of its config that bears on speed or memory was understood".into();
+        }
+        let listed = self.unread.iter().take(KEYS_LISTED);
+        let mut keys = Vec::from_iter(listed.map(|key| format!("`{key}`"))).join(", ");
+        if self.unread.len() > KEYS_LISTED {
+            keys += &format!(" and {} more", self.unread.len() - KEYS_LISTED);
+        }
+        format!("these keys of its config were not understood: {keys}")
+    }
+}
+
 impl Model {
     /// Compares the weights as read with the size that a safetensors index states.
     pub(super) fn check_against_index(&mut self, text: &str) -> Result<()> {
@@ -115,20 +130,26 @@ impl Model {
             + per_weight(Part::Head, true) * (table * f64::from(!self.tied_embeddings))
     }
 
+    /// Those of [`Self::like_warnings`] that found something wrong, as sentences.
+    pub fn like_doubts(&self) -> Vec<String> {
+        let Some(like) = &self.like else {
+            return Vec::new();
+        };
+        let keys = (!like.unread.is_empty()).then(|| like.keys_in_words());
+        let size = like.stored.map(|stored| self.compare_with(stored));
+        let size = size
+            .filter(|(off, _)| *off > AGREEING)
+            .map(|(_, said)| said);
+        let sentence = |clause| format!("Read as {}, {clause}.", like.family);
+        keys.into_iter().chain(size).map(sentence).collect()
+    }
+
     /// What reading it as another family left unknown, each in a sentence.
     pub fn like_warnings(&self) -> Vec<String> {
         let Some(like) = self.like.as_ref().filter(|like| like.is_given) else {
             return Vec::new();
         };
-        let listed = like.unread.iter().take(KEYS_LISTED);
-        let mut keys = Vec::from_iter(listed.map(|key| format!("`{key}`"))).join(", ");
-        if like.unread.len() > KEYS_LISTED {
-            keys += &format!(" and {} more", like.unread.len() - KEYS_LISTED);
-        }
-        let keys = match keys.is_empty() {
-            true => "every key of its config that bears on speed or memory was understood".into(),
-            false => format!("these keys of its config were not understood: {keys}"),
-        };
+        let keys = like.keys_in_words();
         let size = match like.stored.map(|stored| self.compare_with(stored)) {
             None => "no safetensors index states its size, so its weights are unchecked".into(),
             Some((off, said)) if off <= AGREEING => format!("{said}, which agrees"),

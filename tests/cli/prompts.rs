@@ -46,7 +46,11 @@ fn an_embedding_has_one_token_and_may_be_limited_by_the_front_end() {
     let row = rows(embedding).remove(0);
     assert!(row["output_tokens"] == 1 && row["tpot_mean_ms"].is_null());
     assert!(row["launch"].as_str().unwrap().contains("--runner pooling"));
-    assert!(answer(embedding).contains("front end limits it"));
+    let said = Vec::from_iter(answer(embedding).split_whitespace()).join(" ");
+    assert!(
+        said.contains("front end limits it") && said.contains(" requests/s for 256"),
+        "{said}"
+    );
     assert!(bench_script(embedding).contains("--endpoint-type embeddings"));
     let one_token = run(&estimate("qwen3-8b --isl 16 --osl 1 --tpot 20ms"));
     assert!(one_token.stderr.contains("has no TPOT"));

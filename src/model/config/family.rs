@@ -40,6 +40,9 @@ pub struct Family {
     pub full_spellings: BTreeMap<String, String>,
     #[serde(default)]
     pub window_spellings: BTreeMap<String, String>,
+    /// Keys of its configs that only repeat others, or change neither speed nor memory.
+    #[serde(default)]
+    pub harmless_keys: Vec<String>,
     /// Sizes of parts that no block describes, which must be absent or 0.
     #[serde(default)]
     pub unmodelled: Vec<String>,

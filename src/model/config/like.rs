@@ -28,7 +28,7 @@ pub fn read(id: &str, config: &Source, quant_config: Option<&Source>, like: &str
     let top = Fields::new(&known);
     let place = format!("{}, read as {}", config.place, family.name());
     let mut model = read_as(id, (&place, &top), quant_config, &family)?;
-    let mut unread = unread(&top)?;
+    let mut unread = unread(&top, &family)?;
     unread.extend(unknown.then(|| TOWER.to_owned()));
     // The family's engine rules apply, but its style of output says nothing of this model's.
     model.architecture = family.architectures.first().cloned();
@@ -52,6 +52,8 @@ fn family_named(name: &str) -> Result<Family> {
 }
 
 const TOWER: &str = "vision_config";
+/// Less than a name counts for, and so less than one key.
+const KEYS_FOR_A_VOCABULARY: f64 = 0.4;
 
 /// With whether the config has a tower that the family cannot read, which is then left out.
 fn without_unknown_tower(object: &Object, family: &Family) -> (Object, bool) {
@@ -67,8 +69,8 @@ fn without_unknown_tower(object: &Object, family: &Family) -> (Object, bool) {
 }
 
 /// The keys that reading has not asked for, but for those that never bear on speed or memory.
-fn unread(top: &Fields) -> Result<Vec<String>> {
-    let harmless = harmless_keys()?;
+fn unread(top: &Fields, family: &Family) -> Result<Vec<String>> {
+    let harmless = [&harmless_keys()?[..], family.harmless_keys.as_slice()].concat();
     let nested = top.child("text_config")?;
     let mut keys = Vec::from_iter(nested.iter().chain([top]).flat_map(Fields::unread));
     // A key of the text model may be repeated outside it.
@@ -89,12 +91,17 @@ fn unread(top: &Fields) -> Result<Vec<String>> {
 }
 
 /// What to try for a config whose architecture is unknown: the family that leaves the fewest of its
-/// keys unread, and among those the one most like it in name.
+/// keys unread. A like name or the same vocabulary is a sign of kinship, and breaks near ties.
 pub(super) fn suggestion(object: &Object) -> Result<String> {
     let top = Fields::new(object);
     let mut own = top.texts("architectures")?.unwrap_or_default();
     own.extend(top.text("model_type")?);
     let own = Vec::from_iter(own.into_iter().take(4).map(|name| stem(&excerpt(name))));
+    let text = top.child("text_config")?.unwrap_or(top.clone());
+    let vocabulary = text.get("vocab_size").and_then(|size| size.as_u64());
+    let models = catalogue::entries()?.into_iter().map(|entry| entry.model());
+    let kin = models.filter(|model| Some(model.vocabulary.into()) == vocabulary);
+    let kin = Vec::from_iter(kin.filter_map(|model| model.architecture));
     let mut nearest: Option<(f64, usize, String)> = None;
     for family in Family::all()? {
         let (known, lacks_tower) = without_unknown_tower(object, &family);
@@ -102,13 +109,15 @@ pub(super) fn suggestion(object: &Object) -> Result<String> {
         if describe(&top, &family).is_err() {
             continue;
         }
-        let missed = unread(&top)?.len() + usize::from(lacks_tower);
+        let missed = unread(&top, &family)?.len() + usize::from(lacks_tower);
         let pairs = family
             .names()
             .flat_map(|name| own.iter().map(|own| (own, stem(name))));
         let likeness = pairs.map(|(own, name)| strsim::normalized_levenshtein(own, &name));
         // A name that shares less than half of its letters is no sign of kinship.
         let distance = missed as f64 - likeness.filter(|share| *share >= 0.5).fold(0.0, f64::max);
+        let is_kin = family.architectures.iter().any(|name| kin.contains(name));
+        let distance = distance - KEYS_FOR_A_VOCABULARY * f64::from(is_kin);
         if nearest.as_ref().is_none_or(|(least, ..)| distance < *least) {
             nearest = Some((distance, missed, family.name().to_owned()));
         }

@@ -34,6 +34,8 @@ fn the_refusal_suggests_the_family_that_understands_the_most_keys() {
         "{}",
         refusal(&next)
     );
+    let own = json!({"architectures": ["NovaForCausalLM"], "vocab_size": 151_936});
+    assert!(refusal(&with(dense(), own)).contains("--like qwen3 "));
     let alien = json!({"architectures": ["AlienForCausalLM"], "d_model": 8});
     assert!(refusal(&alien).contains("No known family"));
 }
@@ -72,6 +74,18 @@ fn the_weights_are_checked_against_the_index() {
     assert!(said(Some(size)).contains("which agrees"));
     assert!(said(Some(size * 1.15)).contains("probably wrong"));
     assert!(said(Some(size * 2.0)).contains("Try another family"));
+}
+
+#[test]
+fn only_what_was_found_wrong_is_repeated_in_an_answer() {
+    let doubts = |stored| {
+        read_like(&novel(), "deepseek_v3", stored)
+            .unwrap()
+            .like_doubts()
+    };
+    let keys = "Read as deepseek_v3, these keys of its config were not understood: `memory_slots`.";
+    assert_eq!(doubts(Some(1365e9)), [keys]);
+    assert!(doubts(Some(1570e9))[1].contains("13% apart"));
 }
 
 #[test]

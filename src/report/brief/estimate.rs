@@ -62,7 +62,8 @@ fn headline(estimate: &Estimate) -> String {
         None if estimate.uncertainty.meet_probability.is_none() => String::new(),
         None => " That is within the targets.".into(),
     };
-    format!("{subject} serves {tokens} output tokens/s for {load}, at {latencies}.{verdict}")
+    let served = phrases::served(estimate);
+    format!("{subject} serves {served} for {load}, at {latencies}.{verdict}")
 }
 
 pub fn shortfall(estimate: &Estimate) -> Option<String> {

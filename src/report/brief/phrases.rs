@@ -5,7 +5,7 @@ use crate::predict::Estimate;
 use crate::ranges::Calibrated;
 use crate::rows::{Bill, has_tpot};
 use crate::scenario::{AcceptRate, Scenario};
-use crate::serving::{Load, Router, Spread, Targets};
+use crate::serving::{Endpoint, Load, Router, Spread, Targets};
 use crate::text::{figure, grouped, percent, significant};
 use crate::units::{Seconds, UsdPerHour};
 
@@ -159,6 +159,15 @@ pub fn load_unit(load: Load) -> &'static str {
 
 pub fn throughput(estimate: &Estimate) -> String {
     figure(estimate.outcome.output_tokens_per_s.0)
+}
+
+/// Throughput with its unit. An embedding or a score is not counted in tokens.
+pub fn served(estimate: &Estimate) -> String {
+    let unit = match estimate.traffic.endpoint {
+        Endpoint::Completions => "output tokens/s",
+        Endpoint::Embeddings | Endpoint::Rerank => "requests/s",
+    };
+    format!("{} {unit}", throughput(estimate))
 }
 
 pub fn gpu(deployment: &Deployment) -> String {

@@ -72,11 +72,11 @@ fn headline(winner: &Estimate) -> String {
     let deployment = &winner.deployment;
     let cost = phrases::cost(Bill::of(winner)).map(|cost| format!(" It costs {cost}."));
     format!(
-        "Serve {} on {} as {}: {} output tokens/s for {}, at {}.{}",
+        "Serve {} on {} as {}: {} for {}, at {}.{}",
         deployment.model.name,
         phrases::hardware(deployment),
         phrases::workers(deployment, 1),
-        phrases::throughput(winner),
+        phrases::served(winner),
         phrases::load(winner.load),
         phrases::latencies(winner),
         cost.unwrap_or_default(),
