@@ -3,6 +3,7 @@
 use super::ledger::Ledger;
 use super::{Deployment, Memory, Violation, Worker};
 use crate::engine::PoolRule;
+use crate::precision::Weights;
 use crate::serving::Traffic;
 use crate::text::grouped;
 use crate::units::Bytes;
@@ -58,6 +59,7 @@ impl Worker<'_> {
     pub fn check_fit(&self, memory: &Memory, traffic: &Traffic) -> Verdict {
         self.check_fraction(memory, traffic)?;
         self.check_weights(memory)?;
+        self.check_loading(memory, traffic)?;
         self.check_one_request(memory, traffic)?;
         self.check_blocks(memory, traffic)
     }
@@ -109,6 +111,41 @@ impl Worker<'_> {
                 available.gib().max(0.0),
                 gpu.name,
                 gpu.memory.gib(),
+            ),
+        )
+    }
+
+    fn check_loading(&self, memory: &Memory, traffic: &Traffic) -> Verdict {
+        let deployment = self.deployment;
+        // BF16 takes at most twice as much, so smaller weights need no count.
+        let is_at_risk = deployment.engine.memory.quantises_after_loading
+            && deployment.checkpoint().quantised_at_load
+            && memory.weights > self.gpu.memory * 0.4;
+        if !is_at_risk || traffic.is_measured_run {
+            return Ok(());
+        }
+        let as_published = Deployment {
+            weights: Weights::Bf16,
+            ..deployment.clone()
+        };
+        let loading = Worker {
+            deployment: &as_published,
+            ..*self
+        };
+        let ledger = Ledger::new(loading, traffic);
+        let (loaded, free) = (ledger.weights, self.gpu.memory - ledger.runtime);
+        if loaded <= free {
+            return Ok(());
+        }
+        self.broken(
+            "the weights do not fit before they are quantised",
+            format_args!(
+                "the weights do not fit: {} loads them all in BF16 before it quantises them, which \
+                 takes {:.1} GiB on each GPU, and {} has {:.1} free",
+                deployment.engine.title,
+                loaded.gib(),
+                self.gpu.name,
+                free.gib(),
             ),
         )
     }

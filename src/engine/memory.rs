@@ -17,6 +17,9 @@ pub struct MemoryRules {
     pub spare_draft_states: u32,
     /// State is set aside at start-up for the running limit, apart from the KV cache.
     pub preallocates_state: bool,
+    /// To quantise at load, it first holds every weight in BF16.
+    #[serde(default)]
+    pub quantises_after_loading: bool,
     /// Sliding-window layers drop the tokens behind the window.
     pub frees_windows: bool,
     /// The exceptions to that.

@@ -72,3 +72,22 @@ fn sglang_sets_a_whole_window_aside_for_each_request_of_its_running_limit() {
             .contains("windows that max_running sets aside")
     );
 }
+
+#[test]
+fn sglang_quantises_only_what_fits_in_bf16() {
+    let fits = |keys: &str| {
+        let (deployment, traffic) =
+            planned(&format!("model=llama-4-scout gpu=b200 weights=fp8 {keys}"));
+        let worker = deployment.worker();
+        worker
+            .check_fit(&worker.memory(&traffic), &traffic)
+            .map_err(|broken| broken.detail)
+    };
+    // 108.6B weights take 202 GiB in BF16, and a B200 has 178.
+    assert!(
+        fits("")
+            .unwrap_err()
+            .contains("before it quantises them, which takes 202.")
+    );
+    assert_eq!((fits("tp=2"), fits("engine=vllm")), (Ok(()), Ok(())));
+}
