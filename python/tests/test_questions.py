@@ -36,8 +36,8 @@ def test_sweep() -> None:
 
 
 def test_plan() -> None:
-    answer = inferplan.plan(SEARCH, tp=1, request_rate=40, price={"h100": 2.5})
-    assert answer.rows == printed_rows("plan", **SEARCH, tp=1, request_rate=40, price="h100=2.5")
+    answer = inferplan.plan(SEARCH, tp=1, concurrency=200, price={"h100": 2.5})
+    assert answer.rows == printed_rows("plan", **SEARCH, tp=1, concurrency=200, price="h100=2.5")
     assert answer.rows[0]["usd_per_hour"] == 2.5 * answer.rows[0]["gpus_used"]
 
 
@@ -78,7 +78,7 @@ def slow_runs() -> list[dict[str, Any]]:
     runs = []
     for users in (4, 16, 64):
         [row] = inferplan.estimate(CHAT, concurrency=users).rows
-        measured = {"tpot_mean_ms": 1.2 * row["tpot_mean_ms"], "ttft_mean_ms": None}
+        measured = {"tpot_mean_ms": round(1.2 * row["tpot_mean_ms"], 3), "ttft_mean_ms": None}
         runs.append({**CHAT, "id": f"c{users}", "concurrency": users, **measured})
     return runs
 
@@ -94,7 +94,7 @@ def test_validate_takes_files_rows_and_frames(
     rows = printed_rows("validate", file)
     assert inferplan.validate(file).rows == rows
     assert inferplan.validate(slow_runs).rows == rows
-    answer = inferplan.validate(pandas.read_csv(file, float_precision="round_trip"))
+    answer = inferplan.validate(pandas.read_csv(file))
     assert answer.rows == rows
     assert answer.details["summary"]
     answer.save(tmp_path / "saved")

@@ -25,7 +25,11 @@ def test_a_type_checker_finds_wrong_keys(tmp_path: Path) -> None:
     ]
     file = tmp_path / "use.py"
     file.write_text("\n".join(lines))
-    report, _, _ = mypy.api.run(["--strict", f"--cache-dir={tmp_path}", str(file)])
+    # The stubs of pandas take most of a minute to read.
+    config = tmp_path / "mypy.ini"
+    config.write_text("[mypy]\n[mypy-pandas]\nfollow_imports=skip\nfollow_imports_for_stubs=True\n")
+    flags = ["--strict", f"--cache-dir={tmp_path}", f"--config-file={config}"]
+    report, _, _ = mypy.api.run([*flags, str(file)])
     errors = [line.split(": error")[0] for line in report.splitlines() if ": error" in line]
     assert [place.rpartition(":")[2] for place in errors] == ["3", "4", "5", "6"], report
 

@@ -82,7 +82,12 @@ impl<'a> Validation<'a> {
         };
         Self {
             runs,
-            predictions: runs.par_iter().with_max_len(8).map(predict).collect(),
+            predictions: runs
+                .par_iter()
+                .with_max_len(8)
+                .panic_fuse()
+                .map(predict)
+                .collect(),
         }
     }
 

@@ -45,6 +45,8 @@ pub fn over_grid<Row: Send>(
     let answers: Vec<Result<Result<Cell<Row>>>> = (0..count)
         .into_par_iter()
         .with_max_len(1)
+        // A cancelled sweep starts no more cells.
+        .panic_fuse()
         .map(|index| {
             let mut cell = base.clone();
             for (axis, value) in axes.iter().zip(values(axes, index)) {
