@@ -131,7 +131,6 @@ macro_rules! tuning {
 tuning! {
     layer_kernels: Seconds = "layer_kernels_us", Seconds::from_us;
     gdn_kernels: Seconds = "gdn_kernels_us", Seconds::from_us;
-    hyper_kernels: Seconds = "hyper_kernels_us", Seconds::from_us;
     qk_norm: Seconds = "qk_norm_us", Seconds::from_us;
     stream_chunk: Seconds = "stream_chunk_us", Seconds::from_us;
     request_step: Seconds = "request_step_us", Seconds::from_us;
@@ -161,7 +160,6 @@ tuning! {
     prefill_attention: f64 = "prefill_attention", f64::from;
     prefill_all_to_all: f64 = "prefill_all_to_all", f64::from;
     attention_module: f64 = "attention_module", f64::from;
-    compressed_attention: f64 = "compressed_attention", f64::from;
     wide_routing: f64 = "wide_routing", f64::from;
     wide_prompt_routing: f64 = "wide_prompt_routing", f64::from;
     draft_routing: f64 = "draft_routing", f64::from;

@@ -121,8 +121,7 @@ impl Pass {
             / 2.0;
         let activations =
             Bytes(2.0 * f64::from(deployment.model.hidden)) * (tuning.activation_passes * layers);
-        let mixing = tuning.hyper_kernels * f64::from(deployment.model.residual_streams > 1);
-        let small = |&(block, repeat)| (small_kernels(block, tuning) + mixing) * f64::from(repeat);
+        let small = |&(block, repeat)| small_kernels(block, tuning) * f64::from(repeat);
         let mut ops = lower(worker, tables, kind)?;
         let launches = ops.iter().filter(|op| is_on_decode_path(op));
         let launches: u32 = launches.map(|op| op.repeat).sum();
@@ -268,9 +267,6 @@ fn factor(op: &Op, tuning: &Tuning) -> f64 {
     match (&op.work, op.driver) {
         (Work::Network { .. }, _) => tuning.network_factor,
         (Work::CuteDsl(_), _) => tuning.cutedsl_experts,
-        (Work::Kernel(kernel), _) if kernel.is_compressed_attention() => {
-            tuning.compressed_attention
-        }
         // The factor is fitted on the collectives between blocks, not the head's.
         (Work::Collective(..), TOKENS) => tuning.collective_factor,
         (Work::Collective(..), GATHERED) => tuning.gather_factor,

@@ -91,5 +91,6 @@ fn assert_is_entry(config: &Value, quant_config: Option<Value>, name: &str) {
     let read = read_as(&id, &config.to_string(), quant_config.as_deref()).unwrap();
     let mut entry = entry.published_as(&id).unwrap();
     entry.name = id;
+    entry.acceptance = None;
     assert_eq!(read, entry);
 }

@@ -47,10 +47,6 @@ impl CompressedShape {
 }
 
 impl Kernel {
-    pub fn is_compressed_attention(&self) -> bool {
-        matches!(self.kind.operator, Operator::Csa | Operator::Hca)
-    }
-
     /// One GPU's share of the block, with all of its projections. Its cache is always FP8.
     pub fn compressed_attention(
         phase: Phase,
