@@ -24,6 +24,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
+from fleets import write_fleet
 from questions import HARD_QUESTIONS, ordinary_questions
 
 INPUT_TOKENS = 4000
@@ -285,6 +286,21 @@ def scale_sweep(ours: Program, peers_cell: Cost | None, checks: Checks) -> None:
     print_table(["Sweep", "1,000 cells", "10,000 cells"], [[SCENARIOS[0], small, large]])
 
 
+def scale_fleet(ours: Program, checks: Checks) -> None:
+    rows: list[list[object]] = []
+    for services in (10, 100):
+        with tempfile.TemporaryDirectory() as folder:
+            saved = Path(folder, "saved")
+            file = write_fleet(services, Path(folder))
+            cost = ours.cost(["fleet", str(file), "--save", str(saved)], threads=2, runs=1)
+            gap = 100 * json.loads((saved / "result.json").read_text())["optimality_gap"]
+        if services == 10:
+            checks.at_most("A fleet of 10 services on two threads", cost.seconds, 20, " s")
+        checks.at_most(f"Gap to the bound: {services} services", gap, 2, "%")
+        rows.append([services, cost, f"{cost.cpu_seconds:.1f} s", f"{gap:.2f}%"])
+    print_table(["Services", "Two threads", "CPU time", "Gap"], rows)
+
+
 def main() -> int:
     built = Path(__file__).parent.parent / "target/release/inferplan"
     parser = argparse.ArgumentParser(
@@ -317,6 +333,7 @@ def main() -> int:
     scale_budget(ours, checks)
     scale_threads(ours, checks)
     scale_sweep(ours, unit, checks)
+    scale_fleet(ours, checks)
     print_table(["Check", "Measured", "Goal", "Met"], checks.rows)
     return int(checks.failed)
 

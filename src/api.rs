@@ -1,7 +1,8 @@
 //! The public library: the command line's four questions, in the same vocabulary.
 
-use crate::ask::{ask, ask_review};
+use crate::ask::{ask, ask_fleet, ask_review};
 use crate::error::Result;
+use crate::fleet::FleetFile;
 use crate::report::{self, Format};
 use crate::resolve::Library;
 use crate::review::Running;
@@ -59,6 +60,19 @@ impl Planner {
         Ok(Answer {
             found,
             scenario,
+            warnings,
+        })
+    }
+
+    /// The cheapest placement of many services on one inventory, with a row for each service, hour
+    /// and type of GPU. Files that `file` names may come from [`Planner::with_file`].
+    pub fn fleet(&self, file: &FleetFile) -> Result<Answer> {
+        let mut warnings = Vec::new();
+        let mut warn = |warning| warnings.push(warning);
+        let found = ask_fleet(file, &self.library, &mut warn, &|| ())?;
+        Ok(Answer {
+            found,
+            scenario: Scenario::default(),
             warnings,
         })
     }

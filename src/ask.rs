@@ -1,6 +1,7 @@
 //! From a scenario to its answer, the same way for the command line and the library.
 
 use crate::error::{Error, Result};
+use crate::fleet::{self, FleetFile};
 use crate::questions::{self, Infeasible, Recommendation};
 use crate::report::Answer;
 use crate::resolve::{Library, Question};
@@ -57,6 +58,17 @@ pub fn ask_review(
     })
 }
 
+/// `advance` hears of each service whose replicas have been found. The answer needs no scenario.
+pub fn ask_fleet(
+    file: &FleetFile,
+    library: &Library,
+    warn: &mut dyn FnMut(String),
+    advance: &(dyn Fn() + Sync),
+) -> Result<Answer> {
+    let plan = fleet::plan(file, library, warn, advance)?;
+    Ok(Answer::Fleet(Box::new(plan)))
+}
+
 fn infeasible(why: Infeasible) -> Answer {
     Answer::Recommendation(Box::new(Recommendation {
         why: Some(why),
@@ -74,6 +86,7 @@ fn estimate(
     let (deployment, load) = question.pinned()?;
     let legal = deployment.check_legal(&question.traffic);
     legal.map_err(|broken| Error::input(broken.detail))?;
+    question.check_own_budgets(&deployment)?;
     check_budget(deployment.gpus(), scenario.gpus, warn)?;
     if let Err(broken) = deployment.check(&question.traffic) {
         let why = Infeasible {

@@ -43,12 +43,14 @@ mod engine;
 mod error;
 mod evidence;
 mod files;
+mod fleet;
 mod hardware;
 #[doc(hidden)]
 pub mod internals;
 mod launch;
 mod limits;
 mod model;
+mod placement;
 mod precision;
 mod predict;
 mod questions;
@@ -72,5 +74,6 @@ pub use cli::embedded;
 #[doc(hidden)]
 pub use cli::run_command_line;
 pub use error::{Error, Result};
+pub use fleet::FleetFile;
 pub use review::Running;
 pub use scenario::Scenario;

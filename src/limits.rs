@@ -53,3 +53,9 @@ pub const IMAGES: u32 = 999;
 pub const IMAGE_SIDE: u32 = 32_768;
 /// A safetensors index names every tensor.
 pub const INDEX_BYTES: u64 = 128 << 20;
+/// In one fleet file.
+pub const SERVICES: usize = 200;
+/// Of a fleet's demand: 31 days.
+pub const FLEET_HOURS: usize = 744;
+/// A fleet's services times its hours.
+pub const SERVICE_HOURS: usize = 40_000;

@@ -44,7 +44,8 @@ quantity!(
     Flops,
     FlopsPerSecond,
     PerSecond,
-    UsdPerHour
+    UsdPerHour,
+    Watts
 );
 
 impl Seconds {
@@ -68,6 +69,12 @@ impl Seconds {
 
     pub fn min(self, other: Self) -> Self {
         Self(self.0.min(other.0))
+    }
+}
+
+impl Watts {
+    pub fn kilowatts(self) -> f64 {
+        self.0 / 1e3
     }
 }
 

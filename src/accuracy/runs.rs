@@ -229,7 +229,7 @@ impl Cell {
         match key_of_a_run(name).map(|key| key.kind) {
             _ if ["gpus", MAX_CONCURRENCY].contains(&name) => Self::Count,
             _ if name == "request_rate" => Self::Rate,
-            Some(Kind::Whole(..)) => Self::Count,
+            Some(Kind::Whole(..) | Kind::Budget) => Self::Count,
             Some(Kind::Number(..)) => Self::Decimal,
             Some(
                 Kind::Share(..)

@@ -152,7 +152,7 @@ fn flag(key: &'static Key, task: Task) -> Arg {
         _ => arg.value_name(name),
     };
     match key.kind {
-        Kind::Whole(..) => named(arg, "N"),
+        Kind::Whole(..) | Kind::Budget => named(arg, "N"),
         Kind::Number(..) | Kind::Percentile => named(arg, "X"),
         Kind::Share(..) | Kind::AcceptRate => named(arg, "SHARE"),
         Kind::Duration | Kind::Pause => named(arg, "TIME"),

@@ -9,6 +9,7 @@ mod findings;
 #[cfg(feature = "fitting")]
 mod fit;
 mod flags;
+mod fleet;
 mod gpus;
 mod models;
 mod out_file;
@@ -64,6 +65,7 @@ enum Command {
     /// Find the cheapest fleets that carry a demand
     #[command(after_help = questions::PLAN_HELP)]
     Plan(questions::Arguments<{ Task::Plan as usize }>),
+    Fleet(fleet::Arguments),
     Review(review::Arguments),
     Validate(validate::Arguments),
     #[cfg(feature = "fitting")]
@@ -121,6 +123,7 @@ fn run(line: CommandLine, context: &Context) -> Result<Status> {
         (Command::Estimate(given), _) => return questions::run(given.rest, given.check, context),
         (Command::Sweep(given), _) => return questions::run(given, false, context),
         (Command::Plan(given), _) => return questions::run(given, false, context),
+        (Command::Fleet(given), _) => return fleet::run(given, context),
         (Command::Review(given), _) => return review::run(given, context),
         (Command::Validate(given), _) => validate::run(given, context)?,
         #[cfg(feature = "fitting")]

@@ -86,7 +86,7 @@ pub fn run<const TASK: usize>(
         scenario.place_paths(&save::current_folder()?)?;
     }
     let library = Library::default();
-    let bar = progress_bar(scenario.cell_count());
+    let bar = progress_bar(scenario.cell_count(), "cells");
     let (mut warn, advance) = (|warning: String| context.warn(warning), || bar.inc(1));
     let answer = ask(Task::ALL[TASK], &scenario, &library, &mut warn, &advance);
     bar.finish_and_clear();
@@ -124,10 +124,12 @@ pub(super) fn deliver(
     Ok(())
 }
 
-/// Draws only on a terminal, and only for a sweep.
-fn progress_bar(cells: usize) -> ProgressBar {
-    match ProgressStyle::with_template("{wide_bar} {pos}/{len} cells, {eta} left") {
-        Ok(style) if cells > 1 => ProgressBar::new(cells as u64).with_style(style),
+/// Draws only on a terminal, and only for several `things`.
+pub(super) fn progress_bar(count: usize, things: &'static str) -> ProgressBar {
+    match ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}, {eta} left") {
+        Ok(style) if count > 1 => {
+            (ProgressBar::new(count as u64).with_style(style)).with_message(things)
+        }
         _ => ProgressBar::hidden(),
     }
 }

@@ -154,6 +154,35 @@ impl Deployment {
         counts.fold(0, crate::serving::greatest_common_divisor)
     }
 
+    /// The prefill pool's GPU, if it is not that of the pool that decodes.
+    pub fn other_prefill_gpu(&self) -> Option<&Arc<Gpu>> {
+        let gpu = &self.prefill.as_ref()?.gpu;
+        (!Arc::ptr_eq(gpu, &self.pool.gpu) && *gpu != self.pool.gpu).then_some(gpu)
+    }
+
+    /// That of the prefill pool first.
+    pub fn gpus_by_type(&self) -> Vec<(&Gpu, u32)> {
+        let own = |pool: &Pool| pool.layout.gpus().saturating_mul(pool.workers);
+        match self
+            .prefill
+            .as_ref()
+            .filter(|_| self.other_prefill_gpu().is_some())
+        {
+            Some(prefill) => Vec::from([prefill, &self.pool].map(|pool| (&*pool.gpu, own(pool)))),
+            None => vec![(&*self.pool.gpu, self.gpus())],
+        }
+    }
+
+    /// So many of it behind one router.
+    pub fn times(&self, replicas: u32) -> Self {
+        let grown = |pool: &Pool| pool.with_workers(pool.workers.saturating_mul(replicas));
+        Self {
+            pool: grown(&self.pool),
+            prefill: self.prefill.as_ref().map(grown),
+            ..self.clone()
+        }
+    }
+
     pub fn serving(&self) -> Serving {
         if self.prefill.is_some() {
             Serving::Disaggregated

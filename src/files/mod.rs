@@ -18,7 +18,7 @@ pub use crate::error::excerpt;
 pub use date::parse_date_time;
 pub use disk::read_bytes;
 pub use inputs::Inputs;
-pub use number::{parse_number, parse_whole};
+pub use number::{could_be_thousands, parse_number, parse_whole};
 pub use read::{decode_text, parse_toml, read_text};
 pub use sheet::{Column, Record, Sheet, normal_name};
 #[cfg(feature = "fs")]

@@ -44,7 +44,7 @@ pub(super) fn read(text: &str) -> Result<f64> {
 }
 
 /// Whether this is like `1,234`, where the mark could be decimal or group thousands.
-pub(super) fn could_be_thousands(text: &str, mark: char) -> bool {
+pub fn could_be_thousands(text: &str, mark: char) -> bool {
     let digits = text.trim_start_matches(['-', '+']);
     digits.len() <= 7 && digits.matches(mark).count() == 1 && is_grouped(digits, &[mark])
 }

@@ -13,7 +13,7 @@ use self::sheet::{DataSheet, figure, gigabytes, teraflops};
 use crate::error::{Error, Result};
 use crate::files::{Inputs, has_extension};
 use crate::limits;
-use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
+use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds, Watts};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gpu {
@@ -42,6 +42,8 @@ pub struct Gpu {
     pub host_memory: Bytes,
     /// From the host to one GPU, at its peak.
     pub host_link: BytesPerSecond,
+    /// The most that it is rated to draw.
+    pub power: Option<Watts>,
     /// The GPU as it was before `with_field` changed it.
     original: Option<Arc<Gpu>>,
 }
@@ -137,6 +139,14 @@ impl Gpu {
             "{}: `{field}` differs from {}'s by over {FARTHEST} times; check its unit",
             self.source, like.name
         ))
+    }
+
+    /// Its name in prose: "H100", or a user's own as it was written.
+    pub fn title(&self) -> String {
+        match self.like {
+            None => self.name.to_uppercase(),
+            Some(_) => self.name.clone(),
+        }
     }
 
     /// Letter case, punctuation and the maker's name do not count.

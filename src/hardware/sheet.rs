@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Gpu, Link};
 use crate::error::{Error, Result};
-use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds};
+use crate::units::{Bytes, BytesPerSecond, FlopsPerSecond, Seconds, Watts};
 use crate::{files, limits};
 
 const FORMAT: u32 = 1;
@@ -37,6 +37,7 @@ pub(super) struct DataSheet {
     network_latency_us: Option<f64>,
     host_memory_gib: Option<f64>,
     host_link_gb_s: Option<f64>,
+    power_w: Option<f64>,
 }
 
 impl DataSheet {
@@ -61,6 +62,10 @@ impl DataSheet {
             bf16_flops: peak("bf16_tflops", self.bf16_tflops)?,
             fp8_flops: optional("fp8_tflops", self.fp8_tflops)?,
             fp4_flops: optional("fp4_tflops", self.fp4_tflops)?,
+            power: (self
+                .power_w
+                .map(|watts| figure("power_w", watts).map(Watts)))
+            .transpose()?,
             gpus_per_node,
             domain: count("domain", self.domain.unwrap_or(gpus_per_node))?,
             link: link("link", self.link_gb_s, self.link_latency_us.unwrap_or(5.0))?,

@@ -202,7 +202,9 @@ impl Facts for LaunchFacts<'_> {
                     .to_string()
                     .into(),
             ),
-            F::AllInOneDomain => (deployment.gpus() <= deployment.pool.gpu.domain).into(),
+            F::AllInOneDomain => (deployment.gpus() <= deployment.pool.gpu.domain
+                && deployment.other_prefill_gpu().is_none())
+            .into(),
             F::RanksWithinNodes => plan
                 .node_gpus()
                 .is_multiple_of(layout.tp.saturating_mul(layout.pp))

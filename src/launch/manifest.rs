@@ -8,6 +8,7 @@ use super::template::quote;
 use super::{ALLOW_SOCKETS, FRONT_PORT, heading_with_clients, unwritable};
 use crate::deployment::Role;
 use crate::error::Result;
+use crate::hardware::Gpu;
 use crate::predict::Estimate;
 
 const APP: &str = "app.kubernetes.io/name";
@@ -59,8 +60,14 @@ pub fn resources(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<Value>
     Ok(resources)
 }
 
+/// That of the model, or of the service where a fleet has several.
+pub fn name_of(estimate: &Estimate) -> String {
+    let model = &estimate.deployment.model.name;
+    resource_name(estimate.service.as_ref().unwrap_or(model))
+}
+
 /// A DNS label from the end of a model's name, short enough for the suffixes that pods get.
-pub fn resource_name(model: &str) -> String {
+fn resource_name(model: &str) -> String {
     const LONGEST: usize = 30;
     let last = model.trim_end_matches('/').rsplit('/').next();
     let words = last
@@ -73,6 +80,18 @@ pub fn resource_name(model: &str) -> String {
     }
     name.truncate(LONGEST);
     name.trim_end_matches('-').to_owned()
+}
+
+/// Where a cluster has several types of GPU, a pod names its own by the label that NVIDIA's GPU
+/// feature discovery gives a node.
+pub fn node_selector(estimate: &Estimate, gpu: &Gpu) -> Option<Value> {
+    let product = gpu.aliases.iter().find(|name| name.starts_with("NVIDIA "));
+    let words =
+        (product.unwrap_or(&gpu.name)).split(|letter: char| !letter.is_ascii_alphanumeric());
+    let label = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+    let has_others =
+        estimate.service.is_some() || estimate.deployment.other_prefill_gpu().is_some();
+    has_others.then(|| json!({ "nvidia.com/gpu.product": label }))
 }
 
 /// Kubernetes expands `$(NAME)` and `$$` in a container's command before the shell sees it.
@@ -109,7 +128,7 @@ impl<'a> Manifest<'a> {
     fn new(estimate: &'a Estimate, listening: Listening<'a>) -> Self {
         Self {
             estimate,
-            name: resource_name(&estimate.deployment.model.name),
+            name: name_of(estimate),
             listening,
         }
     }
@@ -241,7 +260,11 @@ impl<'a> Manifest<'a> {
             container["resources"]["requests"] = json!({ "memory": format!("{offload}Gi") });
         }
         container["volumeMounts"] = mounts.into();
-        Ok(self.pod(plan.name(), container, &volumes))
+        let mut pod = self.pod(plan.name(), container, &volumes);
+        if let Some(selector) = node_selector(self.estimate, &plan.worker.gpu) {
+            pod["spec"]["nodeSelector"] = selector;
+        }
+        Ok(pod)
     }
 
     /// Routers take a fixed list of workers, so this one restarts when the ready workers change.

@@ -97,6 +97,8 @@ fn saved(name: &str, text: String) -> SavedFile {
 fn heading(estimate: &Estimate) -> String {
     let deployment = &estimate.deployment;
     let engine = &deployment.engine;
+    let gpus = (deployment.gpus_by_type().into_iter())
+        .map(|(gpu, count)| format!("{count} x {}", clean(&gpu.name)));
     let caveats = String::from_iter(
         estimate
             .caveats
@@ -104,12 +106,11 @@ fn heading(estimate: &Estimate) -> String {
             .map(|each| format!("# Note: {}\n", clean(each))),
     );
     format!(
-        "# {} ({} weights) on {} x {}, as planned by inferplan.\n\
+        "# {} ({} weights) on {}, as planned by inferplan.\n\
          # Written for {} {} from its documented flags. It has not been run on a GPU.\n{caveats}",
         clean(&deployment.model.name),
         deployment.weights,
-        deployment.gpus(),
-        clean(&deployment.pool.gpu.name),
+        Vec::from_iter(gpus).join(" and "),
         engine.title,
         engine.version,
     )

@@ -29,6 +29,10 @@ pub struct Estimate {
     pub uncertainty: Uncertainty,
     /// For one GPU. Whoever knows the prices sets it.
     pub price: Option<UsdPerHour>,
+    /// The same for a prefill GPU of another type.
+    pub prefill_price: Option<UsdPerHour>,
+    /// What it is called among the others of a fleet.
+    pub service: Option<String>,
     /// Whether the user's calibration speaks for the deployment; none without one.
     pub calibrated: Option<Calibrated>,
     /// What the prediction borrowed or assumed.
@@ -57,4 +61,15 @@ pub enum Resized {
     },
     /// None that was tried meets the targets.
     Never,
+}
+
+impl Estimate {
+    /// For the mean of its GPUs.
+    pub fn mean_price(&self) -> Option<UsdPerHour> {
+        let [(_, prefill), (_, decode)] = self.deployment.gpus_by_type()[..] else {
+            return self.price;
+        };
+        let hourly = self.prefill_price? * f64::from(prefill) + self.price? * f64::from(decode);
+        Some(hourly / f64::from(prefill + decode))
+    }
 }

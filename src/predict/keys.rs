@@ -40,6 +40,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("pp", |d| d.pool.layout.pp.into()),
     ("ep", |d| d.pool.layout.ep.into()),
     ("workers", |d| d.pool.workers.into()),
+    ("prefill_gpu", |d| d.other_prefill_gpu().map(|gpu| gpu.source.as_str()).into()),
     ("prefill_workers", |d| d.prefill.as_ref().map(|pool| pool.workers).into()),
     ("prefill_tp", |d| d.prefill.as_ref().map(|pool| pool.layout.tp).into()),
     ("prefill_dp", |d| d.prefill.as_ref().map(|pool| pool.layout.dp).into()),
@@ -90,7 +91,7 @@ pub const TRAFFIC: Columns<Estimate> = &[
     ("class", |e| e.class_key().into()),
     ("requests", |e| e.traffic.requests.into()),
     ("seed", |e| (e.outcome.method == Method::Simulate).then_some(e.seed).into()),
-    ("price", |e| e.price.map(|price| format!("{}={}", e.deployment.pool.gpu.name, price.0)).into()),
+    ("price", prices),
 ];
 
 pub const TARGETS: Columns<Targets> = &[
@@ -109,6 +110,16 @@ pub fn has_state(deployment: &Deployment) -> bool {
 pub fn token_budget(deployment: &Deployment) -> u32 {
     let worker = deployment.prefill_worker();
     worker.unwrap_or(deployment.worker()).max_batch_tokens()
+}
+
+fn prices(estimate: &Estimate) -> Value {
+    let deployment = &estimate.deployment;
+    let decode = Some(&deployment.pool.gpu).zip(estimate.price);
+    let both = decode
+        .into_iter()
+        .chain(deployment.other_prefill_gpu().zip(estimate.prefill_price));
+    let each = Vec::from_iter(both.map(|(gpu, price)| format!("{}={}", gpu.name, price.0)));
+    (!each.is_empty()).then(|| each.join(",")).into()
 }
 
 /// A trace brings its own lengths and prefixes, and so does each class.

@@ -13,14 +13,14 @@ use crate::cost::{self, Breakdown, CompiledCost, Compiler, Parameters, Tuning};
 use crate::deployment::{Deployment, Memory, Role, Worker};
 use crate::engine::Condition;
 use crate::error::Result;
-use crate::hardware::Gpu;
+use crate::hardware::{Gpu, Link};
 use crate::ranges::{Calibration, Uncertainty};
 use crate::serving::{
     self, Conditions, FrontEnd, Method, Outcome, Policy, Station, System, Traffic, Transfer,
     TypicalStep,
 };
 use crate::tables::Tables;
-use crate::units::{Bytes, Seconds};
+use crate::units::{Bytes, BytesPerSecond, Seconds};
 
 /// Cheap to clone; clones share tables and compiled curves across threads.
 #[derive(Clone)]
@@ -64,6 +64,8 @@ pub struct Handover {
     per_request: Bytes,
     setup: Seconds,
     over_network: bool,
+    /// The slower of the two GPUs'.
+    network: Link,
 }
 
 impl Handover {
@@ -72,7 +74,7 @@ impl Handover {
         let link = if gpus <= f64::from(gpu.domain) && !self.over_network {
             gpu.link
         } else {
-            gpu.network
+            self.network
         };
         Transfer {
             per_token: self.per_token,
@@ -104,10 +106,16 @@ impl Predictor {
     }
 
     fn tuning(&self, worker: Worker) -> Tuning {
-        let calibrated = self
-            .calibration
-            .as_ref()
-            .and_then(|calibration| calibration.parameters_for(worker.deployment));
+        let calibrated = self.calibration.as_ref().and_then(|calibration| {
+            // A correction is for one type of GPU, which a prefill worker may have to itself.
+            match worker.gpu.name == worker.deployment.pool.gpu.name {
+                true => calibration.parameters_for(worker.deployment),
+                false => calibration.parameters_for(&Deployment {
+                    pool: worker.pool.clone(),
+                    ..worker.deployment.clone()
+                }),
+            }
+        });
         calibrated.unwrap_or(&self.parameters).tuning(worker)
     }
 
@@ -153,7 +161,19 @@ impl Predictor {
         let size = decode.cache_size();
         let parallelism = &decode.deployment.engine.parallelism;
         Handover {
-            over_network: Condition::any_holds(&parallelism.transfers_over_network, &decode),
+            network: Link {
+                bandwidth: BytesPerSecond(
+                    prefill
+                        .gpu
+                        .network
+                        .bandwidth
+                        .0
+                        .min(decode.gpu.network.bandwidth.0),
+                ),
+                latency: prefill.gpu.network.latency.max(decode.gpu.network.latency),
+            },
+            over_network: prefill.gpu.name != decode.gpu.name
+                || Condition::any_holds(&parallelism.transfers_over_network, &decode),
             per_token: size.kept_per_token() * shards_on_busiest_link,
             per_request: size.handed_over_per_request() * shards_on_busiest_link,
             setup: self.tuning(decode).transfer_setup,
@@ -263,6 +283,8 @@ impl Predictor {
             evidence,
             outcome,
             price: None,
+            prefill_price: None,
+            service: None,
             calibrated: self.calibration.as_ref().map(|own| own.extent(deployment)),
             notes,
             caveats,

@@ -116,6 +116,8 @@ pub struct Fleet {
     pub nodes: u32,
     /// Without headroom.
     pub demand: Load,
+    /// The output tokens that the fleet makes under that demand.
+    pub demand_tokens_per_s: f64,
     /// The most load that the fleet carries within the targets, spares aside.
     pub capacity: Load,
     pub utilisation: f64,

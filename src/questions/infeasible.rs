@@ -1,10 +1,13 @@
 //! Why nothing is feasible, and the smallest change that works. Each change is found by searching.
 
+use std::sync::Arc;
+
 use super::comparisons::usual_offload_gib;
 use super::limit::{in_ms, in_words, statistic};
 use super::{Infeasible, Remedy};
 use crate::deployment::Role;
 use crate::error::Result;
+use crate::hardware::Gpu;
 use crate::limits;
 use crate::resolve::Question;
 use crate::search::{
@@ -146,7 +149,24 @@ fn without_targets(goal: &Goal) -> Goal {
 /// With a leading space, or nothing where there is no budget.
 fn budget_in_words(question: &Question, budget: u32) -> String {
     let names = Vec::from_iter(question.gpus.iter().map(|gpu| gpu.name.to_uppercase()));
+    let own = |gpu: &Arc<Gpu>| {
+        format!(
+            "{} {}",
+            grouped(question.budget_of(gpu, budget)),
+            gpu.title()
+        )
+    };
     match question.scenario.gpus {
+        Some(_) if !question.scenario.gpus_by_type.is_empty() => {
+            let others = question
+                .prefill_gpus
+                .iter()
+                .filter(|gpu| !question.gpus.contains(gpu));
+            format!(
+                " on {}",
+                Vec::from_iter(question.gpus.iter().chain(others).map(own)).join(" and ")
+            )
+        }
         Some(_) => format!(" on {} {}", grouped(budget), names.join(" or ")),
         None => String::new(),
     }
@@ -320,7 +340,8 @@ impl FeasibilityCheck<'_> {
 
     fn fewest_gpus(&self, goal: &Goal) -> Option<Goal> {
         let at = |budget| Goal { budget, ..*goal };
-        let budget = if let Demand::Fixed(_) = goal.demand {
+        let is_one_budget = self.question.scenario.gpus_by_type.is_empty();
+        let budget = if is_one_budget && matches!(goal.demand, Demand::Fixed(_)) {
             let smallest = self.best(Goal {
                 by_cost: false,
                 ..at(limits::GPUS)
@@ -336,9 +357,12 @@ impl FeasibilityCheck<'_> {
 
     /// Where no number of GPUs meets the targets and none runs the model now, they are loosened too.
     fn more_gpus(&self, goal: &Goal, runs_at_all: bool) -> Option<Remedy> {
-        let more = |goal: &Goal| Remedy {
-            words: format!("use {} GPUs", goal.budget),
-            keys: vec![("gpus", goal.budget.to_string())],
+        let more = |goal: &Goal| {
+            let gpus = self.question.scenario.spell_budget(goal.budget);
+            Remedy {
+                words: format!("use {gpus} GPUs"),
+                keys: vec![("gpus", gpus)],
+            }
         };
         if let Some(enough) = self.fewest_gpus(goal) {
             return Some(more(&enough));

@@ -19,5 +19,5 @@ pub use comparisons::compare;
 pub use limit::front_end_limit;
 pub use plan::plan;
 pub use ranking::{CONFIDENT, leaves_out_speculation};
-pub use recommend::recommend;
+pub use recommend::{cell, recommend};
 pub use sweep::sweep;

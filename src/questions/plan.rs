@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::ranking::Ranking;
 use super::sweep::{over_grid, rows_wanted};
 use super::{Alternatives, Cell, Fleet, Sweep, classes, comparisons};
-use crate::deployment::Serving;
+use crate::deployment::{Pool, Serving};
 use crate::error::Result;
 use crate::hardware::Gpu;
 use crate::resolve::{Library, Question};
@@ -40,7 +40,7 @@ pub fn plan(
 /// Where no GPU is named: those that have a price, or without prices all that are built in.
 fn with_gpus(question: &Question, library: &Library) -> Result<Question> {
     let mut scenario = question.scenario.clone();
-    if scenario.gpu.is_empty() {
+    if question.gpus.is_empty() {
         let wanted = |gpu: &&Gpu| scenario.price.is_empty() || question.price(gpu).is_some();
         scenario.gpu = Gpu::measured()?
             .iter()
@@ -117,12 +117,18 @@ fn fleet(evaluator: &Evaluator, found: &Solution, demand: Load) -> Result<Fleet>
     let capacity = most
         .filter(|&most| amount(most) > amount(found.load))
         .unwrap_or(found.load);
+    let at_load = estimate.outcome.output_tokens_per_s.0;
+    let demand_tokens_per_s = match demand {
+        // Fewer users are each served faster.
+        Load::Concurrency(_) if demand != found.load => {
+            let lighter = found.estimate(evaluator.question, demand)?;
+            lighter.outcome.output_tokens_per_s.0
+        }
+        _ => at_load * amount(demand) / amount(found.load),
+    };
     Ok(Fleet {
-        nodes: nodes(
-            found,
-            needed + spares,
-            estimate.deployment.pool.gpu.gpus_per_node,
-        ),
+        demand_tokens_per_s,
+        nodes: nodes(found, needed + spares),
         replicas: needed + spares,
         utilisation: amount(demand) / amount(capacity),
         estimate,
@@ -135,22 +141,36 @@ fn fleet(evaluator: &Evaluator, found: &Solution, demand: Load) -> Result<Fleet>
 }
 
 /// A worker that fits in a node is not split over two, and smaller ones fill the gaps.
-fn nodes(found: &Solution, replicas: u32, per_node: u32) -> u32 {
+fn nodes(found: &Solution, replicas: u32) -> u32 {
     let (candidate, counts) = (&found.candidate, found.counts);
-    let pools = [
-        (candidate.worker_gpus(), counts.workers),
-        (candidate.prefill_worker_gpus(), counts.prefill_workers),
-    ];
-    let (mut gpus, mut least) = (0, 0);
-    for (size, workers) in pools.into_iter().filter(|&(size, _)| size > 0) {
+    let pool = |config: &Pool, workers: u32| {
         let workers = workers / counts.replicas() * replicas;
+        (config.layout.gpus(), workers, config.gpu.gpus_per_node)
+    };
+    let decode = pool(&candidate.decode.pool, counts.workers);
+    match candidate
+        .prefill
+        .map(|(config, _)| pool(&config.pool, counts.prefill_workers))
+    {
+        None => shared_nodes(&[decode]),
+        Some(prefill) if candidate.variant.other_gpu.is_none() => shared_nodes(&[decode, prefill]),
+        Some(prefill) => shared_nodes(&[decode]) + shared_nodes(&[prefill]),
+    }
+}
+
+/// Each pool is the GPUs of a worker, the workers, and the GPUs of a node.
+fn shared_nodes(pools: &[(u32, u32, u32)]) -> u32 {
+    let (mut gpus, mut least) = (0, 0);
+    for &(size, workers, per_node) in pools {
         gpus += workers
             * if size > per_node {
                 size.next_multiple_of(per_node)
             } else {
                 size
             };
-        least = least.max(workers.div_ceil((per_node / size).max(1)));
+        least = least
+            .max(workers.div_ceil((per_node / size).max(1)))
+            .max(gpus.div_ceil(per_node));
     }
-    least.max(gpus.div_ceil(per_node))
+    least
 }

@@ -156,6 +156,9 @@ impl<'a> Ranking<'a> {
         let won = winner.candidate.deployment(winner.counts);
         let mut free = asked.clone();
         free.gpus.retain(|gpu| *gpu == won.pool.gpu);
+        if let Some(gpu) = won.other_prefill_gpu() {
+            free.prefill_gpus = vec![gpu.clone()];
+        }
         free.traffic.accept_rate = Some(asked.model.typical_accept_rate());
         free.scenario.draft_tokens = DRAFT_TOKENS.into();
         free.scenario.weights = vec![won.weights];

@@ -40,6 +40,7 @@ words! {
         Pipeline = "pipeline parallelism",
         Nodes = "a worker that spans nodes",
         Disaggregation = "disaggregated serving",
+        MixedGpus = "pools on different types of GPU",
         Speculation = "speculation",
         OpenArrivals = "open arrivals",
         SharedPrefixes = "shared prefixes",
@@ -72,7 +73,6 @@ impl Feature {
         );
         let layouts = deployment.workers().map(|worker| worker.layout);
         let dp = layouts.clone().map(|layout| layout.dp).max().unwrap_or(1);
-        let node = deployment.pool.gpu.gpus_per_node;
         #[rustfmt::skip]
         let all = [
             (Self::Attention, !latent && !traits.has(BlockTrait::Recurrent)),
@@ -93,9 +93,10 @@ impl Feature {
             (Self::AttentionDp, (2..WIDE_DP).contains(&dp)),
             (Self::WideAttentionDp, dp >= WIDE_DP),
             (Self::Pipeline, layouts.clone().any(|layout| layout.pp > 1)),
-            (Self::Nodes, layouts.clone().any(|layout| layout.gpus() > node)),
+            (Self::Nodes, deployment.workers().any(|worker| worker.layout.gpus() > worker.gpu.gpus_per_node)),
             (Self::Disaggregation, deployment.prefill.is_some()),
             (Self::UnknownArchitecture, deployment.model.like.is_some()),
+            (Self::MixedGpus, deployment.other_prefill_gpu().is_some()),
             (Self::Speculation, deployment.draft_tokens > 0),
             (Self::Offload, deployment.offload.0 > 0.0),
         ];
@@ -146,14 +147,18 @@ pub enum Aspect<'a> {
 
 impl<'a> Aspect<'a> {
     fn of_deployment(deployment: &'a Deployment) -> impl Iterator<Item = Self> {
-        let (gpu, engine) = (&*deployment.pool.gpu, deployment.engine.name.as_str());
-        let is_as_measured = Gpu::measured().is_ok_and(|all| all.contains(gpu.as_built()))
-            && gpu.is_as_fast_as(gpu.as_built());
-        let gpu = if is_as_measured {
-            Self::Gpu(&gpu.name)
-        } else {
-            Self::UnmeasuredGpu(&gpu.name)
+        let engine = deployment.engine.name.as_str();
+        let of_gpu = |gpu: &'a Gpu| {
+            let is_as_measured = Gpu::measured().is_ok_and(|all| all.contains(gpu.as_built()))
+                && gpu.is_as_fast_as(gpu.as_built());
+            if is_as_measured {
+                Self::Gpu(&gpu.name)
+            } else {
+                Self::UnmeasuredGpu(&gpu.name)
+            }
         };
+        let gpu = of_gpu(&deployment.pool.gpu);
+        let prefill_gpu = deployment.other_prefill_gpu().map(|gpu| of_gpu(gpu));
         let features = Feature::of_deployment(deployment).map(move |feature| {
             if feature.is_by_engine() {
                 Self::OnEngine(feature, engine)
@@ -162,7 +167,7 @@ impl<'a> Aspect<'a> {
             }
         });
         let named = [gpu, Self::Engine(engine), Self::Weights(deployment.weights)];
-        named.into_iter().chain(features)
+        named.into_iter().chain(prefill_gpu).chain(features)
     }
 
     pub fn all(

@@ -3,6 +3,7 @@
 mod brief;
 mod class_pools;
 mod export;
+mod fleet;
 mod page;
 mod review;
 mod rows;
@@ -38,6 +39,7 @@ pub enum Answer {
     Recommendation(Box<Recommendation>),
     Sweep(Sweep<Ranked>),
     Plan(Sweep<Fleet>),
+    Fleet(Box<crate::fleet::FleetPlan>),
     Review(Box<crate::review::Review>),
 }
 
@@ -79,6 +81,15 @@ impl Answer {
             Self::Recommendation(found) => found.why.as_ref(),
             Self::Sweep(sweep) => first(sweep),
             Self::Plan(plan) => first(plan),
+            Self::Fleet(plan) => plan.why.as_ref(),
+        }
+    }
+
+    /// The name and the text of the file that asks the question again.
+    fn source(&self, scenario: &Scenario) -> (&'static str, String) {
+        match self {
+            Self::Fleet(plan) => ("fleet.toml", plan.file.to_toml()),
+            _ => ("scenario.toml", scenario.to_toml()),
         }
     }
 
@@ -114,7 +125,7 @@ impl Answer {
             Self::Plan(plan) if plan.axes.is_empty() => {
                 Some(&plan.cells.first()?.rows.first()?.estimate)
             }
-            Self::Sweep(_) | Self::Plan(_) => None,
+            Self::Sweep(_) | Self::Plan(_) | Self::Fleet(_) => None,
         }
     }
 }

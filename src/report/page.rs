@@ -75,7 +75,7 @@ impl Body {
     fn of(answer: &Answer, scenario: &Scenario) -> Result<Self> {
         Ok(Self {
             brief: answer.brief(scenario, Medium::Page)?,
-            source: ("scenario.toml", scenario.to_toml()),
+            source: answer.source(scenario),
             version: env!("CARGO_PKG_VERSION"),
         })
     }

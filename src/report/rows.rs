@@ -75,6 +75,7 @@ impl Entry for Fleet {
     fn bill(&self) -> Bill {
         Bill {
             gpus: self.gpus,
+            sold_tokens_per_s: self.demand_tokens_per_s,
             ..Bill::of(&self.estimate)
         }
     }
@@ -118,6 +119,7 @@ impl Answer {
             Self::Review(review) => Box::new(
                 (review.changes.iter().enumerate()).map(|entry| ranked_row(scenario, Some(entry))),
             ),
+            Self::Fleet(plan) => Box::new(super::fleet::rows(plan)),
             Self::Sweep(sweep) => Box::new(sweep_rows(sweep, scenario)),
             Self::Plan(plan) => Box::new(sweep_rows(plan, scenario)),
         }
@@ -132,6 +134,7 @@ impl Answer {
             .find(|row| !has_classes || !row["engine_version"].is_null());
         (filled.or_else(|| self.each_row(scenario).next())).unwrap_or_else(|| match self {
             Self::Review(_) => ranked_row::<crate::review::Change>(scenario, None),
+            Self::Fleet(_) => super::fleet::columns(),
             Self::Plan(_) => ranked_row::<Fleet>(scenario, None),
             _ => ranked_row::<Ranked>(scenario, None),
         })
@@ -146,6 +149,7 @@ impl Answer {
         match self {
             Self::Estimate(_) | Self::Review(_) => {}
             Self::Recommendation(found) => extra.extend(of_recommendation(found, scenario)),
+            Self::Fleet(plan) => extra.extend(super::fleet::extras(plan)),
             Self::Sweep(sweep) => extra.extend(of_sweep(sweep, scenario)),
             Self::Plan(plan) => extra.extend(of_sweep(plan, scenario)),
         }
@@ -199,6 +203,13 @@ fn describe(row: &mut Row, scenario: &Scenario, estimate: Option<&Estimate>) {
 pub(super) fn whole_row(scenario: &Scenario, estimate: &Estimate) -> Row {
     let mut row = Row::new();
     describe(&mut row, scenario, Some(estimate));
+    row
+}
+
+/// The keys of a [`whole_row`], without its results.
+pub(super) fn keys_of(scenario: &Scenario, estimate: &Estimate) -> Row {
+    let mut row = whole_row(scenario, estimate);
+    row.retain(|name, _| Scenario::is_key(name));
     row
 }
 
@@ -379,4 +390,7 @@ const FLEET: Columns<Fleet> = &[
     ("demand", |fleet| amount(fleet.demand)),
     ("capacity", |fleet| amount(fleet.capacity)),
     ("utilisation", |fleet| rounded(fleet.utilisation)),
+    ("usd_per_million_demand_tokens", |fleet| {
+        fleet.bill().per_million_sold().map(rounded).into()
+    }),
 ];

@@ -15,9 +15,13 @@ const MAX_LAUNCH_FOLDERS: usize = 100;
 impl Answer {
     /// The scenario, the rows, the report, and a launch folder for each of the top rows.
     pub fn saved_files(&self, scenario: &Scenario) -> Result<Vec<SavedFile>> {
+        let rows = match self {
+            Self::Fleet(_) => "schedule.csv",
+            _ => "ranked.csv",
+        };
         let documents = [
-            ("scenario.toml", scenario.to_toml()),
-            ("ranked.csv", self.render(scenario, Format::Csv, false)?),
+            self.source(scenario),
+            (rows, self.render(scenario, Format::Csv, false)?),
             ("result.json", self.render(scenario, Format::Json, false)?),
             ("report.html", page::render(self, scenario)?),
         ];
@@ -38,6 +42,7 @@ impl Answer {
                         .collect())
                 })
             }
+            Self::Fleet(plan) => super::fleet::launch_folders(plan),
             Self::Sweep(sweep) => folders(cells(root, sweep)),
             Self::Plan(plan) => {
                 let pools = plan
@@ -73,7 +78,7 @@ fn cells<'a, E>(root: &'a Path, sweep: &'a Sweep<E>) -> impl Iterator<Item = (Pa
     })
 }
 
-fn folders<'a, E: Entry + 'a>(
+pub(super) fn folders<'a, E: Entry + 'a>(
     entries: impl Iterator<Item = (PathBuf, &'a E)>,
 ) -> Result<Vec<SavedFile>> {
     let mut files = Vec::new();

@@ -3,6 +3,7 @@
 mod classes;
 mod conversations;
 mod engines;
+mod gpus;
 mod images;
 mod library;
 mod names;

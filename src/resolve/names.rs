@@ -195,7 +195,13 @@ impl Scenario {
     }
 
     fn gpus_in_cells(&self, library: &Library) -> Result<Vec<Arc<Gpu>>> {
-        let names = self.values_in_cells("gpu");
+        let mut names = self.values_in_cells("gpu");
+        if names.is_empty() {
+            names.extend(self.gpus_by_type.iter().map(|(name, _)| name.clone()));
+        }
+        for name in self.values_in_cells("prefill_gpu") {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
         names.iter().map(|name| library.gpu(name, &[])).collect()
     }
 
@@ -209,7 +215,7 @@ impl Scenario {
         if let Some(axis) = self.axis("price") {
             let mut base = self.clone();
             base.vary
-                .retain(|other| matches!(other.key, "gpu" | "rank_by"));
+                .retain(|other| matches!(other.key, "gpu" | "prefill_gpu" | "rank_by"));
             for value in &axis.values {
                 let mut cell = base.clone();
                 cell.set_varied(axis, value)?;
@@ -247,6 +253,6 @@ impl Scenario {
     }
 }
 
-fn is_called(gpu: &Gpu, name: &str) -> bool {
+pub(super) fn is_called(gpu: &Gpu, name: &str) -> bool {
     gpu.answers_to(name) || Path::new(&gpu.source).ends_with(name)
 }

@@ -23,6 +23,7 @@ pub struct Question {
     pub model: Arc<Model>,
     /// As listed; empty if none is.
     pub gpus: Vec<Arc<Gpu>>,
+    pub prefill_gpus: Vec<Arc<Gpu>>,
     /// As listed, or all.
     pub engines: Vec<Arc<Engine>>,
     /// The engines that `engine_version` is meant for.
@@ -40,9 +41,7 @@ impl Question {
         let name = scenario.model.as_deref().ok_or_else(|| missing("model"))?;
         let model = library.model_in(scenario, name)?;
         check_weights(scenario, &model)?;
-        let gpus = distinct(&scenario.gpu, |name| {
-            library.gpu(name, &scenario.gpu_fields)
-        })?;
+        let [gpus, prefill_gpus] = super::gpus::of(scenario, library)?;
         let predictor = library.predictor(scenario)?;
         let named = engines::named(&scenario.engine)?;
         let (mut engines, mut versioned_engines) = (Vec::new(), Vec::new());
@@ -73,6 +72,7 @@ impl Question {
         Ok(Self {
             model,
             gpus,
+            prefill_gpus,
             engines,
             traffic,
             loads: users.chain(rates).collect(),
@@ -108,6 +108,7 @@ impl Question {
         let mut deployment = self.plain_deployment(gpu.clone(), self.engines[0].clone());
         deployment.pool = pool(Role::Decode, &deployment.pool)?;
         if one("serving", &given.serving)? == Some(Serving::Disaggregated) {
+            let gpu = one("prefill_gpu", &self.prefill_gpus)?.unwrap_or(gpu);
             deployment.prefill = Some(pool(Role::Prefill, &self.prefill_pool(gpu))?);
         }
         deployment.weights = one("weights", &given.weights)?.unwrap_or(deployment.weights);
@@ -213,20 +214,11 @@ impl Question {
     ) -> Result<Estimate> {
         let mut estimate = self.predictor.estimate(deployment, conditions)?;
         estimate.price = self.price(&deployment.pool.gpu);
+        estimate.prefill_price = deployment
+            .other_prefill_gpu()
+            .and_then(|gpu| self.price(gpu));
         Ok(estimate)
     }
-}
-
-/// Loads each name, and drops those that are aliases of an earlier one.
-fn distinct<T: PartialEq>(names: &[String], load: impl Fn(&str) -> Result<T>) -> Result<Vec<T>> {
-    let mut found = Vec::new();
-    for name in names {
-        let loaded = load(name)?;
-        if !found.contains(&loaded) {
-            found.push(loaded);
-        }
-    }
-    Ok(found)
 }
 
 fn one<T: Clone>(key: &str, values: &[T]) -> Result<Option<T>> {

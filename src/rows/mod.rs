@@ -105,6 +105,8 @@ pub const BILL: Columns<Bill> = &[
 pub struct Bill {
     pub gpus: u32,
     pub tokens_per_s: f64,
+    /// Without those of a plan's headroom.
+    pub sold_tokens_per_s: f64,
     pub price: Option<UsdPerHour>,
 }
 
@@ -113,7 +115,8 @@ impl Bill {
         Self {
             gpus: estimate.deployment.gpus(),
             tokens_per_s: estimate.outcome.output_tokens_per_s.0,
-            price: estimate.price,
+            sold_tokens_per_s: estimate.outcome.output_tokens_per_s.0,
+            price: estimate.mean_price(),
         }
     }
 
@@ -129,6 +132,16 @@ impl Bill {
     pub fn per_million(self) -> Option<f64> {
         let millions_per_hour = self.tokens_per_s * 3600.0 / 1e6;
         self.per_hour().map(|usd| usd.0 / millions_per_hour)
+    }
+
+    /// The same at the demand.
+    pub fn per_million_sold(self) -> Option<f64> {
+        let tokens_per_s = self.sold_tokens_per_s;
+        Self {
+            tokens_per_s,
+            ..self
+        }
+        .per_million()
     }
 }
 

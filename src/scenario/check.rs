@@ -57,6 +57,9 @@ impl Scenario {
 
     /// The first key of the prefill pool that has a value.
     pub(crate) fn prefill_key(&self) -> Option<String> {
+        if !self.prefill_gpu.is_empty() {
+            return Some("prefill_gpu".into());
+        }
         let mut keys = self.pins(Role::Prefill).by_name().into_iter();
         let key = keys
             .find(|(_, values)| !values.is_empty())
@@ -144,7 +147,7 @@ impl Scenario {
     pub(crate) fn check_complete(&self, task: Task) -> Result<()> {
         let needed = [
             ("model", true),
-            ("gpu", task != Task::Plan),
+            ("gpu", task != Task::Plan && self.gpus_by_type.is_empty()),
             ("gpus", matches!(task, Task::Recommend | Task::Sweep)),
             (
                 "input_tokens",

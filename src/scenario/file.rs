@@ -15,6 +15,23 @@ pub(super) const FORMAT: u32 = 1;
 /// A file with these is a row of output. Elsewhere a result's name is a mistaken target.
 pub(super) const ROW_MARKS: [&str; 2] = ["gpus_used", "output_tok_s"];
 
+/// The keys of a table, each with its place in the file.
+pub(crate) type Entries = BTreeMap<Spanned<String>, Value>;
+
+/// "line 12"
+pub(crate) fn line_of(text: &str, name: &Spanned<String>) -> String {
+    let line = text[..name.span().start].matches('\n').count() + 1;
+    format!("line {line}")
+}
+
+/// A value of a numeric kind that is no key's, with or without quotes.
+pub(crate) fn number_of(kind: Kind, value: &Value) -> Result<f64> {
+    match value {
+        Value::String(text) => kind.number(text.trim().trim_start_matches('$')),
+        other => kind.number(&other.to_string()),
+    }
+}
+
 impl Scenario {
     /// Reads a scenario file. Paths in it are relative to the file.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
@@ -30,19 +47,22 @@ impl Scenario {
     }
 
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
-        let document: BTreeMap<Spanned<String>, Value> = files::parse_toml(path, text, FORMAT)?;
-        let is_row = ROW_MARKS.iter().all(|name| document.contains_key(*name));
-        let mut entries = Vec::from_iter(document);
-        entries.retain(|(name, _)| !(is_row && super::is_result(name.get_ref())));
+        let mut entries: Entries = files::parse_toml(path, text, FORMAT)?;
+        if ROW_MARKS.iter().all(|name| entries.contains_key(*name)) {
+            entries.retain(|name, _| !super::is_result(name.get_ref()));
+        }
+        Self::of_entries(text, entries).map_err(|error| error.at(path.display()))
+    }
+
+    /// From one table of a file that has this text.
+    pub(crate) fn of_entries(text: &str, entries: Entries) -> Result<Self> {
+        let mut entries = Vec::from_iter(entries);
         entries.sort_by_key(|(name, _)| name.span().start);
         let mut scenario = Self::default();
         let mut seen = Vec::new();
         for (name, value) in entries {
             let entered = scenario.enter(name.get_ref(), &value, &mut seen);
-            entered.map_err(|error| {
-                let line = text[..name.span().start].matches('\n').count() + 1;
-                error.at(format!("{}: line {line}", path.display()))
-            })?;
+            entered.map_err(|error| error.at(line_of(text, &name)))?;
         }
         Ok(scenario)
     }
@@ -135,9 +155,13 @@ fn texts(
     match (value, key.kind) {
         (Value::String(text), _) => Ok(split(key, text).into_iter().map(String::from).collect()),
         (Value::Array(values), _) => values.iter().map(|value| scalar(key, value)).collect(),
-        (Value::Table(prices), Kind::Price) => {
-            let price = |(gpu, usd)| Ok(format!("{gpu}={}", scalar(key, usd)?));
-            prices.iter().map(price).collect()
+        (Value::Table(by_gpu), Kind::Price | Kind::Budget) => {
+            let part = |(gpu, own)| Ok(format!("{gpu}={}", scalar(key, own)?));
+            let parts = by_gpu.iter().map(part).collect::<Result<Vec<_>>>()?;
+            Ok(match key.shape {
+                Shape::List => parts,
+                Shape::One => vec![parts.join(",")],
+            })
         }
         _ => Ok(vec![scalar(key, value)?]),
     }

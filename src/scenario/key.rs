@@ -84,9 +84,17 @@ impl Key {
         }
     }
 
+    /// Whether this is one budget in several parts.
+    fn names_types(&self, text: &str) -> bool {
+        matches!(self.kind, Kind::Budget) && text.contains('=')
+    }
+
     /// Semicolons separate values if there are any, so that decimal commas can be used.
     pub(super) fn split_list<'a>(&self, text: &'a str) -> Vec<&'a str> {
         let mark = if text.contains(';') { ';' } else { ',' };
+        if mark == ',' && self.names_types(text) {
+            return vec![text];
+        }
         if self.kind.is_path()
             && text.contains(mark)
             && crate::files::disk::exists(Path::new(text.trim()))
@@ -101,7 +109,9 @@ impl Key {
     pub fn set_from_flags(&self, scenario: &mut Scenario, texts: &[impl AsRef<str>]) -> Result<()> {
         let values = Vec::from_iter(texts.iter().flat_map(|text| self.split(text.as_ref())));
         // Where other flags take lists, `20,30` is no decimal. `0,9` can be nothing else.
-        let is_list = |text: &&str| text.contains(',') && !text.trim().starts_with("0,");
+        let is_list = |text: &&str| {
+            text.contains(',') && !text.trim().starts_with("0,") && !self.names_types(text)
+        };
         match values.iter().copied().find(is_list) {
             Some(text) if self.kind.bounds().is_some() && self.shape == Shape::One => {
                 Err(Error::input(format!(

@@ -1,5 +1,6 @@
 //! The vocabulary: one set of names for flags, scenario files, CSV columns and JSON fields.
 
+mod budget;
 mod check;
 pub(crate) mod class;
 mod file;
@@ -17,6 +18,7 @@ mod vocabulary;
 use std::path::PathBuf;
 
 pub(crate) use check::{REPLACED_BY_TRACE, missing, refuse_if};
+pub(crate) use file::{Entries, line_of, number_of};
 pub use key::{Key, Shape, Task};
 pub(crate) use row::row;
 pub use row::{Row, SCHEMA};
@@ -50,7 +52,11 @@ pub struct Scenario {
     pub(crate) gpu: Vec<String>,
     /// Changes to the GPU's data sheet.
     pub(crate) gpu_fields: Vec<(&'static str, f64)>,
+    /// Over all types.
     pub(crate) gpus: Option<u32>,
+    /// The parts of `gpus`, if it names types.
+    pub(crate) gpus_by_type: Vec<(String, u32)>,
+    pub(crate) prefill_gpu: Vec<String>,
     pub(crate) engine: Vec<String>,
     pub(crate) engine_version: Option<String>,
     pub(crate) tp: Vec<u32>,

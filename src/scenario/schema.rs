@@ -46,6 +46,10 @@ fn property(key: &Key, shape: Shape) -> Value {
         let usd = json!({"type": "number", "exclusiveMinimum": 0});
         forms.push(json!({"type": "object", "additionalProperties": usd}));
     }
+    if matches!(key.kind, Kind::Budget) {
+        let gpus = json!({"type": "integer", "minimum": 1});
+        forms.push(json!({"type": "object", "additionalProperties": gpus}));
+    }
     json!({"description": key.help, "anyOf": forms})
 }
 
@@ -71,6 +75,7 @@ fn forms(kind: Kind, shape: Shape) -> Vec<Value> {
     // With a unit, or as a list or range.
     let spelled = text(r"^\s*([pP]?[0-9.]|none|mean|$)");
     match (kind, kind.bounds()) {
+        (Kind::Budget, _) => [forms(super::budget::COUNT, shape), vec![text("=")]].concat(),
         (Kind::Whole(least, most), _) => {
             vec![
                 json!({"type": "integer", "minimum": least, "maximum": most}),

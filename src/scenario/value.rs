@@ -53,6 +53,8 @@ pub enum Kind {
     /// A model or GPU: a built-in name, or a path.
     NameOrPath(fn(&str) -> bool),
     Path,
+    /// A number of GPUs, or `GPU=N` for each type.
+    Budget,
     /// `GPU=USD`.
     Price,
     Switch,
@@ -64,6 +66,7 @@ pub(super) enum Atom {
     Number(f64),
     Text(String),
     Price(String, f64),
+    Budgets(Vec<(String, u32)>),
     On,
 }
 
@@ -73,6 +76,7 @@ impl Kind {
             Self::Whole(least, most) => Some((least.into(), most.into())),
             Self::Number(least, most) | Self::Share(least, most) => Some((least, most)),
             Self::AcceptRate => Some((0.0, 1.0)),
+            Self::Budget => super::budget::COUNT.bounds(),
             Self::Duration => Some(DURATIONS_MS),
             Self::Pause => Some((0.0, DURATIONS_MS.1)),
             Self::Percentile => Some(PERCENTILES),
@@ -110,6 +114,7 @@ impl Kind {
                 return Err(not_a(text, "a share such as 0.7, or `typical`"));
             }
             Self::AcceptRate => Atom::Number(Self::Share(0.0, 1.0).number(text)?),
+            Self::Budget => super::budget::parse(text)?,
             _ => Atom::Number(self.number(text)?),
         }))
     }
@@ -131,7 +136,7 @@ impl Kind {
     pub(super) fn quantity(self, text: &str) -> Result<f64> {
         let text = text.trim();
         match (self, text.strip_suffix('%')) {
-            (Self::Whole(..), _) => parse_whole(text),
+            (Self::Whole(..) | Self::Budget, _) => parse_whole(text),
             (Self::Duration | Self::Pause, _) => milliseconds(text),
             (Self::Share(..) | Self::AcceptRate, Some(percent)) => {
                 Ok(significant(parse_number(percent)? / 100.0, TYPED_DIGITS))
@@ -153,6 +158,7 @@ impl Kind {
             (_, Atom::Number(number)) => number.to_string(),
             (_, Atom::Text(text)) => text.clone(),
             (_, Atom::Price(gpu, usd)) => format!("{gpu}={usd}"),
+            (_, Atom::Budgets(parts)) => super::budget::spell(parts),
             (_, Atom::On) => "true".into(),
         }
     }

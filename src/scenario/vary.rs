@@ -155,13 +155,14 @@ enum Step {
 impl Range {
     fn parse(kind: Kind, text: &str) -> Result<Option<Self>> {
         let parts = text.split_once("..").or_else(|| text.split_once(':'));
-        let Some((first, rest)) = parts.filter(|_| kind.bounds().is_some()) else {
+        let Some((first, rest)) = parts.filter(|_| kind.bounds().is_some() && !text.contains('='))
+        else {
             return Ok(None);
         };
         let refuse = |cause: &str| Error::input(format!("the range `{}` {cause}", excerpt(text)));
         let (last, step) = match (rest.split_once(':'), kind) {
             (Some(parts), _) => parts,
-            (None, Kind::Whole(..)) => (rest, "1"),
+            (None, Kind::Whole(..) | Kind::Budget) => (rest, "1"),
             (None, _) => return Err(refuse("needs a step, as in 20..50:10 or 1..8:x2")),
         };
         let (first, last) = (kind.number(first.trim())?, kind.number(last.trim())?);

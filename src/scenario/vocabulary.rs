@@ -84,8 +84,8 @@ const RESULTS: &str = "gpus_used output_tok_s output_tok_s_per_gpu requests_per_
     cache_tokens prefix_hit_rate offload_hit_rate conversations_held \
     conversations_cut share_measured share_interpolated share_extrapolated \
     share_modelled uncovered calibrated calibrated_on_weights method usd_per_hour \
-    usd_per_million_output_tokens launch replicas spares replica_gpus nodes \
-    demand capacity utilisation rank near_tie why \
+    usd_per_million_output_tokens usd_per_million_demand_tokens launch replicas \
+    spares replica_gpus nodes demand capacity utilisation rank near_tie why \
     change gain may_cost_quality edit prefill_launch";
 
 pub fn is_result(column: &str) -> bool {
@@ -104,7 +104,16 @@ pub static GROUPS: &[(&str, &[Key])] = &[
             "Read a config of an unknown architecture as this family, from `inferplan models architectures`"),
         key!(gpu, List, NameOrPath(|name| Gpu::named(name).is_ok()), EVERY,
             "A name from `inferplan gpus`, or a data sheet in TOML"),
-        key!(gpus, One, GPUS, QUESTIONS, "The most GPUs to use"),
+        Key {
+            name: "gpus",
+            aliases: &[],
+            kind: Budget,
+            shape: Shape::One,
+            tasks: QUESTIONS,
+            help: "The most GPUs to use, or the most of each type, such as h100=16,b200=8",
+            read: |scenario| scenario.budget(),
+            write: |scenario, atoms| scenario.set_budget(atoms),
+        },
         key!(engine, List, Name, EVERY, "sglang, vllm or trtllm"),
         key!(engine_version, One, Name, EVERY, "The release whose rules, flags and kernel tables apply [default: the newest described]"),
     ]),
@@ -162,6 +171,8 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(pp, List, GPUS, EVERY, "Pipeline stages"),
         key!(ep, List, GPUS, EVERY, "Expert parallelism; expert TP is tp x dp / ep"),
         key!(workers, List, GPUS, EVERY, "Identical workers; the decode workers when disaggregated"),
+        key!(prefill_gpu, List, NameOrPath(|name| Gpu::named(name).is_ok()), EVERY,
+            "The GPU of the prefill workers [default: that of the decode workers, or any that has its own budget or price]"),
         key!(prefill_workers, List, GPUS, EVERY, "Workers that only prefill"),
         key!(prefill_tp, List, GPUS, EVERY, "tp of a prefill worker"),
         key!(prefill_dp, List, GPUS, EVERY, "dp of a prefill worker"),

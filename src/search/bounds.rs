@@ -196,8 +196,9 @@ impl<'a> Bounds<'a> {
         feed: Option<f64>,
     ) -> Option<f64> {
         let Evaluator { question, goal } = &self.evaluator;
-        let (gpus, budget) = (f64::from(config.layout.gpus()), f64::from(goal.budget));
-        let unit = goal.unit_cost(variant.price);
+        let room = variant.room(&question.scenario, goal.budget);
+        let (gpus, budget) = (f64::from(config.layout.gpus()), f64::from(room.all));
+        let [unit, prefill_unit] = goal.unit_costs(variant);
         if feed == Some(0.0) {
             return None;
         }
@@ -205,20 +206,24 @@ impl<'a> Bounds<'a> {
             let workers = f64::from(self.min_workers(config, max_rate, load)?);
             let prefill = feed.map_or(0.0, |feed| (self.min_rate(load) / feed / SLACK).max(1.0));
             let billed = (workers + f64::from(goal.spares)) * gpus + prefill;
-            return (billed <= budget).then(|| goal.score(0.0, billed * unit));
+            let fits = billed <= budget && prefill <= f64::from(room.prefill);
+            return fits.then(|| goal.score(0.0, billed * unit + prefill * (prefill_unit - unit)));
         }
-        let affordable = (goal.budget - u32::from(feed.is_some())) / config.layout.gpus();
+        let affordable = (room.all.saturating_sub(u32::from(feed.is_some()))).min(room.decode)
+            / config.layout.gpus();
         let most = f64::from(Allowed::new(&question.scenario.workers).at_most(affordable)?);
         Some(match feed {
             None => self.score_at(most * max_rate, most * gpus * unit),
-            Some(feed) if goal.by_cost => self.score_at(1.0, (gpus / max_rate + 1.0 / feed) * unit),
+            Some(feed) if goal.by_cost => {
+                self.score_at(1.0, gpus / max_rate * unit + prefill_unit / feed)
+            }
             Some(feed) => {
                 let balanced = budget / (gpus + max_rate / feed);
                 let rate =
                     |workers: f64| (workers * max_rate).min((budget - workers * gpus) * feed);
                 let [below, above] = [balanced.floor(), balanced.ceil()]
                     .map(|workers| rate(workers.clamp(1.0, most)));
-                self.score_at(below.max(above), unit)
+                self.score_at(below.max(above).min(f64::from(room.prefill) * feed), unit)
             }
         })
     }

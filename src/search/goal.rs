@@ -1,6 +1,7 @@
 //! What a search is after, and how it scores a deployment.
 
 use super::candidate::{Candidate, Counts};
+use super::space::Variant;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::resolve::Question;
@@ -19,6 +20,8 @@ pub struct Goal {
     pub spares: u32,
     /// Any deployment that meets the targets will do.
     pub first_feasible: bool,
+    /// What is found will be one of many behind its router.
+    pub is_replica: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +51,7 @@ impl Goal {
             by_cost,
             spares: spare.unwrap_or(0),
             first_feasible: false,
+            is_replica: false,
         }
     }
 
@@ -84,9 +88,11 @@ impl Goal {
         }
     }
 
-    /// What the ranking charges for one GPU.
-    pub fn unit_cost(&self, price: Option<f64>) -> f64 {
-        price.filter(|_| self.by_cost).unwrap_or(1.0)
+    /// What the ranking charges for one GPU that decodes, and for one that only prefills.
+    pub fn unit_costs(&self, variant: &Variant) -> [f64; 2] {
+        variant
+            .prices
+            .map(|price| price.filter(|_| self.by_cost).unwrap_or(1.0))
     }
 
     /// The first key of the ranking; more is better. It never falls with throughput, nor rises with cost.
@@ -106,7 +112,17 @@ impl Goal {
     }
 
     pub fn cost(&self, candidate: &Candidate, counts: Counts) -> f64 {
-        self.billed_gpus(candidate, counts) * self.unit_cost(candidate.variant.price)
+        self.billed_gpus(candidate, counts) * self.mean_unit_cost(candidate, counts)
+    }
+
+    pub fn mean_unit_cost(&self, candidate: &Candidate, counts: Counts) -> f64 {
+        let [decode, prefill] = self.unit_costs(candidate.variant);
+        if decode == prefill {
+            return decode;
+        }
+        let prefilling =
+            f64::from(candidate.prefill_worker_gpus()) * f64::from(counts.prefill_workers);
+        decode + (prefill - decode) * prefilling / candidate.gpus(counts)
     }
 }
 

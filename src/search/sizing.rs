@@ -5,6 +5,7 @@ use super::candidate::{Candidate, Counts};
 use super::evaluator::Evaluator;
 use super::goal::Goal;
 use super::solution::Solution;
+use super::space::Room;
 
 /// Says whether these workers carry the load.
 pub type Test<'t, 'a> = &'t dyn Fn(Counts) -> Option<Solution<'a>>;
@@ -14,6 +15,7 @@ pub type Test<'t, 'a> = &'t dyn Fn(Counts) -> Option<Solution<'a>>;
 pub struct Sizing<'c, 'a> {
     goal: &'c Goal,
     candidate: &'c Candidate<'a>,
+    pub room: Room,
     pub workers: Allowed<'a>,
     pub prefills: Allowed<'a>,
 }
@@ -24,6 +26,7 @@ impl<'c, 'a> Sizing<'c, 'a> {
         Self {
             goal: &evaluator.goal,
             candidate,
+            room: candidate.variant.room(scenario, evaluator.goal.budget),
             workers: Allowed::new(&scenario.workers),
             prefills: Allowed::new(&scenario.prefill_workers),
         }
@@ -44,12 +47,25 @@ impl<'c, 'a> Sizing<'c, 'a> {
     /// The prefill workers that the budget has room for.
     pub fn prefills_beside(&self, workers: u32) -> u32 {
         let decode_gpus = workers.saturating_mul(self.candidate.worker_gpus());
-        self.goal.budget.saturating_sub(decode_gpus) / self.candidate.prefill_worker_gpus()
+        let left = self.room.all.saturating_sub(decode_gpus);
+        left.min(self.room.prefill) / self.candidate.prefill_worker_gpus()
+    }
+
+    /// The workers that decode that it has room for, beside one that prefills.
+    pub fn most_workers(&self) -> Option<u32> {
+        let prefill = self.candidate.prefill_worker_gpus();
+        let left = self
+            .room
+            .all
+            .checked_sub(prefill)
+            .filter(|_| prefill <= self.room.prefill)?;
+        self.workers
+            .at_most(left.min(self.room.decode) / self.candidate.worker_gpus())
     }
 
     /// Every count within the budget, the largest first.
     pub fn all(&self) -> Vec<Counts> {
-        let most = self.goal.budget / self.candidate.worker_gpus();
+        let most = self.room.decode / self.candidate.worker_gpus();
         let with_prefills = |workers| match self.candidate.prefill {
             None => vec![Counts::new(workers, 0)],
             Some(_) => (self.prefills.falling(1, self.prefills_beside(workers)))
@@ -66,23 +82,46 @@ impl<'c, 'a> Sizing<'c, 'a> {
     pub fn most(&self, least: Counts, cutoff: f64) -> Option<Counts> {
         const ROUNDING: f64 = 1.0 + 1e-6;
         let candidate = self.candidate;
-        let affordable = -cutoff / self.goal.unit_cost(candidate.variant.price) * ROUNDING;
-        let spare_gpus = affordable.min(f64::from(self.goal.budget)) - candidate.gpus(least);
-        let most = |allowed: Allowed, least: u32, gpus: u32| {
-            let more = (spare_gpus as u32).checked_div(gpus).unwrap_or(0);
-            allowed.at_most(least + more).unwrap_or(least)
+        let [decode, prefill] = self.goal.unit_costs(candidate.variant);
+        let gpus = candidate.gpus(least);
+        let money = -cutoff * ROUNDING - gpus * self.goal.mean_unit_cost(candidate, least);
+        let spare_gpus = f64::from(self.room.all) - gpus;
+        let most = |allowed: Allowed, least: u32, gpus: u32, unit_cost: f64, room: u32| {
+            let more = (spare_gpus.min(money / unit_cost) as u32).checked_div(gpus);
+            let most = more.map_or(0, |more| (least + more).min(room / gpus));
+            (most >= least || gpus == 0).then(|| allowed.at_most(most.max(least)).unwrap_or(least))
         };
-        let workers = most(self.workers, least.workers, candidate.worker_gpus());
+        let workers = most(
+            self.workers,
+            least.workers,
+            candidate.worker_gpus(),
+            decode,
+            self.room.decode,
+        )?;
+        let prefill_gpus = candidate.prefill_worker_gpus();
         let prefills = most(
             self.prefills,
             least.prefill_workers,
-            candidate.prefill_worker_gpus(),
-        );
-        (spare_gpus >= 0.0).then(|| Counts::new(workers, prefills))
+            prefill_gpus,
+            prefill,
+            self.room.prefill,
+        )?;
+        (spare_gpus >= 0.0 && money >= 0.0).then(|| Counts::new(workers, prefills))
     }
 
     pub fn is_in_budget(&self, counts: Counts) -> bool {
-        self.goal.billed_gpus(self.candidate, counts) <= f64::from(self.goal.budget)
+        let (candidate, replicas) = (self.candidate, counts.replicas());
+        let fits = |gpus: u32, workers: u32, room: u32| {
+            let spares = u64::from(self.goal.spares) * u64::from(workers / replicas);
+            u64::from(gpus) * (u64::from(workers) + spares) <= room.into()
+        };
+        self.goal.billed_gpus(candidate, counts) <= f64::from(self.room.all)
+            && fits(candidate.worker_gpus(), counts.workers, self.room.decode)
+            && fits(
+                candidate.prefill_worker_gpus(),
+                counts.prefill_workers,
+                self.room.prefill,
+            )
     }
 
     /// Counts up to `most` that pass while fewer workers do not, looked for near `start`. A coarse

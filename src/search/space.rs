@@ -10,6 +10,7 @@ use super::refusals::Refusals;
 use super::routed;
 use crate::deployment::{Deployment, Pool, Role, Serving, Settings, Violation, Worker};
 use crate::error::{Error, Result};
+use crate::hardware::Gpu;
 use crate::predict::{Handover, Predictor, Prepared};
 use crate::resolve::Question;
 use crate::scenario::Scenario;
@@ -30,8 +31,12 @@ pub struct Space {
 pub struct Variant {
     pub template: Deployment,
     pub front_end: FrontEnd,
-    /// In USD for a GPU-hour.
-    pub price: Option<f64>,
+    /// That of the prefill workers, if it is not the template's.
+    pub other_gpu: Option<Arc<Gpu>>,
+    /// Of the workers that decode, and of those that prefill: the price in USD for a GPU-hour, and
+    /// their type's own part of `gpus`.
+    pub prices: [Option<f64>; 2],
+    own_budgets: [Option<u32>; 2],
     pub configs: Vec<WorkerConfig>,
     site: (usize, usize),
     /// By a candidate's place, its counts, its router, its offload and the length of its runs.
@@ -85,7 +90,7 @@ impl Space {
         let templates = templates(question);
         let too_long = templates
             .first()
-            .and_then(|(_, template)| template.check_context(&question.traffic).err());
+            .and_then(|(_, template, _)| template.check_context(&question.traffic).err());
         let mut space = Self {
             variants: Vec::new(),
             refusals: Refusals::default(),
@@ -94,22 +99,36 @@ impl Space {
         if space.too_long.is_some() {
             return Ok(space);
         }
-        let built = templates.into_par_iter().map(|(site, template)| {
-            let mut variant = Variant {
-                front_end: question.predictor.front_end(&template),
-                price: question.price(&template.pool.gpu).map(|price| price.0),
-                configs: Vec::new(),
-                template,
-                site,
-                saturations: Mutex::default(),
-            };
-            let mut refusals = Refusals::default();
-            for &role in servings.iter().flat_map(|&serving| roles(serving)) {
-                variant.add_configs(question, role, budget, explore, &mut refusals)?;
-            }
-            variant.configs.shrink_to_fit();
-            Ok((variant, refusals))
-        });
+        let built = templates
+            .into_par_iter()
+            .map(|(site, template, other_gpu)| {
+                let gpus = [
+                    &template.pool.gpu,
+                    other_gpu.as_ref().unwrap_or(&template.pool.gpu),
+                ];
+                let mut variant = Variant {
+                    front_end: question.predictor.front_end(&template),
+                    prices: gpus.map(|gpu| question.price(gpu).map(|price| price.0)),
+                    own_budgets: gpus.map(|gpu| question.own_budget(gpu)),
+                    other_gpu,
+                    configs: Vec::new(),
+                    template,
+                    site,
+                    saturations: Mutex::default(),
+                };
+                let mut refusals = Refusals::default();
+                let is_mixed = variant.other_gpu.is_some();
+                let servings = if is_mixed {
+                    &[Serving::Disaggregated]
+                } else {
+                    servings
+                };
+                for &role in servings.iter().flat_map(|&serving| roles(serving)) {
+                    variant.add_configs(question, role, budget, explore, &mut refusals)?;
+                }
+                variant.configs.shrink_to_fit();
+                Ok((variant, refusals))
+            });
         for result in built.collect::<Vec<Result<_>>>() {
             let (variant, refusals) = result?;
             space.variants.push(variant);
@@ -213,7 +232,10 @@ fn check_pins_fit(scenario: &Scenario, servings: &[Serving], budget: u32) -> Res
     Ok(())
 }
 
-fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
+/// A variant's site, its template and any other type of GPU that prefills.
+type Template = ((usize, usize), Deployment, Option<Arc<Gpu>>);
+
+fn templates(question: &Question) -> Vec<Template> {
     let (scenario, model) = (&question.scenario, &question.model);
     let speculates = question.traffic.accept_rate.is_some() && !model.draft.is_empty();
     let drafts = or(
@@ -221,19 +243,38 @@ fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
         if speculates { DRAFT_TOKENS } else { &[0] },
     );
     let mut all = Vec::new();
-    for (gpu_place, gpu) in question.gpus.iter().enumerate() {
+    let pairs = question.gpus.iter().flat_map(|gpu| {
+        let prefill = question.prefill_gpus_for(gpu).into_iter();
+        prefill.map(move |other| (gpu, Some(other).filter(|other| *other != gpu)))
+    });
+    for (gpu_place, (gpu, other_gpu)) in pairs.enumerate() {
         for (engine_place, engine) in question.engines.iter().enumerate() {
             let plain = question.plain_deployment(gpu.clone(), engine.clone());
+            let on_other = |own: &Deployment| {
+                other_gpu.map(|gpu| Deployment {
+                    pool: Pool::new(gpu.clone()),
+                    ..own.clone()
+                })
+            };
             // With no type on offer, the checkpoint's own is tried, to name the rule that it breaks.
             for &weights in or(
                 &scenario.weights,
-                or(&plain.weights_on_offer(), &[plain.weights]),
+                or(
+                    &on_both(&plain, on_other(&plain), Deployment::weights_on_offer),
+                    &[plain.weights],
+                ),
             ) {
                 let typed = Deployment {
                     weights,
                     ..plain.clone()
                 };
-                for &kv in or(&scenario.kv, or(&typed.kv_on_offer(), &[typed.kv])) {
+                for &kv in or(
+                    &scenario.kv,
+                    or(
+                        &on_both(&typed, on_other(&typed), Deployment::kv_on_offer),
+                        &[typed.kv],
+                    ),
+                ) {
                     let template = |&draft_tokens| {
                         (
                             (gpu_place, engine_place),
@@ -242,6 +283,7 @@ fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
                                 draft_tokens,
                                 ..typed.clone()
                             },
+                            other_gpu.cloned(),
                         )
                     };
                     all.extend(drafts.iter().map(template));
@@ -252,7 +294,46 @@ fn templates(question: &Question) -> Vec<((usize, usize), Deployment)> {
     all
 }
 
+/// Both pools load one checkpoint, and share one type of cache.
+fn on_both<T: PartialEq>(
+    own: &Deployment,
+    other: Option<Deployment>,
+    offered: fn(&Deployment) -> Vec<T>,
+) -> Vec<T> {
+    let mut types = offered(own);
+    if let Some(others) = other.as_ref().map(offered) {
+        types.retain(|one| others.contains(one));
+    }
+    types
+}
+
+/// The most GPUs for a deployment, for its workers that decode, and for those that only prefill.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub all: u32,
+    pub decode: u32,
+    pub prefill: u32,
+}
+
 impl Variant {
+    /// Where there may be `budget` GPUs over all types.
+    #[inline]
+    pub fn room(&self, scenario: &Scenario, budget: u32) -> Room {
+        let [decode, prefill] = self
+            .own_budgets
+            .map(|own| own.map_or(budget, |own| scenario.part_of(budget, own)));
+        let all = if self.other_gpu.is_some() {
+            budget.min(decode + prefill)
+        } else {
+            decode
+        };
+        Room {
+            all,
+            decode,
+            prefill,
+        }
+    }
+
     pub fn family(&self, config: &WorkerConfig, backed_prefill: bool) -> Family {
         let serving = if config.role == Role::Aggregated {
             Serving::Aggregated
@@ -306,12 +387,23 @@ impl Variant {
         let scenario = &question.scenario;
         // A scenario's settings are those of the pool that decodes, but for the token budget.
         let mut base = match role {
-            Role::Prefill => question.prefill_pool(self.template.pool.gpu.clone()),
+            Role::Prefill => question.prefill_pool(
+                self.other_gpu
+                    .as_ref()
+                    .unwrap_or(&self.template.pool.gpu)
+                    .clone(),
+            ),
             Role::Aggregated | Role::Decode => self.template.pool.clone(),
         };
         base.settings.max_batch_tokens = token_budgets(scenario, role).max().flatten();
+        let room = self.room(scenario, budget);
+        let of_type = if role == Role::Prefill {
+            room.prefill
+        } else {
+            room.decode
+        };
         let (own_budget, pins) = (
-            budget - u32::from(role != Role::Aggregated),
+            of_type.min(room.all.saturating_sub(u32::from(role != Role::Aggregated))),
             scenario.pins(role),
         );
         let mut layouts = worker(&self.template, role, &base).layouts(own_budget, &pins);

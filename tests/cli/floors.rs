@@ -3,9 +3,9 @@
 use std::path::Path;
 
 /// From the ground up, as docs/architecture.md lists them.
-const MODULES: &str = "units limits cancel error precision evidence text files \
+const MODULES: &str = "units limits cancel error precision evidence text files placement \
     hardware model tables serving engine deployment scenario cost ranges predict launch rows \
-    resolve search accuracy questions command review report ask api app cli internals main lib";
+    resolve search accuracy questions fleet command review report ask api app cli internals main lib";
 
 /// The top-level modules that source text names.
 fn imported(source: &str) -> Vec<&str> {

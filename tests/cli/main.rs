@@ -4,6 +4,7 @@ mod accuracy;
 mod compatibility;
 mod conversations;
 mod engines;
+mod fleet;
 mod floors;
 mod input;
 mod launches;

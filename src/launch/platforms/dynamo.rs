@@ -9,7 +9,7 @@ use crate::engine::{Dynamo, Engine, Line};
 use crate::error::Result;
 use crate::files::SavedFile;
 use crate::launch::facts::{Place, PoolLaunch};
-use crate::launch::manifest::{escape_dollars, hub_token, resource_name};
+use crate::launch::manifest::{escape_dollars, hub_token, name_of, node_selector};
 use crate::launch::unwritable;
 use crate::predict::Estimate;
 use crate::serving::{Endpoint, Router};
@@ -21,6 +21,7 @@ const OPTIONS_FOLDER: &str = "/etc/engine";
 const SHARED_MEMORY_GIB: f64 = 32.0;
 
 struct Graph<'a> {
+    estimate: &'a Estimate,
     recipe: &'a Dynamo,
     /// The described release whose flags the engine in Dynamo's image takes.
     release: Option<&'static Engine>,
@@ -35,15 +36,16 @@ pub fn file(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Option<SavedFil
         return Ok(None);
     };
     let mut releases = Engine::releases(&deployment.engine.name)?.iter();
-    let mut name = resource_name(&deployment.model.name);
+    let mut name = name_of(estimate);
     name.truncate(LONGEST_NAME);
     let graph = Graph {
+        estimate,
         recipe,
         release: releases.find(|release| Some(&release.version) == recipe.flags_of.as_ref()),
         name: name.trim_end_matches('-').to_owned(),
     };
     let resources = graph.resources(deployment.router, plans)?;
-    super::yaml("dynamo.yaml", estimate, &graph.notes(estimate), &resources).map(Some)
+    super::yaml("dynamo.yaml", estimate, &graph.notes(), &resources).map(Some)
 }
 
 fn routing(router: Router) -> &'static str {
@@ -61,7 +63,8 @@ fn words(lines: &[String]) -> impl Iterator<Item = String> {
 }
 
 impl Graph<'_> {
-    fn notes(&self, estimate: &Estimate) -> Vec<String> {
+    fn notes(&self) -> Vec<String> {
+        let estimate = self.estimate;
         let (deployment, version) = (&estimate.deployment, &self.recipe.engine_version);
         let title = &deployment.engine.title;
         let mut notes = vec![
@@ -164,6 +167,9 @@ impl Graph<'_> {
         let gpus = plan.node_gpus();
         container["resources"] = json!({ "limits": { "nvidia.com/gpu": gpus.to_string() } });
         let mut pod = json!({ "containers": [container] });
+        if let Some(selector) = node_selector(self.estimate, &plan.worker.gpu) {
+            pod["nodeSelector"] = selector;
+        }
         if has_options {
             let mount = json!({ "name": "options", "mountPath": OPTIONS_FOLDER });
             pod["containers"][0]["volumeMounts"] = json!([mount]);

@@ -7,7 +7,7 @@ use crate::engine::LlmD;
 use crate::error::Result;
 use crate::files::SavedFile;
 use crate::launch::facts::PoolLaunch;
-use crate::launch::manifest::{self, Listening, resource_name};
+use crate::launch::manifest::{self, Listening, name_of};
 use crate::launch::{FRONT_PORT, unwritable};
 use crate::predict::Estimate;
 use crate::serving::{Endpoint, Router};
@@ -34,7 +34,7 @@ pub fn files(estimate: &Estimate, plans: &[PoolLaunch]) -> Result<Vec<SavedFile>
     let Some(recipe) = deployment.engine.launch.llm_d.as_ref().filter(can_serve) else {
         return Ok(Vec::new());
     };
-    let name = resource_name(&deployment.model.name);
+    let name = name_of(estimate);
     let pools = plans.iter().map(|plan| pool(estimate, plan, recipe, &name));
     let pools = pools.collect::<Result<Vec<_>>>()?;
     let mut notes = vec![

@@ -64,7 +64,7 @@ impl Objective {
             self.compare(winner, other),
             phrases::label(deployment)
         );
-        if deployment.pool.gpu != winner.estimate().deployment.pool.gpu {
+        if phrases::gpu(deployment) != phrases::gpu(&winner.estimate().deployment) {
             text += &format!(" on {}", phrases::gpu(deployment));
         }
         if estimate.load != winner.estimate().load {

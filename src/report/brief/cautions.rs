@@ -42,7 +42,7 @@ impl Check {
                 "attention DP".into()
             }
             Aspect::OnEngine(feature, _) => format!("{feature} on {engine}"),
-            Aspect::Gpu(_) => gpu.clone(),
+            Aspect::Gpu(name) => name.to_uppercase(),
             other => other.to_string(),
         }));
         let all = list(&names);

@@ -180,7 +180,7 @@ impl<'a, E: Entry> Listing<'a, E> {
     /// What runs where. `shown` are the keys that already have a column.
     pub fn deployment(&mut self, shown: &[&str]) {
         // A sweep's headline does not name the GPU, so its table does.
-        let varies = self.varies(|e| e.deployment.pool.gpu.name.clone());
+        let varies = self.varies(|e| phrases::gpu(&e.deployment));
         if !shown.contains(&"gpu") && (varies || !shown.is_empty()) {
             let when = if varies { Always } else { IfItFits };
             self.estimated("GPU", when, |e| Cell::text(phrases::gpu(&e.deployment)));
@@ -235,7 +235,7 @@ impl<'a, E: Entry> Listing<'a, E> {
             e.bill().tokens_per_gpu()
         });
         self.latency();
-        self.cost(PageOnly);
+        self.cost(PageOnly, "$/M\ntokens");
     }
 
     fn latency(&mut self) {
@@ -262,12 +262,12 @@ impl<'a, E: Entry> Listing<'a, E> {
         });
     }
 
-    fn cost(&mut self, hourly: Shown) {
+    fn cost(&mut self, hourly: Shown, per_million: &str) {
         self.column("$/hour", hourly, |entry| {
             Cell::number(entry.bill().per_hour()?.0, dollars)
         });
-        self.column("$/M\ntokens", Always, |entry| {
-            Cell::number(entry.bill().per_million()?, dollars)
+        self.column(per_million, Always, |entry| {
+            Cell::number(entry.bill().per_million_sold()?, dollars)
         });
     }
 
@@ -331,7 +331,7 @@ impl Listing<'_, Fleet> {
         self.numbers("util.", Derived, percent, |fleet| fleet.utilisation);
         self.loads("most\n", |fleet| fleet.capacity);
         self.latency();
-        self.cost(Always);
+        self.cost(Always, "$/M out\nat demand");
     }
 }
 

@@ -8,6 +8,7 @@ mod charts;
 mod classes;
 mod detail;
 mod estimate;
+mod fleet;
 mod grid;
 mod listing;
 mod payer;
@@ -126,6 +127,7 @@ impl Answer {
                 "Recommendation",
                 recommendation::brief(found, scenario, medium)?,
             ),
+            Self::Fleet(plan) => return fleet::brief(plan, medium),
             Self::Review(review) => ("Review", review::brief(review, medium)),
             Self::Sweep(grid) => ("What-if sweep", sweep::of_winners(grid, scenario, medium)?),
             Self::Plan(plan) => ("Capacity plan", plan::brief(plan, scenario, medium)?),
@@ -144,6 +146,7 @@ impl Answer {
             Self::Recommendation(found) => detail::nth(recommendation::entries(found), index),
             Self::Sweep(grid) => detail::nth(grid::WinnerMap::new(grid).entries(), index),
             Self::Plan(plan) => detail::nth(grid::WinnerMap::new(plan).entries(), index),
+            Self::Fleet(plan) => fleet::detail(plan, index),
             _ => Ok(None),
         }
     }

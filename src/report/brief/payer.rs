@@ -1,9 +1,9 @@
 //! A plan for whoever pays: its cost, the next choice and its risks, without an engineer's terms.
 
-use super::phrases::{self, chance, count, dollars};
-use super::plan::HOURS_A_MONTH;
+use super::phrases::{self, chance, dollars};
 use super::sweep::Metric;
 use super::{Block, Fact, Section, assurance};
+use crate::fleet::HOURS_A_MONTH;
 use crate::precision::Weights;
 use crate::questions::{CONFIDENT, Fleet, Sweep};
 use crate::text::grouped;
@@ -44,7 +44,9 @@ fn gpu(fleet: &Fleet) -> String {
 
 /// "10 H100 GPUs"
 fn hardware(fleet: &Fleet) -> String {
-    count(fleet.gpus, &format!("{} GPU", gpu(fleet)))
+    let plural = if fleet.gpus == 1 { "" } else { "s" };
+    let gpus = phrases::billed_hardware(&fleet.estimate.deployment, fleet.gpus);
+    format!("{gpus} GPU{plural}")
 }
 
 /// "12 H200 GPUs for $21,900 a month (20% more)"

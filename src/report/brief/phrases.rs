@@ -170,12 +170,10 @@ pub fn served(estimate: &Estimate) -> String {
     format!("{} {unit}", throughput(estimate))
 }
 
+/// "H100", or "B200 → H100" where another type prefills.
 pub fn gpu(deployment: &Deployment) -> String {
-    let gpu = &deployment.pool.gpu;
-    match gpu.like {
-        None => gpu.name.to_uppercase(),
-        Some(_) => gpu.name.clone(),
-    }
+    let types = deployment.gpus_by_type().into_iter();
+    Vec::from_iter(types.map(|(gpu, _)| gpu.title())).join(" → ")
 }
 
 /// "SGLang 1.0.1"
@@ -190,7 +188,16 @@ pub fn engine_keys(deployment: &Deployment) -> String {
 
 /// "8 B200"
 pub fn hardware(deployment: &Deployment) -> String {
-    format!("{} {}", grouped(deployment.gpus()), gpu(deployment))
+    billed_hardware(deployment, deployment.gpus())
+}
+
+/// "8 B200 and 16 H100", where whole replicas of the deployment take so many `gpus`.
+pub fn billed_hardware(deployment: &Deployment, gpus: u32) -> String {
+    let growth = f64::from(gpus) / f64::from(deployment.gpus());
+    let types = deployment.gpus_by_type().into_iter();
+    list(&Vec::from_iter(types.map(|(gpu, own)| {
+        format!("{} {}", grouped(f64::from(own) * growth), gpu.title())
+    })))
 }
 
 /// "tp2 dp4 ep8", without the degrees that are 1.
@@ -238,7 +245,14 @@ pub fn label(deployment: &Deployment) -> String {
 pub fn workers(deployment: &Deployment, replicas: u32) -> String {
     let describe = |pool: &Pool, role: &str| {
         let workers = count(pool.workers / replicas, &format!("{role} worker"));
-        format!("{workers} ({})", layout(pool.layout))
+        let on = deployment
+            .other_prefill_gpu()
+            .map(|_| format!(" on {}", pool.gpu.title()));
+        format!(
+            "{workers} ({}{})",
+            layout(pool.layout),
+            on.unwrap_or_default()
+        )
     };
     let engine = &engine(deployment);
     let pools = match &deployment.prefill {
@@ -290,6 +304,14 @@ pub fn models(scenario: &Scenario, winner: Option<&Estimate>) -> String {
     }
 }
 
+fn budget(scenario: &Scenario, gpus: u32) -> String {
+    let parts = scenario.gpus_by_type.iter();
+    match &Vec::from_iter(parts.map(|(gpu, own)| format!("{} {gpu}", grouped(*own))))[..] {
+        [] => count(gpus, "GPU"),
+        parts => list(parts),
+    }
+}
+
 /// The traffic, targets and prices that hold for the whole answer.
 pub fn question(scenario: &Scenario) -> Vec<String> {
     let targets = &scenario.targets;
@@ -323,7 +345,7 @@ pub fn question(scenario: &Scenario) -> Vec<String> {
         ("tpot", limit("TPOT", targets.tpot)),
         ("e2e", limit("end to end", targets.e2e)),
         ("confidence", targets.confidence.map(|level| format!("{} confidence", percent(level)))),
-        ("gpus", scenario.gpus.map(|gpus| format!("up to {}", count(gpus, "GPU")))),
+        ("gpus", scenario.gpus.map(|gpus| format!("up to {}", budget(scenario, gpus)))),
         ("headroom", scenario.headroom.map(|share| format!("{} headroom", percent(share)))),
         ("spare", scenario.spare.filter(|n| *n > 0).map(|n| count(n, "spare replica"))),
         ("price", (!prices.is_empty()).then(|| prices.join(", "))),

@@ -7,12 +7,11 @@ use super::phrases::{self, amount, count, dollars};
 use super::sweep::{self, Metric, Subject};
 use super::{Block, Brief, Fact, Figure, Medium, Section, assurance, classes, detail, payer};
 use crate::error::Result;
+use crate::fleet::HOURS_A_MONTH;
 use crate::questions::{Fleet, Sweep};
 use crate::report::rows::Entry;
 use crate::scenario::Scenario;
 use crate::text::{figure, grouped, percent};
-
-pub const HOURS_A_MONTH: f64 = 730.0;
 
 const HOURLY: Metric = Metric {
     name: "dollars an hour",
@@ -51,7 +50,7 @@ pub fn brief(plan: &Sweep<Fleet>, scenario: &Scenario, medium: Medium) -> Result
         return Ok(brief);
     };
     let others = alternatives::section(best, &cell.alternatives, objective, scenario);
-    let footnote = " Results are with any headroom added and spares down.";
+    let footnote = " Results are with any headroom added and spares down, but the cost of a million output tokens is at the demand.";
     let ranking = listing::ranking(fleets, Listing::fleet_results, objective, footnote);
     let mut sections = vec![
         trust(fleets, medium),
@@ -92,11 +91,10 @@ fn headline(fleet: &Fleet) -> String {
     let cost = hourly.map(|usd| format!(" It costs {} an hour.", dollars(usd.0)));
     let spares = (fleet.spares > 0).then(|| format!(" ({} spare)", fleet.spares));
     format!(
-        "To serve {} for {}, run {} {} on {}: {}{}, each {}.{}",
+        "To serve {} for {}, run {} on {}: {}{}, each {}.{}",
         deployment.model.name,
         phrases::load(fleet.demand),
-        grouped(fleet.gpus),
-        phrases::gpu(deployment),
+        phrases::billed_hardware(deployment, fleet.gpus),
         count(fleet.nodes, "node"),
         count(fleet.replicas, "replica"),
         spares.unwrap_or_default(),
@@ -153,7 +151,7 @@ fn cost(fleet: &Fleet) -> Option<Fact> {
     let text = format!(
         "{} a month. A million output tokens cost {} at the demand{}.",
         dollars(hourly.0 * HOURS_A_MONTH),
-        dollars(per_million * headroom),
+        dollars(fleet.bill().per_million_sold()?),
         in_use.unwrap_or_default()
     );
     Some(Fact::new("Cost", text))
@@ -175,7 +173,7 @@ fn trust(fleets: &[Fleet], medium: Medium) -> Section {
 fn cost_curves(fleets: &[Fleet]) -> Section {
     const MAX_CURVES: usize = MAX_SERIES / 2;
     let best = &fleets[0];
-    let priced = fleets.iter().all(|fleet| fleet.estimate.price.is_some());
+    let priced = fleets.iter().all(|fleet| fleet.bill().price.is_some());
     let curve = |(rank, fleet)| cost_curve(rank, fleet, priced);
     let chart = Chart {
         x_label: format!("demand, {}", phrases::load_unit(best.demand)),
@@ -205,7 +203,7 @@ fn cost_curve(rank: usize, fleet: &Fleet, priced: bool) -> Series {
     let (live, demand) = (fleet.live_replicas(), amount(fleet.demand));
     let headroom = amount(fleet.estimate.load) / demand;
     let each = amount(fleet.capacity) / headroom / f64::from(live);
-    let price = fleet.estimate.price.filter(|_| priced);
+    let price = fleet.bill().price.filter(|_| priced);
     let point = |x: f64, replicas: u32, marked: bool| {
         let replicas = replicas + fleet.spares;
         let gpus = f64::from(replicas) * f64::from(fleet.replica_gpus);

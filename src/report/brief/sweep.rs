@@ -49,7 +49,7 @@ impl Metric {
     };
     pub const PER_MILLION: Self = Self {
         name: "dollars a million output tokens",
-        value: |_, bill| bill.per_million(),
+        value: |_, bill| bill.per_million_sold(),
         show: dollars,
         more_is_better: false,
     };

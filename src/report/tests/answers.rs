@@ -155,8 +155,10 @@ pub fn sweep() -> (Answer, Scenario) {
 /// With one spare, and 100 users for each replica that is up.
 pub fn fleet(tp: u32, live: u32) -> Fleet {
     let (replicas, users) = (live + 1, live * 90);
+    let estimate = estimate(&format!("tp={tp} workers={live}"), users, 28.0);
     Fleet {
-        estimate: estimate(&format!("tp={tp} workers={live}"), users, 28.0),
+        demand_tokens_per_s: estimate.outcome.output_tokens_per_s.0,
+        estimate,
         replicas,
         spares: 1,
         replica_gpus: tp,

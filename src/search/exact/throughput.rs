@@ -15,13 +15,7 @@ const LIGHT_USERS: u32 = 8;
 impl CandidateSearch<'_, '_> {
     pub fn maximise_throughput(&mut self) -> Option<()> {
         let (candidate, sizing) = (self.candidate, self.sizing);
-        let decode_gpus = self
-            .goal
-            .budget
-            .checked_sub(candidate.prefill_worker_gpus())?;
-        let most = sizing
-            .workers
-            .at_most(decode_gpus / candidate.worker_gpus())?;
+        let most = sizing.most_workers()?;
         if !self.bounds.prunes {
             sizing
                 .all()
@@ -71,7 +65,7 @@ impl CandidateSearch<'_, '_> {
             (candidate.max_rate_bound, candidate.prefill_max_rate_bound);
         let prefill_gpus = f64::from(candidate.prefill_worker_gpus()) * decode_rate / prefill_rate;
         let balanced =
-            f64::from(self.goal.budget) / (f64::from(candidate.worker_gpus()) + prefill_gpus);
+            f64::from(self.sizing.room.all) / (f64::from(candidate.worker_gpus()) + prefill_gpus);
         let balanced = (balanced as u32).clamp(1, most);
         for workers in allowed.falling(1, balanced) {
             if !self.may_lead(Counts::new(workers, 1), decode_rate * f64::from(workers)) {

@@ -138,6 +138,7 @@ impl<'a> RoutedSearch<'a> {
         let is_moot = station.workers == 1
             && station.policy.ranks == 1
             && self.evaluator.goal.spares == 0
+            && !self.evaluator.goal.is_replica
             && self.evaluator.question.traffic.has_many_prefixes()
             && choices::routers(self.evaluator.question).contains(&Router::RoundRobin);
         let plain = is_moot.then(|| self.behind(&found, Router::RoundRobin));

@@ -258,7 +258,7 @@ impl<'a> Screen<'a> {
                 Load::Concurrency(users) => f64::from(users) / cycle.0,
             };
             let gpus = wanted / rated.rate_per_gpu();
-            (gpus <= f64::from(goal.budget) * SLACK && wanted <= rated.rate(most) * SLACK)
+            (gpus <= f64::from(sizing.room.all) * SLACK && wanted <= rated.rate(most) * SLACK)
                 .then_some(())?;
             let needed =
                 |rating: Rating, most: u32| ((wanted / rating.rate).ceil() as u32).min(most);
@@ -272,7 +272,7 @@ impl<'a> Screen<'a> {
             let billed = (gpus + candidate.gpus(least) / 2.0).max(candidate.gpus(least)) + spares;
             (
                 guess(counts, load, 0.0),
-                -billed * goal.unit_cost(candidate.variant.price),
+                -billed * goal.mean_unit_cost(candidate, counts),
             )
         } else {
             let counts = self.best_split(&rated, &sizing)?;
@@ -293,14 +293,18 @@ impl<'a> Screen<'a> {
 
     /// The counts within the budget that serve the most.
     fn best_split(&self, rated: &Rated, sizing: &Sizing) -> Option<Counts> {
-        let (budget, gpus) = (self.evaluator.goal.budget, rated.candidate.worker_gpus());
+        let (budget, gpus) = (sizing.room.all, rated.candidate.worker_gpus());
         if rated.prefill.is_none() {
             return Some(Counts::new(sizing.workers.at_most(budget / gpus)?, 0));
         }
         let balanced = (f64::from(budget) * rated.rate_per_gpu() / rated.decode.rate) as u32;
+        let most = sizing.most_workers()?;
         let near = [
-            sizing.workers.at_most(balanced),
-            sizing.workers.at_least(balanced + 1),
+            sizing.workers.at_most(balanced.min(most)),
+            sizing
+                .workers
+                .at_least(balanced + 1)
+                .filter(|workers| *workers <= most),
         ];
         let splits = near.into_iter().flatten().filter_map(|workers| {
             let prefills = sizing.prefills.at_most(sizing.prefills_beside(workers))?;

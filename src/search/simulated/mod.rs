@@ -216,6 +216,7 @@ impl<'s, 'a> SimulatedSearch<'s, 'a> {
             sizing.workers.at_least(workers + step),
         ];
         let better = near.into_iter().flatten().find_map(|workers| {
+            (workers <= sizing.most_workers()?).then_some(())?;
             let prefills = sizing.prefills.at_most(sizing.prefills_beside(workers))?;
             let rival = holder.with_counts(Counts::new(workers, prefills));
             self.challenge(&rival, &holder, Fidelity::Short)

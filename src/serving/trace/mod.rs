@@ -210,6 +210,35 @@ impl Trace {
         self.rows.iter().map(|row| row.time)
     }
 
+    /// The stretch of this length with the most requests, if the trace is a good deal longer.
+    pub fn busiest(&self, length: Seconds) -> Option<Self> {
+        let all = &self.rows;
+        let end = |first: usize| all.partition_point(|row| row.time < all[first].time + length);
+        let is_long = all[all.len() - 1].time > length * 1.5;
+        let first = (0..all.len())
+            .filter(|_| is_long)
+            .max_by_key(|&first| end(first) - first)?;
+        let mut rows = all[first..end(first)].to_vec();
+        rows.iter_mut()
+            .for_each(|row| row.time = row.time - all[first].time);
+        (rows[rows.len() - 1].time > Seconds::ZERO).then_some(())?;
+        let gaps = rows.windows(2).map(|pair| (pair[1].time - pair[0].time).0);
+        let (gap, gap_variance) = mean_and_variance(gaps);
+        let mut own = moments(&rows, 0.0);
+        own.reused = own.input * self.moments.reused / self.moments.input;
+        Some(Self {
+            source: self.source.clone(),
+            classes: self.classes.clone(),
+            reading: Reading::default(),
+            moments: own,
+            variability: gap_variance / (gap * gap),
+            rows,
+            hashes: self.hashes.clone(),
+            prefixes: Default::default(),
+            ..*self
+        })
+    }
+
     /// Where the file could mean something else than was read.
     pub fn doubts(&self) -> impl Iterator<Item = String> {
         let path = self.source.path.display();

@@ -13,6 +13,10 @@ fn every_shipped_scenario_answers_the_command_in_its_header() {
     let mut count = 0;
     for entry in std::fs::read_dir("configs").unwrap() {
         let path = entry.unwrap().path();
+        // The fleet takes too long unoptimised; src/fleet/tests.rs reads it.
+        if path.to_str().unwrap().contains("fleet") {
+            continue;
+        }
         let text = std::fs::read_to_string(&path).unwrap();
         let command = text
             .lines()

@@ -1,0 +1,246 @@
+//! Placements against brute force, and against cases worked by hand.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+
+fn replica(gpus: u32, rate: f64) -> Replica {
+    let capacity = Capacity::new(vec![rate]);
+    Replica { gpus, capacity }
+}
+
+fn service(replicas: Vec<Vec<Replica>>, work: Work) -> Service {
+    Service {
+        replicas,
+        work,
+        spares: 0,
+        most_gpus: u32::MAX,
+    }
+}
+
+fn kind(owned: u32, on_demand: Option<f64>, reserved: Option<f64>) -> Inventory {
+    Inventory {
+        owned,
+        on_demand,
+        reserved,
+    }
+}
+
+fn held(solved: &Solved, service: usize, gpu: usize) -> Vec<u32> {
+    let hours = solved.placement.schedules[service].held.iter();
+    hours.map(|counts| counts[gpu]).collect()
+}
+
+#[test]
+fn replicas_start_ahead_ride_out_dips_and_are_reserved_where_that_pays() {
+    let rates = [1.0, 1.0, 1.0, 1.0, 1.0, 3.0, 1.0, 1.0, 3.0, 1.0];
+    let problem = Problem {
+        hours: 10,
+        inventory: vec![kind(0, Some(3.0), Some(2.0))],
+        services: vec![service(vec![vec![replica(2, 1.0)]], Work::online(&rates))],
+    };
+    let solved = solve(&problem, Effort::FULL, None);
+    assert_eq!(held(&solved, 0, 0), [1, 1, 1, 1, 3, 3, 3, 3, 3, 1]);
+    // Two GPUs reserved for ten hours, and four on demand for five.
+    assert_eq!(
+        (solved.placement.reserved[0], solved.placement.cost),
+        (2.0, 100.0)
+    );
+    assert!(solved.bound > 100.0 - 1e-6);
+}
+
+#[test]
+fn owned_gpus_go_to_the_service_that_saves_most_on_them() {
+    let on = |owned, rented| {
+        service(
+            vec![vec![replica(1, owned)], vec![replica(1, rented)]],
+            Work::online(&[4.0]),
+        )
+    };
+    let problem = Problem {
+        hours: 1,
+        inventory: vec![kind(2, None, None), kind(0, Some(1.0), None)],
+        services: vec![on(2.0, 4.0), on(2.0, 1.0)],
+    };
+    let solved = solve(&problem, Effort::FULL, None);
+    assert_eq!(
+        (held(&solved, 0, 1), held(&solved, 1, 0)),
+        (vec![1], vec![2])
+    );
+}
+
+#[test]
+fn a_batch_fills_idle_hours_before_its_deadline() {
+    let rates = [1.0, 1.0, 1.0, 1.0, 1.0, 4.0, 4.0, 4.0];
+    let window = Window {
+        start: 0,
+        hours: 7,
+        volume: 9.0,
+    };
+    let on = |work| service(vec![vec![replica(1, 1.0)]], work);
+    let problem = Problem {
+        hours: 8,
+        inventory: vec![kind(4, Some(1.0), None)],
+        services: vec![on(Work::online(&rates)), on(Work::Batch(vec![window]))],
+    };
+    let solved = solve(&problem, Effort::FULL, None);
+    assert_eq!(solved.placement.cost, 0.0);
+    assert_eq!(held(&solved, 1, 0), [3, 3, 3, 3, 0, 0, 0, 0]);
+}
+
+fn small_problem(random: &mut ChaCha8Rng) -> Problem {
+    let hours = random.random_range(1..=4);
+    let mut inventory = Vec::new();
+    for gpu in 0..2 {
+        let price = f64::from(random.random_range(2..6));
+        let on_demand = (gpu == 1 || random.random_bool(0.5)).then_some(price);
+        let reserved = random.random_bool(0.5).then_some(price * 0.6);
+        inventory.push(kind(random.random_range(0..5), on_demand, reserved));
+    }
+    let mut services = Vec::new();
+    for _ in 0..2 {
+        let mut offer = |gpus: u32| replica(gpus, f64::from(gpus) * random.random_range(1.0..1.6));
+        let replicas = vec![vec![offer(1), offer(2)], vec![offer(1)]];
+        let mut own = service(replicas, Work::Batch(Vec::new()));
+        if random.random_bool(0.25) {
+            let (start, volume) = (random.random_range(0..hours), random.random_range(0.5..2.9));
+            own.work = Work::Batch(vec![Window {
+                start,
+                hours: hours.min(3),
+                volume,
+            }]);
+        } else {
+            own.spares = random.random_bool(0.3).into();
+            let peak = 2.9 - f64::from(own.spares);
+            own.work = Work::online(&Vec::from_iter(
+                (0..hours).map(|_| random.random_range(0.0..peak)),
+            ));
+        }
+        services.push(own);
+    }
+    Problem {
+        hours,
+        inventory,
+        services,
+    }
+}
+
+/// Every tuple of so many digits below `base`.
+fn tuples(base: u32, digits: usize) -> impl Iterator<Item = Vec<u32>> {
+    let spell = move |code: u32| {
+        (0..digits as u32)
+            .map(|place| code / base.pow(place) % base)
+            .collect()
+    };
+    (0..base.pow(digits as u32)).map(spell)
+}
+
+/// The GPUs by type and hour of every schedule that keeps the rules and has no replica to spare.
+/// It is written from the rules, and shares no code with the solver.
+fn every_usage(service: &Service, hours: usize) -> Vec<Vec<u32>> {
+    let (before, after) = (|hour| (hour + hours - 1) % hours, |hour| (hour + 1) % hours);
+    let is_steady =
+        |up: &Vec<u32>| (0..hours).all(|hour| up[hour] >= up[before(hour)].min(up[after(hour)]));
+    let steady = Vec::from_iter(tuples(4, hours).filter(is_steady));
+    let mut all: Vec<Vec<u32>> = Vec::new();
+    for first in &service.replicas[0] {
+        let replicas = [first, &service.replicas[1][0]];
+        for up in steady
+            .iter()
+            .flat_map(|a| steady.iter().map(move |b| [a, b]))
+        {
+            let carried = |hour: usize| {
+                let ready = [0, 1].map(|gpu| up[gpu][hour].min(up[gpu][before(hour)]));
+                let rates = replicas.map(|replica| replica.capacity.highest());
+                let largest = [0, 1].map(|gpu| rates[gpu] * f64::from(ready[gpu].min(1)));
+                rates[0] * f64::from(ready[0]) + rates[1] * f64::from(ready[1])
+                    - f64::from(service.spares) * largest[0].max(largest[1])
+            };
+            let serves = match &service.work {
+                Work::Online(rates) => (0..hours).all(|hour| carried(hour) >= rates[hour]),
+                Work::Batch(windows) => {
+                    windows[0].each_hour(hours).map(carried).sum::<f64>() >= windows[0].volume
+                }
+            };
+            let usage = || {
+                [0, 1]
+                    .into_iter()
+                    .flat_map(|gpu| up[gpu].iter().map(move |n| n * replicas[gpu].gpus))
+            };
+            if serves
+                && !all
+                    .iter()
+                    .any(|other| other.iter().zip(usage()).all(|(a, b)| *a <= b))
+            {
+                all.push(usage().collect());
+            }
+        }
+    }
+    all
+}
+
+fn brute_force(problem: &Problem) -> f64 {
+    let hours = problem.hours;
+    let [first, second] = [0, 1].map(|place| every_usage(&problem.services[place], hours));
+    let bill = |a: &[u32], b: &[u32], gpu: usize| {
+        let kind = problem.inventory[gpu];
+        let charge = |gpus: u32, price: Option<f64>| match gpus {
+            0 => 0.0,
+            _ => f64::from(gpus) * price.unwrap_or(f64::INFINITY),
+        };
+        let with = |reserved: u32| {
+            let beyond = |at: usize| (a[at] + b[at]).saturating_sub(kind.owned + reserved);
+            let on_demand = (gpu * hours..(gpu + 1) * hours).map(beyond).sum();
+            charge(reserved * hours as u32, kind.reserved) + charge(on_demand, kind.on_demand)
+        };
+        (0..=12).map(with).fold(f64::INFINITY, f64::min)
+    };
+    let pairs = first
+        .iter()
+        .flat_map(|a| second.iter().map(move |b| (a, b)));
+    pairs
+        .map(|(a, b)| bill(a, b, 0) + bill(a, b, 1))
+        .fold(f64::INFINITY, f64::min)
+}
+
+#[test]
+fn small_cases_match_brute_force_and_no_bound_is_above_it() {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    for _ in 0..25 {
+        let problem = small_problem(&mut random);
+        let (least, solved) = (brute_force(&problem), solve(&problem, Effort::QUICK, None));
+        let Placement {
+            cost,
+            excess,
+            schedules,
+            ..
+        } = &solved.placement;
+        assert!(
+            (cost - least).abs() < 1e-6 && *excess == 0,
+            "{cost} for {least}: {problem:?}"
+        );
+        assert!(
+            solved.bound > least - 1e-4,
+            "{} for {least}: {problem:?}",
+            solved.bound
+        );
+        assert!(
+            schedules
+                .iter()
+                .zip(&problem.services)
+                .all(|(own, service)| own.serves(service))
+        );
+        // A large problem has only these bounds.
+        let Ascent {
+            prices,
+            splits,
+            bound: by_hour,
+            ..
+        } = prices::ascend(&problem, 60);
+        assert!(
+            by_hour.max(bound::with_starts(&problem, &prices, &splits)) < least + 1e-6,
+            "{problem:?}"
+        );
+    }
+}
