@@ -199,7 +199,12 @@ fn a_stored_scale_saves_the_quantising_kernel() {
     );
     let mut at_load = deployment("llama-2-70b", "vllm", [4, 1, 1, 1]);
     at_load.weights = Weights::Fp8;
-    let projections = |of| part(&compile(of), Operator::Projections, step(1.0, 0.0, 1.0)).total();
+    let projections = |of: &Deployment| {
+        let mut tuning = Parameters::built_in().unwrap().tuning(of.worker());
+        tuning.launch_overlap = crate::units::Seconds::ZERO;
+        let cost = COMPILER.compile(of.worker(), tuning).unwrap();
+        part(&cost, Operator::Projections, step(1.0, 0.0, 1.0)).total()
+    };
     let saved_per_matrix = (projections(&at_load) - projections(&stored)).ms() * 1e3 / 160.0;
     assert!(
         (saved_per_matrix - 2.0).abs() < 0.01,
@@ -496,15 +501,15 @@ proptest! {
         }
     }
 
-    /// Verifying one more token of each request is never worse than a further decode and draft pass.
+    /// Verifying k drafts beats k + 1 plain steps, and no further draft doubles a step.
     #[test]
     fn verifying_drafts_has_no_cliff(decoding in 1..256u32, context in 100..40_000u32) {
         let batch = Batch { decoding: decoding.into(), context: context.into(), ..Batch::default() };
         for (costs, count) in DRAFTING.iter() {
             let times = costs.each_ref().map(|cost| cost.time(&[Ranks { batch, count: *count }]));
-            for pair in times.windows(2) {
-                prop_assert!(pair[1] - pair[0] <= times[0] * 1.25, "{times:?}");
-                prop_assert!(pair[1] >= pair[0] * 0.9, "{times:?}");
+            for (drafts, pair) in (1..).zip(times.windows(2)) {
+                prop_assert!(pair[1] <= times[0] * f64::from(drafts + 1), "{times:?}");
+                prop_assert!((0.9..2.0).contains(&(pair[1] / pair[0])), "{times:?}");
             }
         }
     }
