@@ -97,8 +97,9 @@ impl Command {
         }
     }
 
-    /// Does to this command what turns `before` into `after`.
-    fn patch(&mut self, before: &Arguments, after: &Arguments) {
+    /// Does to this command what turns `before` into `after`. Graphs that cover the new running
+    /// limit are left alone.
+    fn patch(&mut self, before: &Arguments, after: &Arguments, graphs_suffice: bool) {
         let flags = &self.engine.flags;
         let (old, new) = (before.leaves(), after.leaves());
         let added = new.iter().filter(|leaf| !old.contains(leaf));
@@ -120,6 +121,9 @@ impl Command {
         let own = Settings::of(self);
         if !changed.contains(&MaxRunning) && own.peek(MaxRunning).is_none() {
             changed.retain(|setting| !SIZED_BY_RUNNING.contains(setting));
+        }
+        if graphs_suffice {
+            changed.retain(|setting| ![GraphRequests, GraphTokens].contains(setting));
         }
         // Clients ask for a model by name, which must outlast a change of checkpoint.
         let served = own.peek(Model).filter(|_| own.peek(ServedName).is_none());
@@ -152,8 +156,10 @@ impl Reading {
         legal.map_err(|broken| Error::input(broken.detail))?;
         let (before, after) = (self.own_commands()?, recipe_commands(&question, &target)?);
         let mut commands = self.commands.clone();
+        let graphs_suffice = target.draft_tokens == self.deployment.draft_tokens
+            && self.graph_requests >= target.worker().pinned_running();
         for ((command, before), after) in commands.iter_mut().zip(&before).zip(&after) {
-            command.patch(&before.arguments, &after.arguments);
+            command.patch(&before.arguments, &after.arguments, graphs_suffice);
         }
         if target.pool.layout != self.deployment.pool.layout {
             self.spread(&mut commands[0], &target);

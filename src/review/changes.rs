@@ -16,6 +16,7 @@ use crate::serving::{Load, Method};
 const LEAST_GAIN: f64 = 0.02;
 /// A larger step must beat a smaller one by this share.
 const CLEAR_LEAD: f64 = 0.01;
+const NEVER_SEARCHED: &[&str] = &["accept_rate", "state_dtype", "offload_gib"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
@@ -38,6 +39,8 @@ pub struct Change {
     pub commands: Vec<Command>,
     /// The flags that differ from today's, for a single change.
     pub edits: Vec<String>,
+    /// The keys that a single change sets.
+    keys: Vec<(&'static str, String)>,
     /// How many times the first command is to be started.
     pub copies: u32,
 }
@@ -124,6 +127,7 @@ impl Weigher<'_> {
         let change = self.change(Kind::Single(proposal.words.clone()), reading, estimate);
         self.is_worthwhile(&change).then_some(Change {
             edits: all_edits,
+            keys: proposal.keys.clone(),
             ..change
         })
     }
@@ -142,14 +146,29 @@ impl Weigher<'_> {
             copies: reading.deployment.pool.workers / reading.replicas,
             commands: reading.commands,
             edits: Vec::new(),
+            keys: Vec::new(),
         }
     }
 
-    /// What `recommend` finds on as many GPUs. It keeps the keys that `kept` names.
-    pub fn best_deployment(&self, kind: Kind, kept: &[&str]) -> Result<Option<Change>> {
+    /// What `recommend` finds on as many GPUs. It keeps the keys that `kept` names. What no search
+    /// tries unasked, it takes from the single changes that gain.
+    pub fn best_deployment(
+        &self,
+        kind: Kind,
+        kept: &[&str],
+        singles: &[Change],
+    ) -> Result<Option<Change>> {
         let (now, load) = (&self.now.question, self.baseline.load);
         let mut scenario = without_deployment(&now.scenario, kept);
         scenario.gpus = scenario.gpus.or(Some(self.now.deployment.gpus()));
+        let singles = singles
+            .iter()
+            .filter(|single| kind == Kind::Best || !single.may_cost_quality);
+        for (key, value) in singles.flat_map(|single| &single.keys) {
+            if NEVER_SEARCHED.contains(key) {
+                scenario.set(key, value)?;
+            }
+        }
         scenario.targets = self.judge.targets;
         (scenario.concurrency, scenario.request_rate) = Default::default();
         let mut question = Question::resolve(&scenario, self.library)?;

@@ -29,7 +29,7 @@ use crate::resolve::Library;
 use crate::scenario::{Scenario, Task, missing, refuse_if};
 use crate::search::Target;
 use crate::serving::{Load, Targets};
-use crate::text::{grouped, significant};
+use crate::text::{grouped, percent, significant};
 use crate::units::{Bytes, PerSecond, Seconds};
 
 pub struct Review {
@@ -140,11 +140,8 @@ pub fn review(
         baseline: &baseline,
         library,
     };
-    let (singles, redeployments) = rayon::join(
-        || weigher.single_changes(),
-        || redeployments(&weigher, given),
-    );
-    let ((mut changes, without_gain), redeployments) = (singles?, redeployments?);
+    let (mut changes, without_gain) = weigher.single_changes()?;
+    let redeployments = redeployments(&weigher, given, &changes)?;
     let all = changes.iter().chain(&redeployments);
     let best = all.max_by(|a, b| a.gain.total_cmp(&b.gain)).cloned();
     changes.extend(
@@ -157,6 +154,14 @@ pub fn review(
 
     let mut notes = [reading.notes.clone(), reading.assumptions()].concat();
     notes.extend(load_notes(&reading, &current, &baseline, holds_latency));
+    let drafts = |change: &&Change| change.estimate.deployment.draft_tokens > 0;
+    let assumed = changes
+        .iter()
+        .find(drafts)
+        .filter(|_| reading.question.traffic.accept_rate.is_none());
+    notes.extend(assumed.and_then(|change| change.estimate.traffic.accept_rate).map(|rate| {
+        format!("Rows that speculate take {} of drafts to be accepted; `accept_rate` gives your own share.", percent(rate))
+    }));
     let is_open_to_all = |change: &Change| !change.commands[0].has_api_key();
     if reading.commands[0].has_api_key() && changes.iter().any(is_open_to_all) {
         let note = "A row on another engine has no flag for today's API key; put it behind a proxy that checks one.";
@@ -226,7 +231,7 @@ fn latencies_of(today: &Estimate) -> Targets {
 }
 
 /// The best deployment, and the best of today's number types if the first may cost quality.
-fn redeployments(weigher: &Weigher, given: &Scenario) -> Result<Vec<Change>> {
+fn redeployments(weigher: &Weigher, given: &Scenario, singles: &[Change]) -> Result<Vec<Change>> {
     let now = weigher.now;
     let mut kept = vec![
         "model",
@@ -235,6 +240,7 @@ fn redeployments(weigher: &Weigher, given: &Scenario) -> Result<Vec<Change>> {
         "engine_version",
         "trust_remote_code",
         "stream_interval",
+        "state_dtype",
         "offload_gib",
     ];
     // A calibration says nothing of another engine, which would gain or lose by escaping it.
@@ -248,12 +254,12 @@ fn redeployments(weigher: &Weigher, given: &Scenario) -> Result<Vec<Change>> {
     if now.deployment.max_context < Some(now.deployment.model.max_context) {
         kept.push("max_context");
     }
-    let best = weigher.best_deployment(Kind::Best, &[&kept[..], &["state_dtype"]].concat())?;
+    let best = weigher.best_deployment(Kind::Best, &kept, singles)?;
     if best.as_ref().is_none_or(|best| !best.may_cost_quality) {
         return Ok(Vec::from_iter(best));
     }
-    kept.extend(["weights", "kv", "state_dtype"]);
-    let alike = weigher.best_deployment(Kind::BestOfSameTypes, &kept)?;
+    kept.extend(["weights", "kv"]);
+    let alike = weigher.best_deployment(Kind::BestOfSameTypes, &kept, singles)?;
     Ok(best.into_iter().chain(alike).collect())
 }
 

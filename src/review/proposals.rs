@@ -10,6 +10,8 @@ use crate::text::{grouped, percent};
 
 const TOKEN_BUDGETS: &[u32] = &[1_024, 2_048, 4_096, 8_192, 16_384, 32_768];
 const MOST_DRAFT_TOKENS: u32 = 4;
+/// On a rank.
+const RUNNING_WITH_DRAFTS: u32 = 256;
 
 /// One way to change one thing.
 pub struct Proposal {
@@ -309,5 +311,15 @@ fn speculation(reading: &Reading) -> Topic {
     };
     let counts = (0..=MOST_DRAFT_TOKENS)
         .filter(|tokens| *tokens != now.draft_tokens && !now.model.draft.is_empty());
-    topic("speculation", counts.map(proposal))
+    // An engine may run far fewer requests by default once it speculates.
+    let limit = RUNNING_WITH_DRAFTS.saturating_mul(now.worker().ranks_in_a_limit());
+    let with_limit = counts
+        .clone()
+        .filter(|_| now.draft_tokens == 0)
+        .map(|tokens| {
+            let mut proposal = proposal(tokens);
+            proposal.keys.push(("max_running", limit.to_string()));
+            proposal
+        });
+    topic("speculation", counts.map(proposal).chain(with_limit))
 }

@@ -99,6 +99,11 @@ fn an_edit_keeps_the_users_other_flags() {
     let budget = edited(&now, "max_batch_tokens", "4096");
     let changed = edits(&now.commands[0], &budget.commands[0]);
     assert_eq!(changed, ["--max-num-batched-tokens 4096"]);
+    let fewer = edited(&now, "max_running", "64");
+    assert_eq!(
+        edits(&now.commands[0], &fewer.commands[0]),
+        ["--max-num-seqs 64"]
+    );
     assert!(may_cost_quality(&now.deployment, &cache.deployment));
     assert!(!may_cost_quality(&now.deployment, &budget.deployment));
 }

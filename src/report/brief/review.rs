@@ -196,8 +196,10 @@ fn milliseconds(ms: f64) -> String {
 
 pub(in crate::report) fn describe(deployment: &crate::deployment::Deployment) -> String {
     let pools = phrases::pools(deployment, 1);
+    let drafts = (deployment.draft_tokens > 0).then(|| count(deployment.draft_tokens, "draft"));
+    let drafts = drafts.map_or(String::new(), |drafts| format!(", {drafts}"));
     format!(
-        "{} {pools}, {}",
+        "{} {pools}, {}{drafts}",
         phrases::engine(deployment),
         phrases::types(deployment)
     )
