@@ -179,7 +179,10 @@ impl Arguments {
 
     pub fn get(&self, path: &[&str]) -> Option<&Json> {
         let (flag, keys) = path.split_first()?;
-        (keys.iter()).try_fold(self.0.get(*flag)?, |node, key| node.get(key))
+        (keys.iter()).try_fold(self.0.get(*flag)?, |node, key| {
+            node.get(key)
+                .or_else(|| node.get(key.parse::<usize>().ok()?))
+        })
     }
 
     /// By a path whose keys are joined by dots.
@@ -193,6 +196,14 @@ impl Arguments {
         };
         let mut node = self.0.entry(*flag).or_insert(Json::Null);
         for key in keys {
+            if let Some(place) = key
+                .parse::<usize>()
+                .ok()
+                .filter(|at| node.get(at).is_some())
+            {
+                node = &mut node[place];
+                continue;
+            }
             if !node.is_object() {
                 *node = Map::new().into();
             }

@@ -195,7 +195,9 @@ impl Keys<'_> {
                 .or(ratio.map(|ratio| worker.memory(&traffic).cache * ratio))
         } else {
             let shared = settings.number(Setting::OffloadGibOfRank)?;
-            (shared.map(|gib| Bytes::from_gib(gib / gpus)))
+            let shared = (shared.map(Bytes::from_gib))
+                .or(settings.number(Setting::OffloadBytesOfRank)?.map(Bytes));
+            (shared.map(|all| Bytes(all.0 / gpus)))
                 .or(settings.number(Setting::OffloadBytes)?.map(Bytes))
         };
         let gib = size

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::Command;
-use super::arguments::{Arguments, CONFIG, ENVIRONMENT, typed, unknown_flags};
+use super::arguments::{Arguments, CONFIG, ENVIRONMENT, is_same, typed, unknown_flags};
 use super::secrets::Secrets;
-use super::shell::{self, MARK, Script, Statement, assignment};
+use super::shell::{self, Assignment, MARK, Script, Statement, assignment};
 use crate::engine::{Engine, Flags};
 use crate::error::{Error, Result};
 use crate::files::Inputs;
@@ -229,8 +229,9 @@ impl<'a> Finder<'a> {
                 let inner = inner.map_err(|error| error.at(&text.place))?;
                 self.search(inner, &wrapper(place), text, depth + 1)?;
             } else if let Some(flags) = router(words)? {
-                self.policies
-                    .extend((!flags.policies.is_empty()).then(|| policy(words, flags)));
+                self.policies.extend(
+                    (!flags.policies.is_empty()).then(|| policy(words, &script.assignments, flags)),
+                );
             } else if let Some((releases, program, end)) = worker(words)? {
                 self.found.push(Found {
                     releases,
@@ -325,11 +326,24 @@ fn router(words: &[String]) -> Result<Option<&'static Flags>> {
 }
 
 /// Prefixes are found where prompts are prefilled, so that pool's policy counts.
-fn policy(words: &[String], flags: &'static Flags) -> Option<&'static str> {
+fn policy(
+    words: &[String],
+    assignments: &[Assignment],
+    flags: &'static Flags,
+) -> Option<&'static str> {
     let words = Vec::from_iter(words.iter().flat_map(|word| word.splitn(2, '=')));
     let value = |flag| Some(words.windows(2).rfind(|pair| pair[0] == flag)?[1]);
     let typed = value("--prefill-policy").or(value("--policy"));
-    (flags.policies.get(typed.unwrap_or_default())).map(String::as_str)
+    // A `serve.sh` of ours hands nginx its directive in a variable.
+    let directive = assignments.iter().rfind(|each| each.name == "POLICY");
+    let typed = typed.or(directive.and_then(|each| each.value.split([' ', ';']).next()));
+    match flags.policies.get(typed.unwrap_or_default())?.as_str() {
+        // No match is longer than the prompt, so only the load counts.
+        "cache_aware" if value("--cache-threshold").is_some_and(|share| is_same(share, "1")) => {
+            Some("least_loaded")
+        }
+        policy => Some(policy),
+    }
 }
 
 /// The engine that a statement starts, its program, and where its arguments begin.

@@ -27,7 +27,12 @@ pub(super) const BESIDE_COMMANDS: &[&str] = &[
     "prefill_ep",
 ];
 /// Keys that only the command of a worker that prefills can give.
-pub(super) const OF_PREFILL: &[&str] = &["max_batch_tokens", "prefix_cache", "offload_gib"];
+pub(super) const OF_PREFILL: &[&str] = &[
+    "max_batch_tokens",
+    "prefill_max_running",
+    "prefix_cache",
+    "offload_gib",
+];
 /// Keys that a command may leave to a checkpoint that is not at hand.
 pub(super) const OF_THE_CHECKPOINT: &[&str] = &["model", "like", "weights", "kv", "drafter"];
 
@@ -205,12 +210,12 @@ impl Keys<'_> {
                         Some(replicas.saturating_mul(prefill.command.copies)),
                     )?;
                 }
+                self.set("prefill_max_running", prefill.count(Setting::MaxRunning)?)?;
                 self.notes.push(
                     "A prefill worker's memory is predicted under inferplan's own settings.".into(),
                 );
                 for setting in [
                     Setting::Model,
-                    Setting::MaxRunning,
                     Setting::MemoryFraction,
                     Setting::StateSlots,
                     Setting::MaxContext,

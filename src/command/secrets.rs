@@ -110,8 +110,10 @@ impl Secrets {
     fn hide_in(&self, value: &mut Json, name: &str, path: &str, is_trusted: bool, flags: &Flags) {
         let lower = name.to_ascii_lowercase();
         let is_read = flags.settings_at(path).next().is_some();
-        let is_trusted =
-            is_read || (is_trusted && !OPEN_ENDED.iter().any(|word| lower.contains(word)));
+        let is_plain = flags.plain_keys.iter().any(|key| key == name);
+        let is_trusted = is_read
+            || is_plain
+            || (is_trusted && !OPEN_ENDED.iter().any(|word| lower.contains(word)));
         let text = typed(value);
         let is_number = text.parse::<f64>().is_ok();
         let is_secret = match value {
@@ -127,8 +129,15 @@ impl Secrets {
                 false
             }
             Json::Array(values) => {
-                (values.iter_mut())
-                    .for_each(|value| self.hide_in(value, name, path, is_trusted, flags));
+                for (place, value) in values.iter_mut().enumerate() {
+                    let within = format!("{path}.{place}");
+                    let path = if value.is_object() {
+                        within.as_str()
+                    } else {
+                        path
+                    };
+                    self.hide_in(value, name, path, is_trusted, flags);
+                }
                 false
             }
             _ if is_number && is_read => false,

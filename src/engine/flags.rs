@@ -19,6 +19,9 @@ pub struct Flags {
     /// Their policies in our words, by the value of `--policy`. A blank stands for no such flag.
     #[serde(default)]
     pub policies: BTreeMap<String, String>,
+    /// Keys within a plug-in's free-form options whose values are no secret.
+    #[serde(default)]
+    pub plain_keys: Vec<String>,
     pub model_is_positional: bool,
     /// Any prefix that only one flag has stands for that flag.
     pub abbreviates: bool,
@@ -90,8 +93,9 @@ pub enum Setting {
     /// Where a switch turns the host's cache on, and its size over that of the GPU's by default.
     Offloads,
     OffloadRatio,
-    /// Its size in GiB for all the GPUs of a rank, and in GB and in bytes for each GPU.
+    /// Its size, for all the GPUs of a rank or else for each GPU.
     OffloadGibOfRank,
+    OffloadBytesOfRank,
     OffloadGb,
     OffloadBytes,
     AttentionKernel,
@@ -112,7 +116,7 @@ pub enum Setting {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Source {
-    /// Paths: a flag, and the keys within its JSON or YAML, joined by dots. The first that is given
+    /// Paths: a flag, and the keys or places within its JSON or YAML, joined by dots. The first that is given
     /// applies. `!` negates a switch.
     pub from: Vec<String>,
     /// The engine's values in ours. A blank leaves the default, and a leading `*` matches any start.

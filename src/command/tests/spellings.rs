@@ -88,12 +88,12 @@ fn trtllm_takes_its_yaml_and_its_flags_win() {
 fn two_commands_make_two_pools() {
     let worker = "sglang serve --model-path Qwen/Qwen3-8B --disaggregation-mode";
     let text = format!(
-        "{worker} prefill --tp 2 --chunked-prefill-size 4096 &\n\
+        "{worker} prefill --tp 2 --chunked-prefill-size 4096 --max-running-requests 9 &\n\
          {worker} decode --port 1 &\n{worker} decode --port 2 &\n\
          python -m sglang_router.launch_router --pd-disaggregation"
     );
     let expected = "prefill_tp=2 prefill_workers=1 tp=1 workers=2 max_batch_tokens=4096";
-    assert_reads(&text, "", expected);
+    assert_reads(&text, "", &format!("{expected} prefill_max_running=9"));
 }
 
 #[test]
@@ -105,6 +105,11 @@ fn a_router_is_cache_aware_unless_it_is_told_otherwise() {
         "",
         "router=sticky",
     );
+    assert_reads(
+        &format!("{text} --cache-threshold 1"),
+        "",
+        "router=least_loaded",
+    );
     assert_reads(text, "router=least_loaded", "router=least_loaded");
 }
 
@@ -113,6 +118,8 @@ fn offload_is_in_gib_for_each_gpu() {
     let sglang = "sglang serve --model-path Qwen/Qwen3-8B --tp 2 --hicache-size 107";
     for text in [
         "vllm serve Qwen/Qwen3-8B -tp 2 --kv-offloading-size 200",
+        r#"vllm serve Qwen/Qwen3-8B --kv-transfer-config '{"kv_connector": "OffloadingConnector",
+            "kv_connector_extra_config": {"cpu_bytes_to_use": 107374182400}}'"#,
         &format!("{sglang} --enable-hierarchical-cache"),
         "trtllm-serve Qwen/Qwen3-8B --config /dev/stdin <<< \
          'kv_cache_config: {host_cache_size: 107374182400}'",
