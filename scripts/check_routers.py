@@ -40,6 +40,7 @@ FRONT = "http://127.0.0.1:8000"
 LAUNCH = Path("plan/launch/rank-1")
 PLAIN = "--isl 1000 --osl 100 --concurrency 64"
 TALK = "--isl 600 --osl 20 --turns 3 --turn-tokens 100 --think-time 200ms"
+TRACE = "talk.csv"
 CLASSES = (
     "--class 'agent: share=60% priority=2 isl=600 osl=20 turns=3 turn_tokens=100 think_time=200ms' "
     "--class 'batch: share=40% isl=900 osl=30 shared_prefix_tokens=256'"
@@ -82,6 +83,7 @@ CASES = (
     Case("sglang", 2, 0, "sticky", 2, f"{CLASSES} --concurrency 6", benchmarks=True),
     Case("vllm", 2, 0, "sticky", 2, f"{CLASSES} --request-rate 20", benchmarks=True),
     Case("trtllm", 3, 0, "sticky", 1, f"{TALK} --request-rate 20", benchmarks=True),
+    Case("vllm", 2, 0, "sticky", 1, f"--trace {TRACE}", benchmarks=True),
 )
 BENCHMARK_REQUESTS = 120
 USUAL_OPEN_FILES = 1024
@@ -299,6 +301,8 @@ async def check_benchmark(
     await take_served(session, ports)
     quiet = "--no-gpu-telemetry --no-server-metrics --ui none --workers-max 1 --record-processors 1"
     environment = environment | {"REQUESTS": str(BENCHMARK_REQUESTS)}
+    # Offline, aiperf takes every tokenizer for a Hub id. The namespace has no network anyway.
+    del environment["HF_HUB_OFFLINE"]
     await run(["./bench.sh", "--tokenizer", str(tokenizer), *quiet.split()], environment)
     served = await take_served(session, ports)
     if len(served) != BENCHMARK_REQUESTS or max(each["messages"] for each in served) < 5:
@@ -340,8 +344,16 @@ def write_programs(folder: Path) -> None:
         (folder / name).chmod(0o755)
 
 
+def write_trace() -> None:
+    """Conversations of three turns, half a second apart."""
+    turns = itertools.product(range(BENCHMARK_REQUESTS // 3), range(3))
+    rows = [f"{talk / 8 + turn / 2},{600 + 200 * turn},20,{talk}\n" for talk, turn in turns]
+    Path(TRACE).write_text("arrival_s,input_tokens,output_tokens,conversation\n" + "".join(rows))
+
+
 def run_case(binary: Path, case: Case, version: str, folder: Path) -> bool:
     os.chdir(folder)
+    write_trace()
     plan = [str(binary), "estimate", *case.flags(), "--engine-version", version, "--save", "plan"]
     planned = subprocess.run(plan, capture_output=True, text=True, check=False)
     if planned.returncode != 0:

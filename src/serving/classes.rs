@@ -88,6 +88,29 @@ impl Traffic {
         pairs.any(|pair| pair[0].priority != pair[1].priority)
     }
 
+    /// The order of a queue changes who waits, but not how many are served.
+    pub(super) fn without_priorities(&self) -> Self {
+        let mut classes = self.classes.to_vec();
+        classes.iter_mut().for_each(|class| class.priority = 0);
+        Self {
+            classes: classes.into(),
+            ..self.clone()
+        }
+    }
+
+    /// The requests that each user of a closed loop sends until the queue has its final make-up.
+    /// Users gather in the class that waits longest, as each comes to draw it.
+    pub(super) fn requests_to_settle(&self) -> f64 {
+        const DRAWS: f64 = 3.0;
+        const MOST: f64 = 100.0;
+        let lowest = self.classes.iter().map(|class| class.priority).min();
+        let last = (self.classes.iter()).filter(|class| Some(class.priority) == lowest);
+        match self.has_priorities() {
+            true => (DRAWS / last.map(|class| class.share).sum::<f64>()).min(MOST),
+            false => 0.0,
+        }
+    }
+
     /// Targets for the means over all classes, near which each class is likely to meet its own.
     /// They only guide a search.
     pub fn pooled_targets(&self, common: &Targets) -> Targets {

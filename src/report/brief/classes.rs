@@ -35,11 +35,9 @@ pub fn section(estimate: &Estimate) -> Section {
     column("priority", Shown::Always, &|place, _| {
         Cell::number(class(place).priority.into(), grouped).filter(|_| traffic.has_priorities())
     });
-    column("tokens\nin", Shown::IfItFits, &|_, own| {
-        Cell::number(own.traffic.mean_input(), grouped)
-    });
-    column("tokens\nout", Shown::IfItFits, &|_, own| {
-        Cell::number(own.traffic.mean_output(), grouped)
+    column("tokens\nin/out", Shown::IfItFits, &|_, own| {
+        let [input, output] = [own.traffic.mean_input(), own.traffic.mean_output()].map(grouped);
+        Cell::text(format!("{input}/{output}"))
     });
     column("req/s", Shown::Derived, &|_, own| {
         Cell::number(own.outcome.requests_per_s.0, figure)
@@ -51,13 +49,13 @@ pub fn section(estimate: &Estimate) -> Section {
         Cell::text(phrases::statistic(&own.targets))
     });
     let has_e2e = classes.iter().any(|(_, own)| own.targets.e2e.is_some());
-    let names = ["TTFT", "TPOT", "end to end"];
+    let names = ["TTFT", "TPOT", "e2e"];
     for (index, name) in names.into_iter().enumerate().take(2 + usize::from(has_e2e)) {
         column(name, Shown::Always, &|_, own| {
             let latency = Some(statistics(own)[index]).filter(|latency| latency.exists)?;
             Cell::number(latency.value.0, |time| duration(Seconds(time)))
         });
-        column("target", Shown::Always, &|_, own| {
+        column(&format!("{name}\ntarget"), Shown::Always, &|_, own| {
             Cell::number(statistics(own)[index].target?.0, |time| {
                 phrases::target(Seconds(time))
             })

@@ -15,6 +15,10 @@ pub fn routers(question: &Question) -> Vec<Router> {
     let all = match (traffic.has_conversations(), traffic.has_many_prefixes()) {
         (true, _) => [Sticky, CacheAware, LeastLoaded, RoundRobin],
         (_, true) => [CacheAware, Sticky, LeastLoaded, RoundRobin],
+        // Requests of very different sizes load workers unevenly when they are dealt in turn.
+        _ if listed.is_empty() && !traffic.classes.is_empty() => {
+            return vec![RoundRobin, LeastLoaded];
+        }
         _ if listed.is_empty() => return vec![RoundRobin],
         _ => [LeastLoaded, RoundRobin, Sticky, CacheAware],
     };

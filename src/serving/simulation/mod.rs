@@ -249,12 +249,19 @@ impl Experiment<'_> {
     fn saturated(&self) -> Option<Outcome> {
         let (slices, users) = (self.slices(&[]), self.solver.saturating_users());
         let in_slice = (users / f64::from(slices)).ceil() as u32;
-        self.closed_loop(
-            in_slice.min(u32::MAX / slices) * slices,
-            SATURATION_SEED,
-            None,
-        )
-        .map(Outcome::into_overloaded)
+        let traffic = &self.traffic.without_priorities();
+        let in_order = Experiment {
+            traffic,
+            solver: Solver::new(self.system, traffic),
+            ..*self
+        };
+        in_order
+            .closed_loop(
+                in_slice.min(u32::MAX / slices) * slices,
+                SATURATION_SEED,
+                None,
+            )
+            .map(Outcome::into_overloaded)
     }
 
     /// Stops with the outcome if the deployment serves less than `rate` even with a queue that never

@@ -182,7 +182,13 @@ impl Experiment<'_> {
     fn check_capacity(&self, rate: PerSecond) -> ControlFlow<Option<Outcome>> {
         let saturated = || {
             let users = self.solver.saturating_users().ceil() as u32;
-            let outcome = self.steady_loop(users, SATURATION_SEED, None);
+            let traffic = &self.traffic.without_priorities();
+            let in_order = Experiment {
+                traffic,
+                solver: ReuseSolver::new(self.system, traffic),
+                ..*self
+            };
+            let outcome = in_order.steady_loop(users, SATURATION_SEED, None);
             outcome.map(Outcome::into_overloaded)
         };
         let own = Saturation::new();

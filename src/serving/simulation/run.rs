@@ -169,12 +169,16 @@ impl Run {
 
     /// Returns how long it took, unless it was certain to miss a limit of the measurements.
     pub fn finish(
-        self,
+        mut self,
         system: &System,
         traffic: &Traffic,
         seed: u64,
         measurements: &mut Measurements,
     ) -> Option<Seconds> {
+        if let (Load::Concurrency(users), false) = (self.load, self.ramps_down) {
+            let requests = f64::from(users / self.slices) * traffic.requests_to_settle();
+            self.warm_up += requests.min(super::MOST_REQUESTS) as usize;
+        }
         let watch = |so_far: &Measurements, _| match so_far.must_miss() {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),

@@ -126,3 +126,44 @@ fn sessions_add_up_to_the_conversations() {
     // 5,000 requests at five a second.
     assert_near(firsts[firsts.len() - 1].time.unwrap().0, 1_000.0, 0.15);
 }
+
+#[test]
+fn priority_does_not_change_what_a_full_queue_serves() {
+    let served = |priority, load| {
+        let classes = vec![
+            class("short", 0.85, priority, Traffic::fixed(200, 20)),
+            class("long", 0.15, 0, Traffic::fixed(4_000, 60)),
+        ];
+        let setup = mix(classes).with(|setup| setup.policy.max_running = 16);
+        setup.screen(load, 0.5).requests_per_s.0
+    };
+    for load in [Load::Rate(PerSecond(10_000.0)), Load::Concurrency(400)] {
+        assert_near(served(1, load), served(0, load), 0.05);
+    }
+}
+
+#[test]
+fn a_recorded_prompt_continues_a_session_only_if_it_extends_the_last() {
+    let log = "arrival_s,isl,osl,conversation,think_time_s\n\
+        0,640,20,a,\n1,900,30,b,\n2,1000,20,a,1.5\n3,1280,20,a,0.5\n4,128,20,a,2\n";
+    let trace = Trace::parse(Path::new("log.csv"), log.into()).unwrap();
+    let sessions = Traffic::of_trace(Arc::new(trace)).sessions(9, None, 0);
+    let turns = sessions.turns.iter();
+    let turns = turns.map(|turn| {
+        (
+            turn.session,
+            turn.new_tokens,
+            turn.pause.map(|pause| pause.0),
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(turns),
+        [
+            (0, 640, None),
+            (1, 900, None),
+            (0, 340, Some(1.5)),
+            (0, 260, Some(0.5)),
+            (4, 128, None)
+        ]
+    );
+}
