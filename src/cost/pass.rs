@@ -1,7 +1,7 @@
 //! One forward pass as a few curves, and the time that its kernels take.
 
 use super::accumulator::Accumulator;
-use super::blocks::{Operator, small_kernels};
+use super::blocks::{Operator, small_kernels, sparse_pair};
 use super::curve::{Curve, Curves};
 use super::grid::Point;
 use super::lower::{GATHERED, PassKind, TOKENS, lower, site};
@@ -161,6 +161,8 @@ impl Pass {
         // A search holds tens of thousands of passes.
         pass.by_rank.shrink_to_fit();
         pass.by_stage.shrink_to_fit();
+        let sparse = |&(block, repeat)| sparse_pair(block, worker) * f64::from(repeat);
+        pass.cached_pair = pass.cached_pair.max(blocks.iter().map(sparse).sum());
         Ok(pass)
     }
 

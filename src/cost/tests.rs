@@ -40,6 +40,19 @@ fn lowered(deployment: &Deployment, driver: Driver, resource: Resource) -> Vec<O
 }
 
 #[test]
+fn compressed_attention_slows_with_a_long_cached_prefix_as_measured() {
+    let cost = compile(&deployment("deepseek-v4-flash", "sglang", [8, 1, 1, 1]));
+    let time = |chunk_prefix| {
+        let mut step = step(0.0, 8192.0, 1.0);
+        step[0].batch.chunk_prefix = chunk_prefix;
+        part(&cost, Operator::Attention, step).total().0
+    };
+    // A million cached tokens add 28.1 ms to each of 21 layers, and 11.2 ms to each of 20.
+    let ratio = (time(1e6) - time(0.0)) / (21.0 * 0.0281 + 20.0 * 0.0112);
+    assert!((0.85..1.15).contains(&ratio), "{ratio}");
+}
+
+#[test]
 fn the_older_vllm_cannot_fuse_an_all_reduce_across_hyper_connections() {
     let communication = |model, version| {
         let mut deployment = deployment(model, "vllm", [8, 1, 1, 1]);

@@ -33,6 +33,7 @@ impl Worker<'_> {
     pub fn check_legal(&self) -> Verdict {
         self.deployment.check_max_context()?;
         self.check_layout()?;
+        self.check_architecture()?;
         self.check_types()?;
         self.check_shapes()?;
         self.check_support()?;

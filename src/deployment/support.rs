@@ -12,6 +12,13 @@ pub enum Unverified {
 }
 
 impl Worker<'_> {
+    /// Whether the release lacks the model altogether, which no other type or layout would mend.
+    pub(super) fn check_architecture(&self) -> Result<(), Violation> {
+        let is_of_the_model =
+            |refusal: &Refusal| !refusal.unverified && refusal.condition.stage() == stage::MODEL;
+        check(&self.deployment.engine, self, is_of_the_model)
+    }
+
     /// The release's certain refusals that concern one worker alone.
     pub(super) fn check_support(&self) -> Result<(), Violation> {
         check(&self.deployment.engine, self, is_certain_of_one_worker)

@@ -5,10 +5,13 @@ mod block_sparse;
 mod compressed;
 mod gdn;
 mod kda;
+mod long_context;
 mod mamba2;
 mod mla;
 mod mlp;
 mod moe;
+
+pub use long_context::sparse_pair;
 
 use super::lower::{Lowering, TOKENS};
 use super::op::RankSize::*;
