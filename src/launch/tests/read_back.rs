@@ -120,7 +120,7 @@ fn read_vllm(call: &Call) -> Started {
             .unwrap()
             .parse()
             .unwrap(),
-        fp8_kv: call.value("--kv-cache-dtype").unwrap() == "fp8",
+        fp8_kv: call.value("--kv-cache-dtype").unwrap().starts_with("fp8"),
         prefix_cache: call.has("--enable-prefix-caching"),
         draft_tokens,
         stream_interval: call.number("--stream-interval").unwrap(),

@@ -140,7 +140,9 @@ impl BlockSpec for Mla {
     fn cache(&self, _: u32, kv: KvType, _: StateType) -> Option<CacheSpec> {
         let latent = match (&self.indexer, kv) {
             (Some(_), KvType::Fp8) => {
-                scaled(self.kv_rank) + KvType::Bf16.bytes() * f64::from(self.rope_size)
+                /// FlashMLA's rows have room for this many, even in a model without rotation.
+                const ROTATED: u32 = 64;
+                scaled(self.kv_rank) + KvType::Bf16.bytes() * f64::from(self.rope_size.max(ROTATED))
             }
             _ => kv.bytes() * f64::from(self.kv_rank + self.rope_size),
         };

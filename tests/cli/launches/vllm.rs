@@ -78,6 +78,8 @@ const LAUNCHED: &[(&str, &[&str], &[&str])] = &[
     ("qwen3.5-35b-a3b --gpu h200 --prefill-tp 1 --tp 2 --shared-prefix-tokens 500", NEWER, &["!--no-async-scheduling", "!--mamba-cache-mode"]),
     ("minimax-m3 --gpu b200 --weights mxfp8 --kv bf16 --tp 8 --draft-tokens 3 --accept-rate 0.7", BOTH, &["--attention-backend FLASHINFER", "--speculative-config.attention_backend FLASH_ATTN"]),
     ("minimax-m3 --gpu h200 --weights mxfp8 --tp 8 --draft-tokens 3 --accept-rate 0.7", BOTH, &["--speculative-config.method eagle3", "!--speculative-config.attention_backend"]),
+    ("deepseek-v4-flash --gpu h200 --weights fp8 --tp 4", BOTH, &[r#"{"expert_dtype":"fp8"}"#]),
+    ("glm-5.3-flash --gpu h200 --tp 4 --kv fp8", NEWER, &["--kv-cache-dtype fp8_ds_mla"]),
     ("llama-2-7b --gpu h100 --weights fp8 --kv bf16", OLDER, &["--dtype bfloat16", "--max-cudagraph-capture-size", "!-parser", "!--trust-remote-code"]),
     ("llama-2-7b --gpu h100 --weights fp8 --kv bf16", NEWER, &["--quantization fp8_per_tensor", "!--max-cudagraph-capture-size"]),
     ("kimi-k2.5 --gpu h200 --tp 8 --trust-remote-code", BOTH, &["--trust-remote-code", "--structured-outputs-config.reasoning_parser kimi_k2", "--enable-auto-tool-choice --tool-call-parser kimi_k2"]),
