@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plans a seeded grid of ordinary questions, and checks the workers of their top three rows.
+"""Plans a seeded grid of ordinary questions, and checks the workers of their top rows.
 
 Each question pins vLLM or SGLang and is saved under OUT/ENGINE-VERSION/ for every described
 release that serves its model. A second run plans again only if the binary is newer than the
@@ -136,8 +136,13 @@ def questions(seed: int, models: dict[str, Table], gpus: dict[str, Table]) -> It
         model = models[name]
         lengths = [length for length in LENGTHS if length[0] + length[1] < model["max_context"]]
         prompt, answer, ttft = dice.choice(lengths)
-        flags = f"--gpus {dice.choice(budgets(model, gpus[gpu]))} --isl {prompt} --osl {answer}"
-        flags += f" --ttft {ttft} --tpot {dice.choice(TPOTS)}"
+        flags = f"--gpus {dice.choice(budgets(model, gpus[gpu]))} --isl {prompt} --ttft {ttft}"
+        # An embedding or a score is one token long.
+        flags += (
+            " --osl 1" if "endpoint" in model else f" --osl {answer} --tpot {dice.choice(TPOTS)}"
+        )
+        if model.get("needs_remote_code"):
+            flags += " --trust-remote-code"
         if "draft" in model and dice.random() < 0.4:
             flags += " --accept-rate 0.8"
         if dice.random() < 0.2:
@@ -148,13 +153,13 @@ def questions(seed: int, models: dict[str, Table], gpus: dict[str, Table]) -> It
         yield Question(name, gpu, engine, flags)
 
 
-def plan(binary: Path, question: Question, version: str, out: Path) -> list[Launch]:
+def plan(binary: Path, question: Question, version: str, out: Path, top: int) -> list[Launch]:
     """The top rows, or none if nothing is feasible."""
     saved = out / f"{question.engine}-{version}" / question.name()
     result = saved / "result.json"
     if not result.exists() or result.stat().st_mtime < binary.stat().st_mtime:
         command = [str(binary), "recommend", *question.arguments(), "--engine-version", version]
-        command += ["--top", "3", "--save", str(saved)]
+        command += ["--top", str(top), "--save", str(saved)]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
         if run.returncode != 0:
             cause = "nothing is feasible" if run.returncode == NO_ANSWER else run.stderr.strip()
@@ -224,6 +229,7 @@ def main() -> int:
     )
     parser.add_argument("--models", default="*", help="patterns of names, as in 'glm-*,kimi-k3'")
     parser.add_argument("--gpus", default="*", help="the same for GPUs")
+    parser.add_argument("--top", type=int, default=3, help="the rows of each answer to check")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--check",
@@ -240,7 +246,10 @@ def main() -> int:
     launches: list[Launch] = []
     answered: list[Question] = []
     for question in itertools.islice(questions(options.seed, models, gpus), 10 * options.questions):
-        answers = [plan(binary, question, version, out) for version in releases(question.engine)]
+        answers = [
+            plan(binary, question, version, out, options.top)
+            for version in releases(question.engine)
+        ]
         launches += itertools.chain(*answers)
         # An older release may lack the model.
         if answers[-1]:

@@ -80,6 +80,7 @@ const LAUNCHED: &[(&str, &[&str], &[&str])] = &[
     ("minimax-m3 --gpu h200 --weights mxfp8 --tp 8 --draft-tokens 3 --accept-rate 0.7", BOTH, &["--speculative-config.method eagle3", "!--speculative-config.attention_backend"]),
     ("deepseek-v4-flash --gpu h200 --weights fp8 --tp 4", BOTH, &[r#"{"expert_dtype":"fp8"}"#]),
     ("glm-5.3-flash --gpu h200 --tp 4 --kv fp8", NEWER, &["--kv-cache-dtype fp8_ds_mla"]),
+    ("nemotron-3.5-lightning --gpu b200 --draft-tokens 1 --accept-rate 0.8", OLDER, &["!--moe-backend"]),
     ("llama-2-7b --gpu h100 --weights fp8 --kv bf16", OLDER, &["--dtype bfloat16", "--max-cudagraph-capture-size", "!-parser", "!--trust-remote-code"]),
     ("llama-2-7b --gpu h100 --weights fp8 --kv bf16", NEWER, &["--quantization fp8_per_tensor", "!--max-cudagraph-capture-size"]),
     ("kimi-k2.5 --gpu h200 --tp 8 --trust-remote-code", BOTH, &["--trust-remote-code", "--structured-outputs-config.reasoning_parser kimi_k2", "--enable-auto-tool-choice --tool-call-parser kimi_k2"]),
