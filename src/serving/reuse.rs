@@ -284,6 +284,12 @@ impl<'a> ReuseSolver<'a> {
         best
     }
 
+    /// Of the highest rate that the caches keep up with, for a rate that is known to be served.
+    pub fn utilisation(&self, rate: PerSecond) -> f64 {
+        let most = self.highest_rate(|_| true);
+        most.map_or(1.0, |most| (rate / most.means.requests_per_s).min(1.0))
+    }
+
     fn with_all_hits(&self, figure: impl FnOnce(&Solver) -> f64) -> f64 {
         let tokens = self.traffic.moments().reused.max(self.shared);
         let hits = Hits {
@@ -322,7 +328,10 @@ impl<'a> ReuseSolver<'a> {
             requests: None,
             ..self.with_hits(hits)
         };
+        let is_steady_and_open =
+            matches!(load, Load::Rate(_)) && !is_overloaded && self.traffic.requests.is_none();
         let outcome = Outcome {
+            utilisation: is_steady_and_open.then(|| self.utilisation(means.requests_per_s)),
             requests_per_s: means.requests_per_s,
             output_tokens_per_s: means.requests_per_s * traffic.mean_output(),
             ttft: Spread::of_mean(means.ttft),

@@ -269,9 +269,10 @@ impl Experiment<'_> {
                 let stretch = (SPARSEST / rate.0).max(1.0);
                 Some(over_duration(measurements, 1, duration * stretch))
             }
-            ControlFlow::Continue(_) => {
-                Some(measurements.into_outcome(self.traffic.mean_output(), |_| rate))
-            }
+            ControlFlow::Continue(_) => Some(Outcome {
+                utilisation: Some(self.solver.utilisation(rate)),
+                ..measurements.into_outcome(self.traffic.mean_output(), |_| rate)
+            }),
         }
     }
 }

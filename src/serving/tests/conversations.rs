@@ -135,7 +135,13 @@ fn conversations_that_outgrow_the_context_are_ended_and_counted() {
 #[test]
 fn a_rate_that_thrashes_the_cache_is_an_overload() {
     let setup = chat(Router::Sticky).with(|setup| setup.policy.cache_tokens = 120_000.0);
-    assert!(!setup.screen(per_second(5.0), 0.2).overloaded);
+    let [light, heavier] = [2.5, 5.0].map(|rate| setup.screen(per_second(rate), 0.2));
+    assert!(!heavier.overloaded);
+    assert_near(
+        heavier.utilisation.unwrap(),
+        2.0 * light.utilisation.unwrap(),
+        1e-9,
+    );
     let flooded = setup.screen(per_second(60.0), 0.2);
     assert!(flooded.overloaded && flooded.reuse.hit_rate < 0.3);
 }

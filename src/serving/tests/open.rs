@@ -70,8 +70,7 @@ fn overload_is_reported_whatever_the_length() {
 }
 
 #[test]
-fn an_overload_that_the_solver_misses_is_found() {
-    // The solver counts on hits that this cache is too small to keep.
+fn a_rate_that_needs_more_hits_than_the_cache_keeps_is_an_overload() {
     let line = |index: u32| {
         let (time, hash) = (index * 100, index % 20 * 2);
         format!(
@@ -80,10 +79,12 @@ fn an_overload_that_the_solver_misses_is_found() {
         )
     };
     let traffic = trace_of((0..400).map(line).collect());
-    let setup =
-        Setup::new(PLAIN, Order::Mixed, traffic).with(|setup| setup.policy.cache_tokens = 3000.0);
-    assert!(!setup.solve(per_second(2.0)).overloaded);
-    assert!(setup.screen(per_second(2.0), 0.2).overloaded);
+    for (cache_tokens, is_overloaded) in [(3_000.0, true), (30_000.0, false)] {
+        let setup = Setup::new(PLAIN, Order::Mixed, traffic.clone())
+            .with(|setup| setup.policy.cache_tokens = cache_tokens);
+        assert_eq!(setup.solve(per_second(2.0)).overloaded, is_overloaded);
+        assert_eq!(setup.screen(per_second(2.0), 0.2).overloaded, is_overloaded);
+    }
 }
 
 #[test]

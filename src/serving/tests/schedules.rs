@@ -273,7 +273,9 @@ fn hashed_prefixes_hit_until_they_are_pushed_out() {
         requests: Some(3),
         ..trace_of(lines.join("\n"))
     };
-    for (cache_tokens, fastest) in [(10_000.0, 10.0 + 1500.0 - 1024.0), (2_000.0, 1510.0)] {
+    // The second request takes 1,501 tokens, and leaves the head of the first in the rest.
+    for (cache_tokens, hit) in [(10_000.0, 1024.0), (2_000.0, 499.0), (1_501.0, 0.0)] {
+        let fastest = 10.0 + 1500.0 - hit;
         let setup = Setup::new(PLAIN, Order::Mixed, traffic.clone())
             .with(|setup| setup.policy.cache_tokens = cache_tokens);
         assert_near(
