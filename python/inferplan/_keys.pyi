@@ -100,6 +100,7 @@ class _LikeModel(TypedDict, total=False):
     """Tokens between streamed chunks"""
     recv_interval: int | str | None
     """Decode steps between looks for new requests"""
+    unbalanced_prefills: bool | None
     trust_remote_code: bool | None
     """Let the engine and the benchmark run code from the checkpoint"""
     method: Literal["steady", "simulate"] | None

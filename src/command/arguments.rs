@@ -148,7 +148,7 @@ impl Arguments {
         };
         let keys = match serde_saphyr::from_str(yaml).map_err(malformed)? {
             Json::Object(keys) => keys,
-            Json::Null => Map::new(),
+            Json::Null => return Err(Error::input("is empty")),
             _ => return Err(Error::input("is not a YAML mapping of options to values")),
         };
         if !engine.launch.options.is_empty() {

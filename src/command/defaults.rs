@@ -40,6 +40,10 @@ impl Keys<'_> {
         };
         let kv = self.decode.default(Setting::Kv, &facts);
         self.set_default("kv", kv.or(Some(deployment.kv.name())))?;
+        if worker.balance_wait_steps() > 0 {
+            let balances = self.decode.switch(Setting::BalancesPrefills)? == Some(true);
+            self.set("unbalanced_prefills", Some(!balances))?;
+        }
         let Some(prefill) = self.prefill else {
             return Ok(());
         };

@@ -99,6 +99,7 @@ pub fn parse(text: &str) -> Result<Script> {
 
 /// Undoes what editors, chats and web pages do to a command.
 fn as_typed(text: &str) -> String {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let lines = text
         .lines()
         .map(|line| match line.trim_start().starts_with("```") {

@@ -66,6 +66,7 @@ pub struct Deployment {
     pub max_context: Option<u32>,
     pub draft_tokens: u32,
     pub stream_interval: u32,
+    pub unbalanced_prefills: bool,
     pub trust_remote_code: bool,
     /// Left out, it is on if the traffic reuses prefixes.
     pub prefix_cache: Option<PrefixCache>,
@@ -132,6 +133,7 @@ impl Deployment {
             max_context: None,
             draft_tokens: 0,
             stream_interval: 1,
+            unbalanced_prefills: false,
             trust_remote_code: false,
             prefix_cache: None,
             router: Router::RoundRobin,

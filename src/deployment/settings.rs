@@ -62,6 +62,7 @@ impl<'a> Worker<'a> {
         let scheduler = &self.deployment.engine.scheduler;
         let balances = self.role == Role::Aggregated
             && self.layout.dp > 1
+            && !self.deployment.unbalanced_prefills
             && !Condition::any_holds(&scheduler.cannot_balance, &*self.deployment.model);
         scheduler.balance_wait_steps * u32::from(balances)
     }

@@ -106,6 +106,8 @@ pub enum Setting {
     DraftTokens,
     StreamInterval,
     RecvInterval,
+    /// Attention-DP ranks hold prompts until each has one.
+    BalancesPrefills,
     TrustRemoteCode,
     /// The largest decode batch of one rank that has a CUDA graph.
     GraphRequests,

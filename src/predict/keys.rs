@@ -62,6 +62,7 @@ pub const DEPLOYMENT: Columns<Deployment> = &[
     ("recv_interval", |d| d.worker().recv_interval().into()),
     ("router", |d| d.router.name().into()),
     ("offload_gib", |d| exact(d.offload.gib())),
+    ("unbalanced_prefills", |d| d.unbalanced_prefills.then_some(true).into()),
     ("trust_remote_code", |d| d.trust_remote_code.then_some(true).into()),
 ];
 

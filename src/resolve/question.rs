@@ -158,6 +158,7 @@ impl Question {
                 .filter(|version| is_versioned && !engines::is_latest(version)),
             state_dtype: given.state_dtype.unwrap_or(deployment.state_dtype),
             max_context: given.max_context,
+            unbalanced_prefills: given.unbalanced_prefills,
             trust_remote_code: given.trust_remote_code,
             prefix_cache: given.prefix_cache,
             stream_interval: given.stream_interval.unwrap_or(deployment.stream_interval),

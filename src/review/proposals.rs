@@ -143,6 +143,10 @@ fn limits(reading: &Reading) -> Vec<Topic> {
             usual,
         )
     });
+    let balanced = now.unbalanced_prefills.then(|| {
+        let words = "Have the ranks prefill together".into();
+        one_key(words, "unbalanced_prefills", false)
+    });
     let mut topics = vec![
         limit(
             "running limit",
@@ -151,6 +155,7 @@ fn limits(reading: &Reading) -> Vec<Topic> {
             higher.into_iter().chain(lower),
         ),
         topic("the memory fraction", fraction),
+        topic("balanced prefills", balanced),
     ];
     if reading.commands.len() == now.workers().count() {
         let toggled = match now.prefix_cache {

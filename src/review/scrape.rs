@@ -22,7 +22,8 @@ impl Scrape {
     /// Errors quote no line, as labels may hold anything.
     fn read(path: &Path, engine: &Engine, names: &MetricNames, inputs: &Inputs) -> Result<Self> {
         let (text, mut scrape) = (inputs.text(path, limits::SCRAPE_BYTES)?, Self::default());
-        for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        let lines = text.lines().flat_map(|line| line.split('\r'));
+        for (number, line) in (1..).zip(lines.map(str::trim)) {
             // Some exporters and collectors turn the prefix's colon into an underscore.
             let name = line
                 .strip_prefix(&names.prefix)

@@ -39,7 +39,8 @@ fn means_are_over_the_requests_between_the_scrapes() {
     let times = [seen.ttft, seen.tpot, seen.e2e].map(rounded_ms);
     assert_eq!(times, [60.0, 11.0, 2250.0].map(Some));
     assert_eq!(seen.tokens_in_blocks, Some(400_000.0));
-    let [before, after] = [BEFORE, AFTER].map(|text| text.replace("vllm:", "vllm_"));
+    let [before, after] =
+        [BEFORE, AFTER].map(|text| text.replace("vllm:", "vllm_").replace('\n', "\r"));
     assert_eq!(observed("vllm", &[&before, &after]).unwrap(), seen);
 }
 
@@ -106,6 +107,17 @@ fn an_edit_keeps_the_users_other_flags() {
     );
     assert!(may_cost_quality(&now.deployment, &cache.deployment));
     assert!(!may_cost_quality(&now.deployment, &budget.deployment));
+}
+
+#[test]
+fn ranks_prefill_together_only_if_the_command_says_so() {
+    let text = "sglang serve --model-path deepseek-ai/DeepSeek-R1 --tp 8 --attn-dp-size 8";
+    let now = read(text, "gpu=b200");
+    let balanced = edited(&now, "unbalanced_prefills", "false");
+    let waits = [&now, &balanced].map(|each| each.deployment.worker().balance_wait_steps() > 0);
+    assert_eq!(waits, [false, true]);
+    let command = balanced.commands[0].to_string();
+    assert!(command.contains("--enable-prefill-delayer"), "{command}");
 }
 
 #[test]

@@ -85,6 +85,7 @@ pub struct Scenario {
     pub(crate) recv_interval: Option<u32>,
     pub(crate) router: Vec<Router>,
     pub(crate) offload_gib: Vec<f64>,
+    pub(crate) unbalanced_prefills: bool,
     pub(crate) trust_remote_code: bool,
     pub(crate) prefix_cache: Option<crate::deployment::PrefixCache>,
     pub(crate) input_tokens: Option<u32>,

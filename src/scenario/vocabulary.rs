@@ -206,6 +206,7 @@ pub static GROUPS: &[(&str, &[Key])] = &[
         key!(router, List, word!(Router), EVERY,
             "How requests are dealt to workers [default: round_robin; searched when there are many prefixes]"),
         key!(offload_gib, List, Number(0.0, limits::OFFLOAD_GIB), EVERY, "Host memory for cache, for each GPU [default: 0]"),
+        key!(unbalanced_prefills, One, Switch, EVERY, "Let attention-DP ranks prefill without waiting for each other, as engines do by default"),
         key!(trust_remote_code, One, Switch, EVERY, "Let the engine and the benchmark run code from the checkpoint"),
     ]),
     ("Ranking and cost", &[

@@ -22,6 +22,7 @@ const CHOICES: &[&str] = &[
     "|||draft_tokens=1|draft_tokens=3",
     "|||max_running=48|max_batch_tokens=4096|memory_fraction=0.8|max_context=9000",
     "||||stream_interval=4|state_dtype=bf16|trust_remote_code=true|prefix_cache=on",
+    "||||router=sticky|router=least_loaded|router=cache_aware|offload_gib=100",
 ];
 const TRAFFIC: &[&str] = &[
     "gpu=h100|gpu=h200|gpu=b200|gpu=gb200",
@@ -48,6 +49,10 @@ fn planned(models: &[Entry], random: &mut ChaCha8Rng) -> Option<(Estimate, Strin
     let question = Question::resolve(&scenario(&keys), &LIBRARY).ok()?;
     let (deployment, load) = question.pinned().ok()?;
     deployment.check(&question.traffic).ok()?;
+    question.check_support(&deployment).ok()?;
+    // A lone worker is launched without a router.
+    let is_routed = deployment.pool.workers > 1 || deployment.prefill.is_some();
+    (is_routed || !question.names_a_router()).then_some(())?;
     Some((question.estimate(&deployment, load).ok()?, traffic))
 }
 
@@ -91,9 +96,10 @@ fn our_own_commands_and_scripts_read_back() {
         for file in &files {
             inputs.insert(file.path.clone(), file.text.clone().into_bytes());
         }
-        // A script says how many workers it starts, and a command does not.
+        // A script says how many workers it starts behind which router, and a command does not.
         let keys = format!("{traffic} engine_version={}", deployment.version());
-        let mut counted = format!("{keys} workers={}", deployment.pool.workers);
+        let (workers, router) = (deployment.pool.workers, deployment.router);
+        let mut counted = format!("{keys} workers={workers} router={router}");
         if let Some(prefill) = &deployment.prefill {
             counted += &format!(" prefill_workers={}", prefill.workers);
         }

@@ -16,6 +16,7 @@ const VLLM: &[&str] = &[
      exec vllm serve \"$MODEL\" -tp $TP \"${FLAGS[@]}\" | tee log",
     "docker run --gpus all -p 8000:8000 --mount type=bind,src=/a,dst=/b vllm/vllm-openai:latest \
      --model Qwen/Qwen3-8B -tp 2 --max-num-seqs 64 --max-model-len 32768",
+    "# Ours\rvllm serve Qwen/Qwen3-8B -tp 2 \\\r--max-num-seqs 64 --max-model-len 32768\r",
     "srun bash -c 'vllm serve Qwen/Qwen3-8B -tp 2 --max-num-seqs 64 --max-model-len 32768'",
     "cat > c.yaml << EOF\ntensor_parallel_size: 4\nmax-num-seqs: 64\nmax-model-len: 32768\nEOF\n\
      vllm serve Qwen/Qwen3-8B --config c.yaml -tp 2",
@@ -165,6 +166,7 @@ fn a_fault_is_named() {
             "",
             "--tensor-parallel-size: needs a whole number",
         ),
+        ("--config /dev/stdin <<< ''", "", "its YAML: is empty"),
         ("-tp 0", "", "must be from 1"),
         ("-tp $TP", "", "is a variable"),
         ("--max-num 4", "", "could be --max-num-"),
