@@ -147,7 +147,7 @@ class Worker:
 
     async def render(self, request: web.Request) -> web.Response:
         body: Body = await request.json()
-        rendered = {"model": self.model, "token_ids": list("".join(texts(body)).encode())}
+        rendered: Body = {"model": self.model, "token_ids": list("".join(texts(body)).encode())}
         rendered |= {"request_id": "rendered", "sampling_params": {}}
         return web.json_response([rendered] if "prompt" in body else rendered)
 

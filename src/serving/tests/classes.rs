@@ -129,10 +129,15 @@ fn sessions_add_up_to_the_conversations() {
 
 #[test]
 fn priority_does_not_change_what_a_full_queue_serves() {
+    // Answers of fixed lengths would keep whatever lockstep a run began in.
+    let varied = |input, output| Traffic {
+        length_floor: 0.5,
+        ..Traffic::fixed(input, output)
+    };
     let served = |priority, load| {
         let classes = vec![
-            class("short", 0.85, priority, Traffic::fixed(200, 20)),
-            class("long", 0.15, 0, Traffic::fixed(4_000, 60)),
+            class("short", 0.85, priority, varied(200, 20)),
+            class("long", 0.15, 0, varied(4_000, 60)),
         ];
         let setup = mix(classes).with(|setup| setup.policy.max_running = 16);
         setup.screen(load, 0.5).requests_per_s.0
