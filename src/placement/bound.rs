@@ -6,11 +6,9 @@
 //! An hour holds its own replicas or the next hour's, whichever are more. That is at least any blend
 //! of the two, so its price can be split between them, and each hour then be solved by itself.
 
-use rayon::prelude::*;
-
 use super::covers::CoverSearch;
 use super::layouts::Layouts;
-use super::problem::{Counts, Problem, Replica, Service, Window, Work};
+use super::problem::{Problem, Window, Work};
 
 /// By GPU type and hour, in dollars.
 pub type Prices = Vec<Vec<f64>>;
@@ -18,11 +16,6 @@ pub type Prices = Vec<Vec<f64>>;
 /// For one service, by GPU type and hour: the share of a price that the hour's own replicas pay.
 /// Those of the next hour pay the rest.
 pub type Splits = Vec<Vec<f64>>;
-
-/// The covers that are told apart when starts are counted: for a service in an hour, and in all.
-const FEWEST_STATES: usize = 30;
-const MOST_STATES: usize = 300;
-const ALL_STATES: usize = 100_000;
 
 /// No schedule of a service costs less than this at the prices.
 pub struct Alone {
@@ -41,7 +34,7 @@ pub fn worth_of_owned(problem: &Problem, prices: &Prices) -> f64 {
 }
 
 /// What a GPU that serves in an hour pays, for that hour and the one before.
-fn serving_price(
+pub fn serving_price(
     problem: &Problem,
     prices: &Prices,
     splits: &Splits,
@@ -129,76 +122,4 @@ fn add_cheapest_run(
     for hour in hours[first..=last].iter().copied().chain(starts(first)) {
         alone.usage[gpu][hour] += gpus;
     }
-}
-
-/// The bound that also counts what whole replicas cost to start beyond the blend.
-pub fn with_starts(problem: &Problem, prices: &Prices, splits: &[Splits]) -> f64 {
-    let least = |(service, splits): (&Service, &Splits)| {
-        let priced = |layouts| (by_hour(problem, &layouts, prices, splits).cost, layouts);
-        let mut all = Vec::from_iter(Layouts::all(service).into_iter().map(priced));
-        all.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-        let mut least = f64::INFINITY;
-        for (by_hour, layouts) in &all {
-            least = match &service.work {
-                Work::Online(rates) if *by_hour < least => {
-                    least.min(cheapest_path(problem, layouts, rates, prices, splits).max(*by_hour))
-                }
-                _ => least.min(*by_hour),
-            };
-        }
-        least
-    };
-    let each: Vec<f64> = problem.services.par_iter().zip(splits).map(least).collect();
-    each.iter().sum::<f64>() - worth_of_owned(problem, prices)
-}
-
-/// Through the cheapest covers of each hour. All dearer covers count as one, which may follow or
-/// lead to any at no further cost.
-fn cheapest_path(
-    problem: &Problem,
-    layouts: &Layouts,
-    rates: &[f64],
-    prices: &Prices,
-    splits: &Splits,
-) -> f64 {
-    let most = layouts.most(problem, layouts.service.work.peak());
-    let states = ALL_STATES / (problem.hours * problem.services.len());
-    let mut search = CoverSearch::new(layouts, most, states.clamp(FEWEST_STATES, MOST_STATES));
-    let mut paths: Vec<(f64, Option<Counts>)> = vec![(0.0, None)];
-    for (hour, &rate) in rates.iter().enumerate() {
-        let before = problem.before(hour);
-        let covers = search.run(rate, |gpu| {
-            serving_price(problem, prices, splits, gpu, hour)
-        });
-        let unpaid = |earlier: &Counts, counts: &Counts| -> f64 {
-            let of_type = |&(gpu, replica): &(usize, &Replica)| {
-                let rise = f64::from(counts[gpu]) - f64::from(earlier[gpu]);
-                let split = splits[gpu][before];
-                (rise * split).max(rise * (split - 1.0))
-                    * prices[gpu][before]
-                    * f64::from(replica.gpus)
-            };
-            layouts.replicas.iter().map(of_type).sum()
-        };
-        let extend = |&(cost, counts): &(f64, Counts)| {
-            let mut least = f64::INFINITY;
-            for (so_far, earlier) in &paths {
-                if *so_far >= least {
-                    break;
-                }
-                least = least.min(
-                    so_far
-                        + earlier
-                            .as_ref()
-                            .map_or(0.0, |earlier| unpaid(earlier, &counts)),
-                );
-            }
-            (least + cost, Some(counts))
-        };
-        let mut longer = Vec::from_iter(covers.cheapest.iter().map(extend));
-        longer.push((paths[0].0 + covers.floor, None));
-        longer.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-        paths = longer;
-    }
-    paths[0].0
 }

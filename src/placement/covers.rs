@@ -69,6 +69,16 @@ impl<'s> CoverSearch<'s> {
 
     /// `price` is that of one GPU of a type.
     pub fn run(&mut self, rate: f64, price: impl Fn(usize) -> f64) -> &Covers {
+        self.run_beside([0; MAX_TYPES], rate, price)
+    }
+
+    /// With `given` replicas for nothing, on types that may have no more.
+    pub fn run_beside(
+        &mut self,
+        given: Counts,
+        rate: f64,
+        price: impl Fn(usize) -> f64,
+    ) -> &Covers {
         self.offers.clear();
         for &(gpu, replica) in &self.layouts.replicas {
             let (price, most) = (price(gpu) * f64::from(replica.gpus), self.most[gpu]);
@@ -87,7 +97,13 @@ impl<'s> CoverSearch<'s> {
         self.found.cheapest.clear();
         (self.found.floor, self.rate, self.nodes) = (f64::INFINITY, rate, NODES * self.wanted);
         let missing = if rate > 0.0 { rate + self.spare } else { 0.0 };
-        self.branch(0, [0; MAX_TYPES], 0.0, missing * (1.0 - 1e-9));
+        let carried: f64 = self
+            .layouts
+            .replicas
+            .iter()
+            .map(|&(gpu, replica)| replica.capacity.of(given[gpu]))
+            .sum();
+        self.branch(0, given, 0.0, missing * (1.0 - 1e-9) - carried);
         &self.found
     }
 
@@ -155,7 +171,7 @@ impl<'s> CoverSearch<'s> {
 
     fn keep(&mut self, cost: f64, counts: Counts) {
         let is_useful = || self.wanted == 1 || self.layouts.is_minimal(&counts, self.rate);
-        if (self.offers.is_empty() && self.rate > 0.0) || !is_useful() {
+        if (self.offers.is_empty() && !self.layouts.carry(&counts, self.rate)) || !is_useful() {
             return;
         }
         let Covers { cheapest, floor } = &mut self.found;

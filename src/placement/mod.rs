@@ -15,6 +15,7 @@ mod prices;
 mod problem;
 mod program;
 mod schedule;
+mod starts;
 #[cfg(test)]
 mod tests;
 
@@ -41,7 +42,7 @@ pub struct Effort {
 
 impl Effort {
     pub const FULL: Self = Self {
-        price_steps: 150,
+        price_steps: 180,
         sweeps: 30,
         restarts: 2,
         programs: 30,
@@ -85,7 +86,7 @@ pub fn solve(problem: &Problem, effort: Effort, known: Option<Placement>) -> Sol
     for restart in 0..effort.restarts {
         improver.tighten(&prices, effort.sweeps, effort.wants_free);
         if restart == 0 && effort.programs > 0 && !is_near(&improver.best, bound) {
-            bound = bound.max(bound::with_starts(problem, &prices, &splits));
+            bound = bound.max(starts::bound(problem, &prices, &splits));
         }
         if is_near(&improver.best, bound) {
             break;

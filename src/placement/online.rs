@@ -6,15 +6,18 @@ use super::problem::{Counts, MAX_TYPES, Problem};
 
 /// The hours wrap around, so a path runs on for so many at either end, which are then dropped.
 const MARGIN: usize = 6;
+/// Paths try moves of several sizes, by turns.
+const REACHES: [u32; 4] = [4, 8, 16, 40];
 
 /// Counts that carry the rate of an hour and lie near those of `known` then, an hour before or an
-/// hour later; and those on one GPU type alone.
+/// hour later; and those on one GPU type alone. A far move takes one replica in `reach`.
 pub fn nearby(
     problem: &Problem,
     layouts: &Layouts,
     known: &[Counts],
     hour: usize,
     rate: f64,
+    reach: u32,
 ) -> Vec<Counts> {
     let mut all = Vec::new();
     for &filler in &layouts.replicas {
@@ -29,7 +32,7 @@ pub fn nearby(
         .into_iter()
         .for_each(&mut fill);
         for &(gpu, _) in layouts.replicas.iter().filter(|(gpu, _)| *gpu != filler.0) {
-            let far = 2.max(own[gpu].max(own[filler.0]) / 8);
+            let far = 2.max(own[gpu].max(own[filler.0]) / reach);
             let fewer = [1, far, u32::MAX].map(|step| own[gpu].saturating_sub(step));
             let more = [1, far].map(|step| own[gpu] + step);
             let more = more.into_iter().filter(|_| own[filler.0] > 0);
@@ -65,7 +68,14 @@ pub fn schedule(
 ) -> Option<Vec<Counts>> {
     let (hours, types) = (problem.hours, layouts.replicas.len());
     let states = |hour: usize| {
-        let counts = nearby(problem, layouts, known, hour, rates[hour]);
+        let counts = nearby(
+            problem,
+            layouts,
+            known,
+            hour,
+            rates[hour],
+            REACHES[first % REACHES.len()],
+        );
         let costs = |hour: usize| {
             let mut costs = Vec::with_capacity(counts.len() * types);
             for counts in &counts {

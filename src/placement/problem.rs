@@ -61,7 +61,7 @@ pub struct Replica {
 /// is not a multiple of one's.
 #[derive(Clone, Debug)]
 pub struct Capacity {
-    /// For each replica, among one, two and so on. The last holds for any more.
+    /// For each replica, among one, two and so on. It never falls, and the last holds for any more.
     each: Vec<f64>,
     highest: f64,
     lowest: f64,
@@ -69,10 +69,9 @@ pub struct Capacity {
 
 impl Capacity {
     pub fn new(mut each: Vec<f64>) -> Self {
-        // Fewer replicas never carry more.
+        // Where fewer seem to carry more each, that is mostly a simulation's noise.
         for count in (1..each.len()).rev() {
-            let with_one_more = each[count] * (count + 1) as f64;
-            each[count - 1] = each[count - 1].min(with_one_more / count as f64);
+            each[count - 1] = each[count - 1].min(each[count]);
         }
         Self {
             highest: each.iter().copied().fold(0.0, f64::max),

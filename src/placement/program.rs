@@ -19,6 +19,7 @@ const MOST_CHOICES: usize = 1_500;
 /// Branch-and-bound nodes times choices, for a whole problem.
 const WHOLE_WORK: usize = 1_000_000;
 const STRETCH_NODES: u64 = 60;
+const STRETCH_REACH: u32 = 8;
 
 /// A GPU type, and a place among a service's replicas on it.
 type Slot = (usize, usize);
@@ -107,7 +108,14 @@ pub fn solve_stretch(
         let layouts = Layouts::new(service, own.choice);
         let covers = |hour: usize| match &service.work {
             Work::Online(rates) if program.free[hour] => {
-                let near = nearby(problem, &layouts, &own.serving, hour, rates[hour]);
+                let near = nearby(
+                    problem,
+                    &layouts,
+                    &own.serving,
+                    hour,
+                    rates[hour],
+                    STRETCH_REACH,
+                );
                 near.iter()
                     .chain([&own.serving[hour]])
                     .map(|counts| cover(&layouts, counts))

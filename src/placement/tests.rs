@@ -89,6 +89,36 @@ fn a_batch_fills_idle_hours_before_its_deadline() {
     assert_eq!(held(&solved, 1, 0), [3, 3, 3, 3, 0, 0, 0, 0]);
 }
 
+#[test]
+fn the_bounds_hold_for_a_day_that_is_too_large_to_solve_whole() {
+    let mut random = ChaCha8Rng::seed_from_u64(2);
+    let mut one = |_| {
+        let mut offer = |gpus: u32| replica(gpus, f64::from(gpus) * random.random_range(1.0..1.4));
+        let replicas = vec![vec![offer(1), offer(4)], vec![offer(1)], vec![offer(2)]];
+        let busiest = random.random_range(0.0..24.0);
+        let rate = |hour: u32| 40.0 + 25.0 * ((f64::from(hour) - busiest) / 3.82).cos();
+        service(replicas, Work::online(&Vec::from_iter((0..24).map(rate))))
+    };
+    let problem = Problem {
+        hours: 24,
+        inventory: vec![
+            kind(16, None, None),
+            kind(0, Some(3.0), Some(2.0)),
+            kind(0, Some(3.2), None),
+        ],
+        services: (0..3).map(&mut one).collect(),
+    };
+    let placement = solve(&problem, Effort::QUICK, None).placement;
+    let Ascent { prices, splits, .. } = prices::ascend(&problem, 60);
+    let share = starts::bound(&problem, &prices, &splits) / placement.cost;
+    assert!(
+        placement.excess == 0 && (0.97..=1.0).contains(&share),
+        "{share}"
+    );
+    let mut pairs = placement.schedules.iter().zip(&problem.services);
+    assert!(pairs.all(|(own, service)| own.serves(service)));
+}
+
 fn small_problem(random: &mut ChaCha8Rng) -> Problem {
     let hours = random.random_range(1..=4);
     let mut inventory = Vec::new();
@@ -239,7 +269,7 @@ fn small_cases_match_brute_force_and_no_bound_is_above_it() {
             ..
         } = prices::ascend(&problem, 60);
         assert!(
-            by_hour.max(bound::with_starts(&problem, &prices, &splits)) < least + 1e-6,
+            by_hour.max(starts::bound(&problem, &prices, &splits)) < least + 1e-6,
             "{problem:?}"
         );
     }
