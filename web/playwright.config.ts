@@ -11,6 +11,7 @@ export default defineConfig({
   workers: 1,
   reporter: "list",
   use: {
+    actionTimeout: 30_000,
     viewport: { width: 1360, height: 900 },
     permissions: ["clipboard-read", "clipboard-write"],
     launchOptions: { executablePath: chromium, args: ["--disable-gpu", "--disable-quic"] },

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::fleet;
 use super::question::Question;
 use crate::error::Result;
 use crate::files::{decode_text, has_extension};
+use crate::fleet::is_demand;
 use crate::scenario::Scenario;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -33,6 +35,9 @@ pub fn recognise(name: &str, bytes: &[u8]) -> Result<Dropped> {
         let is_config = name.ends_with("config.json") || text.contains("\"num_hidden_layers\"");
         return Ok(Dropped::Key(if is_config { "model" } else { "trace" }));
     }
+    if has_extension(path, "csv") && is_demand(path, &decode_text(path, bytes)?) {
+        return Ok(Dropped::Key("demand"));
+    }
     if !has_extension(path, "toml") {
         return Ok(Dropped::Key("trace"));
     }
@@ -44,6 +49,11 @@ pub fn recognise(name: &str, bytes: &[u8]) -> Result<Dropped> {
         lines.any(|line| line.split([' ', '\t', '=', ']', '.']).next() == Some(name))
     };
     Ok(match () {
+        _ if has("service") => Dropped::Question(Question {
+            task: fleet::TASK.into(),
+            document: text.to_string(),
+            ..Question::default()
+        }),
         _ if has("layers") => Dropped::Key("model"),
         _ if has("memory_gib") => Dropped::Key("gpu"),
         _ if has("group") => Dropped::Key("calibration"),

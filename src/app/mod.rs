@@ -3,6 +3,7 @@
 
 mod dropped;
 mod fault;
+mod fleet;
 mod form;
 mod question;
 #[cfg(test)]
@@ -31,9 +32,10 @@ struct Answered {
     scenario: Scenario,
     answer: Answer,
     warnings: Vec<String>,
+    remedies: Vec<Value>,
 }
 
-/// Hears that one more of this many cells is done.
+/// Hears that one more of this many cells, or of a fleet's services, is done.
 pub type OnCell<'a> = &'a (dyn Fn(usize) + Sync);
 
 impl App {
@@ -60,19 +62,16 @@ impl App {
             scenario,
             answer,
             warnings,
+            remedies,
         } = match self.answer(question, on_cell) {
             Ok(answered) => answered,
             Err(faults) => return Ok(json!({ "faults": faults }).to_string()),
         };
-        let changes = answer.why().map_or(&[][..], |why| &why.changes);
-        let remedies = changes
-            .iter()
-            .map(|change| json!({"words": change.words, "keys": change.keys}));
         let reply = json!({
             "html": answer.html(scenario)?,
             "command": question.command_line(),
             "warnings": warnings,
-            "remedies": Value::from_iter(remedies),
+            "remedies": remedies,
         });
         Ok(reply.to_string())
     }
@@ -115,19 +114,39 @@ impl App {
         if let Some(last) = self.last.take().filter(|last| last.question == question) {
             return Ok(self.last.insert(last));
         }
-        let (task, scenario) = question.scenario(&self.library)?;
-        let (mut warnings, cells) = (Vec::new(), scenario.cell_count());
+        let mut warnings = Vec::new();
         let mut warn = |warning| warnings.push(warning);
-        let answer = ask(task, &scenario, &self.library, &mut warn, &|| {
-            on_cell(cells)
-        });
-        let answer = answer.map_err(|error| vec![Fault::placed(error, &question)])?;
+        let (scenario, answer) = if question.task == fleet::TASK {
+            let answer = fleet::answer(&question, &self.library, &mut warn, on_cell);
+            (Scenario::default(), answer)
+        } else {
+            let (task, scenario) = question.scenario(&self.library)?;
+            let cells = scenario.cell_count();
+            let answer = ask(task, &scenario, &self.library, &mut warn, &|| {
+                on_cell(cells)
+            });
+            (
+                scenario,
+                answer.map_err(|error| Fault::placed(error, &question)),
+            )
+        };
+        let answer = answer.map_err(|fault| vec![fault])?;
+        let remedies = self.remedies(&answer);
         Ok(self.last.insert(Answered {
             question,
             scenario,
             answer,
             warnings,
+            remedies,
         }))
+    }
+
+    fn remedies(&self, answer: &Answer) -> Vec<Value> {
+        if let Answer::Fleet(plan) = answer {
+            return fleet::remedies(plan, &self.library);
+        }
+        let changes = answer.why().into_iter().flat_map(|why| &why.changes);
+        Vec::from_iter(changes.map(|change| json!({"words": change.words, "keys": change.keys})))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::fault::{DOCUMENT, Fault};
+use super::fleet;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::resolve::Library;
@@ -103,7 +104,9 @@ impl Question {
     /// The command that gives the same answer.
     pub fn command_line(&self) -> String {
         let mut words = vec!["inferplan".to_owned(), self.task.clone()];
-        if !self.document.trim().is_empty() {
+        if self.task == fleet::TASK {
+            words.push(fleet::FILE.into());
+        } else if !self.document.trim().is_empty() {
             words.push(SCENARIO_FILE.into());
         }
         let given = keys().filter_map(|key| Some((key, self.keys.get(key.name)?.trim())));

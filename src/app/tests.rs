@@ -111,6 +111,7 @@ fn other_files_are_told_apart() {
             "model",
         ),
         ("a.csv", "timestamp,input_tokens,output_tokens", "trace"),
+        ("a.csv", "hour,requests\n0,100", "demand"),
     ] {
         assert_eq!(recognise(name, text.as_bytes()), Ok(Dropped::Key(key)));
     }
@@ -126,4 +127,29 @@ fn the_command_line_quotes_what_was_typed() {
         ["inferplan", "recommend", "--model", "$(a)'b", "--gpu=-x"]
     );
     assert!(words.contains(&"--explore".into()));
+}
+
+#[test]
+fn the_remedy_of_a_fleet_names_its_table_and_makes_it_fit() {
+    let fleet = |owned: &str, tpot: &str| {
+        let text = format!(
+            "[[gpu]]\nname = 'h100'\nowned = {owned}\n[[service]]\nname = 'chat'\nmodel = 'qwen3-8b'\n\
+             engine = 'sglang'\nweights = 'fp8'\nkv = 'fp8'\ntp = 1\nserving = 'aggregated'\nmethod = 'steady'\n\
+             input_tokens = 4000\noutput_tokens = 50\nrequest_rate = 40\ntpot = '{tpot}'"
+        );
+        let Ok(Dropped::Question(question)) = recognise("a.toml", text.as_bytes()) else {
+            panic!("{text}");
+        };
+        let reply = App::default().ask(&json!(question).to_string(), &|_| ());
+        serde_json::from_str::<Value>(&reply.unwrap()).unwrap()
+    };
+    let first_change = |reply: Value| -> (String, String) {
+        serde_json::from_value(reply["remedies"][0]["keys"][0].clone()).unwrap()
+    };
+    let (key, owned) = first_change(fleet("1", "30ms"));
+    assert_eq!(key, "gpu.0.owned");
+    let fitted = fleet(&owned, "30ms");
+    assert!(fitted["html"].as_str().unwrap().contains("The fleet fits"));
+    assert_eq!(fitted["command"], "inferplan fleet fleet.toml");
+    assert_eq!(first_change(fleet("64", "1ms")).0, "service.0.tpot");
 }

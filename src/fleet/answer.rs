@@ -26,6 +26,8 @@ pub struct FleetPlan {
     pub outlook: Option<Outlook>,
     pub why: Option<Infeasible>,
     pub shortfall: Option<Shortfall>,
+    /// The place of a service that no inventory would help. The changes in `why` are to its keys.
+    pub unplaceable: Option<usize>,
 }
 
 pub struct GpuUse {
@@ -105,6 +107,7 @@ impl FleetPlan {
             outlook: None,
             why: None,
             shortfall: None,
+            unplaceable: None,
         }
     }
 

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 pub use answer::{Addition, FleetPlan, GpuUse, HOURS_A_MONTH, Outlook, Placed, ServicePlan};
+pub use demand::is_demand;
 pub use file::FleetFile;
 pub use growth::LAST_MONTH;
 
@@ -76,7 +77,10 @@ pub fn plan(
                 .growth
                 .map(|growth| fleet.outlook(&inventory, growth, &plan));
         }
-        Err(unfit) => (plan.why, plan.shortfall) = (Some(unfit.why), unfit.shortfall),
+        Err(unfit) => {
+            (plan.why, plan.shortfall) = (Some(unfit.why), unfit.shortfall);
+            plan.unplaceable = unfit.unplaceable;
+        }
     }
     Ok(plan)
 }

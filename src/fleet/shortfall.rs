@@ -6,7 +6,7 @@ use super::confirm::highest;
 use crate::error::Result;
 use crate::limits;
 use crate::placement::{Inventory, Placement, Replica, Solved, Work};
-use crate::questions::{self, Infeasible};
+use crate::questions::{self, Infeasible, Remedy};
 use crate::search::LARGEST_REPLICA;
 use crate::serving::Load;
 use crate::text::{figure, grouped};
@@ -15,6 +15,7 @@ use crate::units::PerSecond;
 pub struct Unfit {
     pub why: Infeasible,
     pub shortfall: Option<Shortfall>,
+    pub unplaceable: Option<usize>,
 }
 
 /// Under this inventory, a placement's cost is the number of GPUs that it lacks.
@@ -137,6 +138,7 @@ impl Fleet {
             Addition::in_words(&additions)
         );
         Unfit {
+            unplaceable: None,
             why: Infeasible {
                 limit,
                 remedy: Some(remedy),
@@ -171,7 +173,10 @@ impl Fleet {
                         "Add {} to its `gpus`.",
                         grouped(gpus - own.most_gpus)
                     )),
-                    ..Infeasible::default()
+                    changes: vec![Remedy {
+                        words: format!("raise `gpus` to {}", grouped(gpus)),
+                        keys: vec![("gpus", gpus.to_string())],
+                    }],
                 },
                 None => {
                     let mut question = service.question.clone();
@@ -182,13 +187,14 @@ impl Fleet {
                     Infeasible {
                         limit: format!("Service `{name}` does not fit in any hour, as no replica of it meets its targets. {}", why.limit).trim_end().into(),
                         remedy: why.remedy,
-                        ..Infeasible::default()
+                        changes: why.changes,
                     }
                 }
             };
             return Ok(Some(Unfit {
                 why,
                 shortfall: None,
+                unplaceable: Some(place),
             }));
         }
         Ok(None)

@@ -3,15 +3,19 @@
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { enliven, heldDetail } from "../report/answer.ts";
 import { all, element, words } from "../report/dom.ts";
+import { linkFlags, type OnAdvice } from "./flags.ts";
 import { type Pin, pinId, readPin } from "./pins.ts";
 import type { Planner } from "./planner.ts";
-import type { Remedy } from "./protocol.ts";
+import type { Key, Remedy } from "./protocol.ts";
 import type { Found } from "./search.ts";
 
 interface Props {
   planner: Planner;
   found: Found;
   pins: Pin[];
+  /** Those that the question takes. */
+  keys: Key[];
+  onAdvice: OnAdvice;
   onPin(pin: Pin): void;
   onRemedy(remedy: Remedy): void;
 }
@@ -90,7 +94,12 @@ export function AnswerView(props: Props) {
         .querySelector(".headline")
         ?.after(remedyButtons(found.remedies, (remedy) => latest.current.onRemedy(remedy)));
     }
-    answer.querySelector("header")?.append(commandLine(found.command));
+    linkFlags(answer, props.keys, (key, value) => latest.current.onAdvice(key, value));
+    const header = answer.querySelector("header");
+    header?.append(commandLine(found.command));
+    // Here the chart is watched while the form changes, so it stands first.
+    if (["recommend", "fleet"].includes(found.question.task))
+      header?.after(...all(answer, "section:has(.chart)").slice(0, 1));
     holder.current?.replaceChildren(answer);
     enliven(answer, {
       choices,

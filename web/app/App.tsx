@@ -1,24 +1,29 @@
 import { useEffect, useMemo, useState } from "preact/hooks";
 import { AnswerView } from "./AnswerView.tsx";
 import { Compare } from "./Compare.tsx";
-import { takeFiles, useDrop } from "./drop.ts";
-import { EXAMPLES } from "./examples.ts";
+import { recognised, useDrop } from "./drop.ts";
+import { EXAMPLE_FILES, EXAMPLES } from "./examples.ts";
 import { FileButton, Words } from "./Field.tsx";
+import { FleetForm } from "./FleetForm.tsx";
 import { Form } from "./Form.tsx";
-import { filesNamed } from "./files.ts";
+import { filesNamed, read } from "./files.ts";
+import type { OnAdvice } from "./flags.ts";
 import { Header } from "./Header.tsx";
 import { fromLink, toLink } from "./link.ts";
 import type { Pin } from "./pins.ts";
 import { Cancelled, type Planner } from "./planner.ts";
 import type { Files, Question, Task, Vocabulary } from "./protocol.ts";
-import { asked, carryOver, withRemedy } from "./question.ts";
+import { asked, carryOver, withKeys, withRemedy } from "./question.ts";
 import { useSearch } from "./search.ts";
 import { Toolbar } from "./Toolbar.tsx";
 
 /** What the address asks. A question's bare name, or nothing, stands for its example. */
 function opened(): { question: Question; files: Files } {
-  const { question, files } = fromLink(location.hash) ?? { question: EXAMPLES.recommend, files: new Map() };
-  return { question: location.hash.includes("?") ? question : EXAMPLES[question.task], files };
+  const { question, files } = fromLink(location.hash) ?? { question: EXAMPLES.recommend, files: [] };
+  return {
+    question: location.hash.includes("?") ? question : EXAMPLES[question.task],
+    files: new Map([...EXAMPLE_FILES, ...files]),
+  };
 }
 
 export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Vocabulary }) {
@@ -39,9 +44,23 @@ export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Voc
   };
   const report = (error: unknown) =>
     error instanceof Cancelled || setNotice(error instanceof Error ? error.message : String(error));
-  const take = (chosen: File[], key?: string) => {
-    planner.cancel();
-    takeFiles(planner, question, chosen, key).then((taken) => change(taken.question, taken.files), report);
+  const take = async (chosen: File[], naming?: (name: string) => Question) => {
+    try {
+      const taken = await read(chosen);
+      planner.cancel();
+      change(naming && chosen[0] ? naming(chosen[0].name) : await recognised(planner, question, taken), taken);
+    } catch (error) {
+      report(error);
+    }
+  };
+  const follow: OnAdvice = (key, value) => {
+    if (value !== undefined) return change(withKeys(question, { [key]: value }));
+    setEditing(true);
+    requestAnimationFrame(() => {
+      const control = document.querySelector<HTMLElement>(`[data-field="${key}"] :is(input, select, button)`);
+      control?.closest("details")?.setAttribute("open", "");
+      control?.focus();
+    });
   };
   const switchTo = (task: Task) => {
     setOthers({ ...others, [question.task]: question });
@@ -65,6 +84,7 @@ export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Voc
   }, [hasFieldFault]);
 
   const { found, faults, state } = search;
+  const Fields = question.task === "fleet" ? FleetForm : Form;
   const errors = [notice, ...faults.filter((fault) => fault.field === null).map((fault) => fault.message)];
   const warnings = [
     ...(state === "answered" ? (found?.warnings ?? []) : []),
@@ -89,14 +109,14 @@ export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Voc
           aria-label="Question"
           onSubmit={(event) => event.preventDefault()}
         >
-          <Form vocabulary={vocabulary} question={question} faults={faults} onChange={change} onFiles={take} />
+          <Fields vocabulary={vocabulary} question={question} faults={faults} onChange={change} onFiles={take} />
           <div class="drop">
-            <p>Drop a config.json, a trace or a scenario anywhere on this page. It stays in your browser.</p>
+            <p>Drop a config.json, a trace, a scenario or a fleet anywhere on this page. It stays in your browser.</p>
             <FileButton onFiles={take}>Open a file…</FileButton>
           </div>
         </form>
         <main id="answer" tabindex={-1} data-state={state} aria-busy={state === "searching"}>
-          <Toolbar planner={planner} search={search} onRetry={searchAgain} onError={report} />
+          <Toolbar planner={planner} search={search} task={question.task} onRetry={searchAgain} onError={report} />
           {errors.filter(Boolean).map((text) => (
             <p key={text} class="notice error control" role="alert">
               <Words text={text} />
@@ -108,11 +128,13 @@ export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Voc
             </p>
           ))}
           {found && (
-            <div class="found">
+            <div class="found" inert={found.question.task !== question.task}>
               <AnswerView
                 planner={planner}
                 found={found}
                 pins={pins}
+                keys={vocabulary.keys.filter((key) => key.tasks.includes(found.question.task))}
+                onAdvice={follow}
                 onPin={togglePin}
                 onRemedy={(remedy) => change(withRemedy(question, remedy))}
               />

@@ -1,6 +1,7 @@
-import { Chips, Frame, Menu, TextInput, Words } from "./Field.tsx";
+import { Chips, FaultNote, Frame, Menu, TextInput } from "./Field.tsx";
+import { splitPair } from "./lists.ts";
 import { type FormProps, faultOf } from "./parts.tsx";
-import { axisValues, splitPair } from "./question.ts";
+import { axisValues } from "./question.ts";
 
 /** What a new axis starts with, in the order in which they are offered. */
 const STEPS: Record<string, string> = {
@@ -24,7 +25,6 @@ export function Axes({ vocabulary, question, faults, onChange }: FormProps) {
   const next = (question.task === "plan" ? ["request_rate"] : []).concat(Object.keys(STEPS)).find(isFree);
   const replace = (at: number, ...axes: string[]) =>
     onChange({ ...question, vary: question.vary.toSpliced(at, 1, ...axes) });
-  const missing = faultOf(faults, "vary");
   return (
     <>
       {question.vary.map(splitPair).map(([name, value], at) => {
@@ -57,11 +57,7 @@ export function Axes({ vocabulary, question, faults, onChange }: FormProps) {
         );
       })}
       <div class="field wide">
-        {missing && (
-          <p class="fault" role="alert">
-            <Words text={missing} />
-          </p>
-        )}
+        <FaultNote fault={faultOf(faults, "vary")} />
         <p class="help">{vocabulary.varyHelp}</p>
         <button type="button" class="button" onClick={() => replace(question.vary.length, start(next ?? "model"))}>
           Add an axis

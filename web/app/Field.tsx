@@ -2,13 +2,21 @@
 
 import type { ComponentChildren } from "preact";
 import { useId } from "preact/hooks";
+import { joinList, splitList } from "./lists.ts";
 import type { Key } from "./protocol.ts";
-import { joinList, splitList } from "./question.ts";
 
 /** Text in which what stands between backticks is set as code. */
 export function Words({ text }: { text: string }) {
   const pieces = text.split("`");
   return <>{pieces.length % 2 ? pieces.map((piece, at) => (at % 2 ? <code key={at}>{piece}</code> : piece)) : text}</>;
+}
+
+export function FaultNote({ fault }: { fault: string | undefined }) {
+  return fault ? (
+    <p class="fault wide" role="alert">
+      <Words text={fault} />
+    </p>
+  ) : null;
 }
 
 /** The attributes that tie a control to its label, help and fault. */
@@ -38,11 +46,7 @@ export function Frame({ name, label, help, fault, wide, children }: FrameProps) 
       </label>
       {children({ id, "aria-labelledby": labelled, "aria-describedby": described, "aria-invalid": !!fault })}
       <div id={described}>
-        {fault && (
-          <p class="fault" role="alert">
-            <Words text={fault} />
-          </p>
-        )}
+        <FaultNote fault={fault} />
         {help && (
           <p class="help">
             <Words text={help} />
@@ -149,5 +153,6 @@ export function KeyControl({ of: key, placeholder, onFiles, ...control }: KeyCon
   }
   if (key.choices.length === 0) return <TextInput {...control} placeholder={placeholder} />;
   if (key.list) return <Chips {...control} choices={key.choices} />;
-  return <Menu {...control} choices={key.choices} blank={key.name === "model" ? undefined : "Default"} />;
+  const isNeeded = ["model", "name"].includes(key.name);
+  return <Menu {...control} choices={key.choices} blank={isNeeded ? undefined : "Default"} />;
 }

@@ -1,46 +1,21 @@
 /** The form of a scenario, built from the vocabulary. The common keys stand first, and the rest are folded away. */
 
 import { Axes } from "./Axes.tsx";
-import { PRESETS } from "./examples.ts";
 import { Frame, KeyControl, TextInput, type Ties } from "./Field.tsx";
-import { DocumentField, Fold, type FormProps, faultOf, Section } from "./parts.tsx";
-import type { Key, Task } from "./protocol.ts";
-import {
-  gpusInPlay,
-  isPreset,
-  joinList,
-  overriddenBy,
-  pricesInPlay,
-  splitList,
-  splitPair,
-  withKeys,
-  withPreset,
-} from "./question.ts";
+import { LABELS } from "./labels.ts";
+import { joinList, splitList, splitPair } from "./lists.ts";
+import { DocumentField, Fold, type FormProps, faultOf, Presets, Section } from "./parts.tsx";
+import type { Key, Question } from "./protocol.ts";
+import { axisValues, gpusInPlay, overriddenBy, pricesInPlay, withKeys } from "./question.ts";
 
-/** The keys that are always on show, with a label and what a blank means. */
-export const COMMON: Record<string, [label: string, blank?: string]> = {
-  model: ["Model"],
-  gpu: ["GPU types"],
-  gpus: ["Most GPUs"],
-  engine: ["Engines"],
-  input_tokens: ["Prompt tokens"],
-  output_tokens: ["Answer tokens"],
-  request_rate: ["Requests a second"],
-  concurrency: ["Concurrent users"],
-  ttft: ["First token (TTFT)", "No limit"],
-  tpot: ["Each token (TPOT)", "No limit"],
-  percentile: ["Percentile", "Mean"],
-  confidence: ["Confidence", "Such as 90%"],
-  headroom: ["Headroom", "None"],
-  spare: ["Spare replicas", "None"],
-  price: ["Dollars for a GPU-hour"],
-};
-
-function sections(task: Task): [title: string, keys: string[]][] {
+/** The keys that are not folded away. */
+function sections(question: Question): [title: string, keys: string[]][] {
+  const { task, keys } = question;
   const demand: [string, string[]] = ["Demand", ["request_rate", "concurrency", "headroom", "spare"]];
+  const laterTurns = keys.turns || axisValues(question, "turns") ? ["turn_tokens", "think_time"] : [];
   return [
     ["Model and GPUs", ["model", "gpu", "engine", ...(task === "plan" ? [] : ["gpus"])]],
-    ["Traffic", ["input_tokens", "output_tokens"]],
+    ["Traffic", ["input_tokens", "output_tokens", "shared_prefix_tokens", "turns", ...laterTurns]],
     ...(task === "plan" ? [demand] : []),
     ["Targets", ["ttft", "tpot", "percentile", "confidence"]],
     ["Prices", ["price"]],
@@ -50,7 +25,7 @@ function sections(task: Task): [title: string, keys: string[]][] {
 export function Form(props: FormProps) {
   const { vocabulary, question, faults, onChange } = props;
   const named = (name: string) => vocabulary.keys.filter((key) => key.name === name);
-  const shown = sections(question.task).flatMap(([, names]) => names);
+  const shown = sections(question).flatMap(([, names]) => names);
   // A key that the question does not take is shown if a link or a file has set it, so that it can be cleared.
   const applies = (key: Key) => key.tasks.includes(question.task) || key.name in question.keys;
   const folded = vocabulary.keys.filter((key) => applies(key) && !shown.includes(key.name));
@@ -73,9 +48,15 @@ export function Form(props: FormProps) {
           <Axes {...props} />
         </Section>
       )}
-      {sections(question.task).map(([title, names]) => (
+      {sections(question).map(([title, names]) => (
         <Section key={title} title={title}>
-          {title === "Traffic" && <Presets {...props} />}
+          {title === "Traffic" && (
+            <Presets
+              vocabulary={vocabulary}
+              keys={question.keys}
+              onChoose={(keys) => onChange(withKeys(question, keys))}
+            />
+          )}
           {names.flatMap(named).map((key) => (
             <KeyField key={key.name} of={key} isCommon {...props} />
           ))}
@@ -115,26 +96,9 @@ export function Form(props: FormProps) {
   );
 }
 
-function Presets({ vocabulary, question, onChange }: FormProps) {
-  return (
-    <fieldset class="segments wide" aria-label="Presets">
-      {Object.keys(PRESETS).map((name) => (
-        <button
-          key={name}
-          type="button"
-          aria-pressed={isPreset(question, name, vocabulary)}
-          onClick={() => onChange(withPreset(question, name, vocabulary))}
-        >
-          {name}
-        </button>
-      ))}
-    </fieldset>
-  );
-}
-
 function KeyField({ of: key, isCommon, ...props }: FormProps & { of: Key; isCommon: boolean }) {
   const { question, faults, onChange, onFiles } = props;
-  const [label, blank] = (isCommon && COMMON[key.name]) || [];
+  const [label, blank] = (isCommon && LABELS[key.name]) || [];
   const overridden = overriddenBy(question, key);
   const value = question.keys[key.name] ?? "";
   const searchesAll =
@@ -142,15 +106,15 @@ function KeyField({ of: key, isCommon, ...props }: FormProps & { of: Key; isComm
   const control = (ties: Ties) => {
     if (overridden) return <input {...ties} disabled value={overridden === "axis" ? "Varied" : "From the trace"} />;
     if (key.kind === "price") return <Prices ties={ties} {...props} />;
-    const set = (text: string) => onChange(withKeys(question, { [key.name]: text }));
+    const set = (text: string) => withKeys(question, { [key.name]: text });
     return (
       <KeyControl
         of={key}
         ties={ties}
         value={value}
         placeholder={blank}
-        onChange={set}
-        onFiles={(files) => onFiles(files, key.name)}
+        onChange={(text) => onChange(set(text))}
+        onFiles={(files) => onFiles(files, set)}
       />
     );
   };

@@ -4,6 +4,7 @@ const TITLES: Record<Task, [name: string, asks: string]> = {
   recommend: ["Recommend", "The best deployment on these GPUs"],
   sweep: ["Sweep", "How the answer changes"],
   plan: ["Plan", "The cheapest way to meet a demand"],
+  fleet: ["Fleet", "Many services, hour by hour"],
 };
 
 function switchTheme(): void {

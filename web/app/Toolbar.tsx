@@ -4,19 +4,24 @@ import { useEffect, useState } from "preact/hooks";
 import { copy } from "../report/copy.ts";
 import { download, zip } from "./files.ts";
 import type { Planner } from "./planner.ts";
-import type { Progress } from "./protocol.ts";
+import type { Progress, Task } from "./protocol.ts";
 import type { Found, Search } from "./search.ts";
 
 interface Props {
   planner: Planner;
   search: Search;
+  task: Task;
   onRetry(): void;
   onError(error: unknown): void;
 }
 
 const DOWNLOADS: Record<string, (planner: Planner, found: Found) => Promise<void>> = {
   async CSV(planner, { files, question }) {
-    download("ranked.csv", await planner.call(files, "csv", question), "text/csv");
+    download(
+      question.task === "fleet" ? "schedule.csv" : "ranked.csv",
+      await planner.call(files, "csv", question),
+      "text/csv",
+    );
   },
   async Report(planner, { files, question }) {
     const saved = await planner.call(files, "savedFiles", question);
@@ -27,7 +32,7 @@ const DOWNLOADS: Record<string, (planner: Planner, found: Found) => Promise<void
   },
 };
 
-export function Toolbar({ planner, search, onRetry, onError }: Props) {
+export function Toolbar({ planner, search, task, onRetry, onError }: Props) {
   const { state, found } = search;
   const stale = found ? " The answer below is to an earlier question." : "";
   const copyLink = async (button: HTMLElement) => {
@@ -37,7 +42,13 @@ export function Toolbar({ planner, search, onRetry, onError }: Props) {
   return (
     <div class="toolbar control">
       <div class="status" role="status">
-        {state === "searching" && <Searching progress={search.progress} onCancel={() => planner.cancel()} />}
+        {state === "searching" && (
+          <Searching
+            progress={search.progress}
+            parts={task === "fleet" ? "services" : "cells"}
+            onCancel={() => planner.cancel()}
+          />
+        )}
         {state === "answered" && <span>Computed in this browser. Nothing was uploaded.</span>}
         {state === "refused" && <span class="refused">This question has an error.{stale}</span>}
         {state === "cancelled" && (
@@ -70,8 +81,8 @@ export function Toolbar({ planner, search, onRetry, onError }: Props) {
   );
 }
 
-/** A sweep counts its cells. One search cannot tell how much is left, so it counts the seconds. */
-function Searching({ progress, onCancel }: { progress: Progress | undefined; onCancel(): void }) {
+/** A sweep or a fleet counts its parts. One search cannot tell how much is left, so it counts the seconds. */
+function Searching({ progress, parts, onCancel }: { progress: Progress | undefined; parts: string; onCancel(): void }) {
   const [seconds, setSeconds] = useState(0);
   useEffect(() => {
     const timer = setInterval(() => setSeconds((seconds) => seconds + 1), 1000);
@@ -81,14 +92,14 @@ function Searching({ progress, onCancel }: { progress: Progress | undefined; onC
   return (
     <>
       {cells ? (
-        <progress key="cells" aria-label="Cells done" value={cells.done} max={cells.cells} />
+        <progress key="cells" aria-label="Searching" value={cells.done} max={cells.cells} />
       ) : (
         <progress key="open" aria-label="Searching" />
       )}
       <span>
         Searching
         <span aria-hidden="true">
-          {cells && `, ${cells.done} of ${cells.cells} cells`}
+          {cells && `, ${cells.done} of ${cells.cells} ${parts}`}
           {seconds > 0 && `, ${seconds} s`}
         </span>
       </span>

@@ -3,3 +3,13 @@ declare module "*.bin" {
   const address: string;
   export default address;
 }
+
+declare module "*.toml" {
+  const text: string;
+  export default text;
+}
+
+declare module "*.csv" {
+  const text: string;
+  export default text;
+}

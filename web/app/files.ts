@@ -1,15 +1,19 @@
 /** The user's files, which stay in the browser's memory, and the downloads. */
 
 import { strToU8, type Zippable, zipSync } from "fflate";
+import { splitList, splitPair } from "./lists.ts";
 import type { Files, Question, SavedFile } from "./protocol.ts";
-import { splitList, splitPair } from "./question.ts";
 
 /** As `FILE_BYTES` in src/limits.rs. A larger file is refused before it is read into memory. */
 const MOST_BYTES = 256 << 20;
 
-export async function read(file: File): Promise<Uint8Array> {
-  if (file.size > MOST_BYTES) throw new Error(`${file.name} is larger than the limit of ${MOST_BYTES >> 20} MiB.`);
-  return new Uint8Array(await file.arrayBuffer());
+export async function read(chosen: File[]): Promise<Files> {
+  const files = new Map<string, Uint8Array>();
+  for (const file of chosen) {
+    if (file.size > MOST_BYTES) throw new Error(`${file.name} is larger than the limit of ${MOST_BYTES >> 20} MiB.`);
+    files.set(file.name, new Uint8Array(await file.arrayBuffer()));
+  }
+  return files;
 }
 
 /**

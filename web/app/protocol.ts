@@ -1,15 +1,17 @@
 /** What the page and its worker say to each other. The core's side is src/app/. */
 
-export const TASKS = ["recommend", "sweep", "plan"] as const;
+export const TASKS = ["recommend", "sweep", "plan", "fleet"] as const;
 export type Task = (typeof TASKS)[number];
 
 /** Each value is as it was typed. */
+export type Keys = Record<string, string>;
+
 export interface Question {
   task: Task;
-  keys: Record<string, string>;
+  keys: Keys;
   /** Each axis as `KEY=A,B,C`. */
   vary: string[];
-  /** TOML for whatever has no flag. */
+  /** TOML for whatever has no flag, which for a fleet is everything. */
   document: string;
 }
 
@@ -39,6 +41,7 @@ export interface Fault {
 
 export interface Remedy {
   words: string;
+  /** In a fleet, a name is as in `gpu.0.owned`. */
   keys: [name: string, value: string][];
 }
 
@@ -80,6 +83,7 @@ export interface Call {
 
 export interface Progress {
   done: number;
+  /** Of a sweep; or the services of a fleet. */
   cells: number;
 }
 

@@ -1,34 +1,21 @@
 /** Edits to a question. The form keeps values that are out of play, and `asked` leaves them out. */
 
 import { PRESETS } from "./examples.ts";
-import type { Key, Question, Remedy, Vocabulary } from "./protocol.ts";
+import { withField } from "./fleet.ts";
+import { joinList, splitList, splitPair } from "./lists.ts";
+import type { Key, Keys, Question, Remedy, Vocabulary } from "./protocol.ts";
 
 /** These mean something else to each question, so they do not follow the user from one to the next. */
 const OWN_TO_TASK = ["gpus", "concurrency", "request_rate", "burstiness", "spare", "headroom", "rank_by", "top"];
 const PRESET_GROUPS = ["Traffic", "Targets"];
-const LOADS = ["concurrency", "request_rate"];
-
-export function splitList(text = ""): string[] {
-  const items = text.split(text.includes(";") ? ";" : ",");
-  return items.map((item) => item.trim()).filter(Boolean);
-}
-
-export function joinList(items: string[]): string {
-  return items.some((item) => item.includes(",")) ? `${items.join(";")};` : items.join(",");
-}
-
-/** The two sides of `KEY=A,B,C`, or of `GPU=USD`. */
-export function splitPair(pair: string): [name: string, value: string] {
-  const [name = "", ...rest] = pair.split("=");
-  return [name.trim(), rest.join("=")];
-}
+const KEPT = ["concurrency", "request_rate", "percentile", "confidence"];
 
 export function axisValues(question: Question, key: string): string | undefined {
   return question.vary.map(splitPair).find(([name]) => name === key)?.[1];
 }
 
 /** Blank text removes a key. */
-export function withKeys(question: Question, changes: Record<string, string>): Question {
+export function withKeys(question: Question, changes: Keys): Question {
   const entries = Object.entries({ ...question.keys, ...changes });
   return { ...question, keys: Object.fromEntries(entries.filter(([, text]) => text !== "")) };
 }
@@ -71,22 +58,15 @@ export function carryOver(current: Question, other: Question, vocabulary: Vocabu
   return withKeys(other, Object.fromEntries(carried));
 }
 
-function presetKeys(name: string, vocabulary: Vocabulary): Record<string, string> {
-  const keys = vocabulary.keys.filter((key) => PRESET_GROUPS.includes(key.group) && !LOADS.includes(key.name));
+/** A preset's keys, and blanks for those that it clears. */
+export function presetKeys(name: string, vocabulary: Vocabulary): Keys {
+  const keys = vocabulary.keys.filter((key) => PRESET_GROUPS.includes(key.group) && !KEPT.includes(key.name));
   return { ...Object.fromEntries(keys.map((key) => [key.name, ""])), ...PRESETS[name] };
-}
-
-export function withPreset(question: Question, name: string, vocabulary: Vocabulary): Question {
-  return withKeys(question, presetKeys(name, vocabulary));
-}
-
-export function isPreset(question: Question, name: string, vocabulary: Vocabulary): boolean {
-  const keys = Object.entries(presetKeys(name, vocabulary));
-  return keys.every(([key, text]) => axisValues(question, key) !== undefined || (question.keys[key] ?? "") === text);
 }
 
 /** A key that is swept gains the remedy's value as one more step. */
 export function withRemedy(question: Question, remedy: Remedy): Question {
+  if (question.task === "fleet") return remedy.keys.reduce((so, key) => withField(so, ...key), question);
   const changes = Object.fromEntries(remedy.keys);
   const vary = question.vary.map((axis) => {
     const [key, values] = splitPair(axis);

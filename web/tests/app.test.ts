@@ -55,6 +55,14 @@ test("a link reproduces the answer", async ({ page, site }) => {
   expect(await page.locator(".answer").innerText()).toBe(answer);
 });
 
+test("the app's style leaves the report's tables alone", async ({ page, site }) => {
+  await openApp(page, `${site}#sweep`);
+  const displays = await page
+    .locator(".heat td")
+    .evaluateAll((cells) => cells.map((cell) => getComputedStyle(cell).display));
+  expect(new Set(displays)).toEqual(new Set(["table-cell"]));
+});
+
 test("errors stand beside their fields, even folded ones, and go when mended", async ({ page, site }) => {
   await openApp(page, `${site}#${RECOMMEND}&tp=0&ttft=soon&colour=red`, "refused");
   await expect(field(page, "tp").getByRole("alert")).toBeVisible();
@@ -74,6 +82,15 @@ test("one click applies the remedy of an infeasible question", async ({ page, si
   await after(page, () => page.getByRole("button", { name: /^Raise tpot/ }).click());
   await expect(page.locator(".headline")).toContainText("Serve");
   await expect(page.getByLabel("Each token (TPOT)")).not.toHaveValue("1ms");
+});
+
+test("advice that names a flag is a button", async ({ page, site }) => {
+  await openApp(page, `${site}#recommend?${SMALL}&gpus=1&input_tokens=30000&concurrency=64`);
+  await page.getByRole("button", { name: "ttft", exact: true }).click();
+  await expect(page.getByLabel("First token (TTFT)")).toBeFocused();
+  await after(page, () => page.goto(`${site}#sweep?${SMALL}&gpus=1&vary=tpot=10,20`));
+  await after(page, () => page.getByRole("button", { name: "confidence 0.9" }).click());
+  await expect(page.getByLabel("Confidence")).toHaveValue("0.9");
 });
 
 test("a long search shows its progress, leaves the page free, and can be cancelled", async ({ page, site }) => {

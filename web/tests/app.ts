@@ -1,7 +1,9 @@
 /** Steps in the app that its tests and its benchmark share. */
 
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { expect, type Locator, type Page } from "@playwright/test";
+import { scratchFolder, shell } from "./support.ts";
 
 export const SMALL = "model=qwen3-8b&gpu=h100&engine=sglang&input_tokens=2000&output_tokens=200";
 export const README =
@@ -46,4 +48,12 @@ export async function drop(page: Page, files: Record<string, string>): Promise<v
     return transfer;
   }, files);
   await page.dispatchEvent("main", "drop", { dataTransfer });
+}
+
+/** Runs the command that the app shows, in a folder that holds the files. */
+export async function expectSameRows(page: Page, files: Record<string, string> = {}): Promise<void> {
+  for (const [name, text] of Object.entries(files)) writeFileSync(resolve(scratchFolder(), name), text);
+  const csv = String(await download(page, "CSV"));
+  expect(csv.split("\n").length).toBeGreaterThan(2);
+  expect(csv).toBe(shell(`${await commandLine(page)} --format csv`, scratchFolder()));
 }

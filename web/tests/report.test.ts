@@ -18,7 +18,7 @@ import {
 
 const SMALL = "--model qwen3-8b --engine sglang --osl 200 --weights fp8 --kv fp8";
 const PINNED = `${SMALL} --gpus 1 --serving aggregated --max-batch-tokens 8192`;
-const RECOMMEND = `recommend ${SMALL} --isl 2000 --gpu h100,h200 --gpus 4 --ttft 1s --tpot 15ms --top 12`;
+const RECOMMEND = `recommend ${SMALL} --isl 2000 --gpu h100,h200 --gpus 8 --ttft 1s --tpot 15ms --top 12`;
 const SWEEP = `sweep ${PINNED} --vary input_tokens=500..16000:x2 --vary tpot=1,10,15,20,30,50 --vary gpu=h100,b200 --price h100=2.5,b200=9`;
 const WIDE = `sweep ${PINNED} --gpu h100 --price h100=2.5 --vary input_tokens=500,8000 --vary tpot=1..57:4`;
 const PLAN = `plan ${SMALL} --isl 2000 --gpu h100,h200 --serving aggregated --tp 1,2 --concurrency 400 --tpot 20ms --price h100=2.5,h200=3.5`;
@@ -57,7 +57,7 @@ test("points name their GPU and open their row, and a chart says what it leaves 
   await expect(chart.locator(".dot-label").first()).toHaveText(String(rows[0]?.gpu).toUpperCase());
   await expect(chart.locator(".omitted")).toContainText("the first 10 of 12 rows");
   await chart.locator("circle.marked").first().hover({ force: true });
-  await expect(chart.locator(".tip")).toContainText(/^1\. 4 H[12]00/);
+  await expect(chart.locator(".tip")).toContainText(/^1\. 8 H[12]00/);
   await chart.locator("circle.marked").first().click({ force: true });
   await expect(page.getByRole("dialog")).toContainText("Memory of one");
 });
@@ -74,7 +74,8 @@ test("the trend keeps every line", async ({ page }) => {
   const trend = section(page, "The trend").locator(".view:visible");
   const feasible = rows.filter((row) => row.why === null);
   await expect(trend.locator("circle")).toHaveCount(feasible.length);
-  await expect(trend.locator(".legend button", { hasText: "b200" })).toHaveCount(6);
+  // Nothing meets the tightest of the six targets.
+  await expect(trend.locator(".legend button", { hasText: "b200" })).toHaveCount(5);
   await expect(page.locator("section:not(.details) .omitted")).toHaveCount(0);
 });
 

@@ -2,25 +2,18 @@
 
 import { readFileSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { expect, type Page } from "@playwright/test";
+import { expect } from "@playwright/test";
 import { strFromU8, unzipSync } from "fflate";
-import { after, commandLine, download, drop, field, openApp, README, SMALL, settled } from "./app.ts";
+import { after, commandLine, download, drop, expectSameRows, field, openApp, README, SMALL, settled } from "./app.ts";
 import { ROOT, scratchFolder, shell, test } from "./support.ts";
 
 const read = (path: string) => readFileSync(resolve(ROOT, path), "utf8");
-
-/** Runs the command that the app shows, in a folder that holds the files. */
-async function expectSameRows(page: Page, files: Record<string, string> = {}): Promise<void> {
-  for (const [name, text] of Object.entries(files)) writeFileSync(resolve(scratchFolder(), name), text);
-  const csv = String(await download(page, "CSV"));
-  expect(csv.split("\n").length).toBeGreaterThan(2);
-  expect(csv).toBe(shell(`${await commandLine(page)} --format csv`, scratchFolder()));
-}
 
 const QUESTIONS = {
   "the README's question": README,
   "a simulated percentile": `recommend?${SMALL}&gpus=2&ttft=1s&tpot=20ms&percentile=99&top=3`,
   "a sweep with a blank cell": `sweep?${SMALL}&gpus=2&vary=gpu=h100,b200&vary=tpot=1,20&price=h100=2.5,b200=5.5`,
+  conversations: `recommend?${SMALL}&gpus=2&tpot=20ms&turns=4&turn_tokens=300&think_time=2s&tp=1&serving=aggregated&top=2`,
   "a plan": `plan?${SMALL}&request_rate=40&tpot=20ms&headroom=20%25&spare=1&price=h100=2.5&top=3`,
 };
 
