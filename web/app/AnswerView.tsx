@@ -40,7 +40,7 @@ function remedyButtons(remedies: Remedy[], apply: (remedy: Remedy) => void): HTM
 
 function commandLine(command: string): HTMLElement {
   const summary = element("summary", "", "The same question on the command line");
-  const details = element("details", "code command-line", summary, element("pre", "command", command));
+  const details = element("details", "code command-line control", summary, element("pre", "command", command));
   details.open = choices.get("command line") === "open";
   details.addEventListener("toggle", () => choices.set("command line", details.open ? "open" : ""));
   return details;

@@ -115,15 +115,17 @@ export class Plot {
 
   private drawAxes(): void {
     const { svg, x, y, right, bottom } = this;
-    const label = (tick: number) =>
-      tick.toLocaleString("en", { maximumSignificantDigits: 4, notation: tick < 1e5 ? "standard" : "compact" });
+    const label = (tick: number, { ticks }: Scale) => {
+      const notation = Math.max(...ticks) < 1e5 ? "standard" : "compact";
+      return tick.toLocaleString("en", { maximumSignificantDigits: 4, notation });
+    };
     for (const tick of y.ticks) {
       const at = y.place(tick);
       shape(svg, "line", { class: "grid", x1: MARGIN.left, x2: right, y1: at, y2: at });
-      shape(svg, "text", { x: MARGIN.left - 7, y: at + 4, "text-anchor": "end" }, label(tick));
+      shape(svg, "text", { x: MARGIN.left - 7, y: at + 4, "text-anchor": "end" }, label(tick, y));
     }
     for (const tick of x.ticks) {
-      shape(svg, "text", { x: x.place(tick), y: bottom + 17, "text-anchor": "middle" }, label(tick));
+      shape(svg, "text", { x: x.place(tick), y: bottom + 17, "text-anchor": "middle" }, label(tick, x));
     }
     shape(svg, "text", { x: 0, y: 12 }, this.chart.y_label);
     shape(svg, "text", { x: right, y: bottom + MARGIN.bottom - 6, "text-anchor": "end" }, this.chart.x_label);
