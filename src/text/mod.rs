@@ -59,7 +59,8 @@ fn unbroken_values(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
 
 /// As in `30 ms`, `8 H100`, `vllm 0.24.0`, `tp2 ep4` and `--confidence 0.9`.
 fn is_one_value(word: &str, next: &str) -> bool {
-    const UNITS: &str = "ms s GiB GB GB/s W tokens tokens/s requests/s req/s users GPU GPUs";
+    const UNITS: &str = "ms s GiB GB GB/s W kW kWh tokens tokens/s requests requests/s req/s \
+        users turns GPU GPUs node nodes replica replicas cell cells";
     let next = next.trim_end_matches([' ', ',', '.', ':', ';', ')']);
     let is_digit = |letter: char| letter.is_ascii_digit();
     let is_gpu = next.starts_with(char::is_uppercase) && next.contains(is_digit);

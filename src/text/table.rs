@@ -159,6 +159,8 @@ mod tests {
         for value in [
             "29.9 ms",
             "8 H100",
+            "(2 cells)",
+            "58.1 kW",
             "vllm 0.24.0",
             "2×tp2 → 1×dp4 ep4",
             "--confidence 0.9",
