@@ -51,6 +51,19 @@ def test_review() -> None:
     assert answer.rows[0]["gain"] > 0
 
 
+def test_classes() -> None:
+    classes = [
+        {"name": "chat", "share": 0.7, "ttft": "1s"},
+        {"name": "long", "share": "30%", "input_tokens": 4000},
+    ]
+    keys: dict[str, Any] = {**CHAT, "concurrency": 4, "requests": 40}
+    [row] = inferplan.estimate(keys, classes=classes).rows
+    flags = ["--class=chat: share=0.7 ttft=1s", "--class=long: share=0.3 isl=4000"]
+    assert [row] == printed_rows("estimate", *flags, **keys)
+    assert row["long.ttft_mean_ms"] > row["chat.ttft_mean_ms"]
+    assert inferplan.estimate(row).rows == [row]
+
+
 def test_nothing_feasible_is_an_answer() -> None:
     answer = inferplan.recommend(SEARCH, gpus=1, tpot="1ms")
     assert answer.rows == []
