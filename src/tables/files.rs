@@ -24,7 +24,7 @@ impl Tables {
         }
         Self::under(
             Importer::default()
-                .as_given(as_given)
+                .keeping_faults(as_given)
                 .read(user_paths, inputs, None)?,
         )
     }

@@ -95,7 +95,7 @@ impl Importer {
     }
 
     /// Neither known faults nor spikes are corrected.
-    pub fn as_given(mut self, as_given: bool) -> Self {
+    pub fn keeping_faults(mut self, as_given: bool) -> Self {
         self.gathered.as_given = as_given;
         self
     }

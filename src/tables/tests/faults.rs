@@ -39,7 +39,7 @@ fn on_h200(tables: &Tables, tokens: u32) -> Found {
 }
 
 fn as_given(text: &str) -> Tables {
-    let mut importer = Importer::default().as_given(true);
+    let mut importer = Importer::default().keeping_faults(true);
     importer
         .add(Path::new("mine.csv"), text.as_bytes(), true)
         .unwrap();
