@@ -23,6 +23,7 @@ from typing import Any, Literal, TypedDict
 # Text stands for a unit, a percentage, a range or a comma list.
 TYPES = {
     "whole": "int | str",
+    "budget": "int | str",
     "number": "float | str",
     "duration": "float | str | timedelta",
     "name": "str",
@@ -30,7 +31,7 @@ TYPES = {
     "price": "str",
     "switch": "bool",
 }
-TABLES = {"price": "Mapping[str, float]"}
+TABLES = {"price": "Mapping[str, float]", "budget": "Mapping[str, int]"}
 
 
 def annotation(key: Key) -> str:

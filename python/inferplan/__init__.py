@@ -9,10 +9,21 @@ Each command of `inferplan` is a function here, and its flags are keyword argume
 """
 
 from . import _core
-from ._answers import Answer, Estimate, Ranking, Review, Row
+from ._answers import Answer, Estimate, Fleet, Ranking, Review, Row
 from ._call import InferplanWarning
 from ._core import BadInput, Failed
-from ._questions import calibrate, estimate, gpus, models, plan, recommend, review, sweep, validate
+from ._questions import (
+    calibrate,
+    estimate,
+    fleet,
+    gpus,
+    models,
+    plan,
+    recommend,
+    review,
+    sweep,
+    validate,
+)
 
 __version__: str = _core.VERSION
 
@@ -21,12 +32,14 @@ __all__ = [
     "BadInput",
     "Estimate",
     "Failed",
+    "Fleet",
     "InferplanWarning",
     "Ranking",
     "Review",
     "Row",
     "calibrate",
     "estimate",
+    "fleet",
     "gpus",
     "models",
     "plan",

@@ -102,3 +102,22 @@ class Review(Answer):
     def current(self) -> Row | None:
         """The deployment as it runs today."""
         return self.details.get("current")
+
+
+class Fleet(Answer):
+    """A row for each service, hour and type of GPU."""
+
+    @property
+    def usd_per_month(self) -> float | None:
+        """The bill for 730 hours, unless nothing is feasible."""
+        return self.details.get("usd_per_month")
+
+    @property
+    def optimality_gap(self) -> float | None:
+        """The most that any placement could save, as a share."""
+        return self.details.get("optimality_gap")
+
+    @property
+    def runs_out_month(self) -> int | None:
+        """When `growth` takes the demand past the inventory."""
+        return self.details.get("runs_out_month")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from ._answers import Answer, Estimate, Ranking, Review
-from ._call import Path, Scenario, ask, layered, path, paths
+from ._answers import Answer, Estimate, Fleet, Ranking, Review
+from ._call import Path, Scenario, ask, layered, path, paths, plain_keys
+from ._core import BadInput
 from ._runs import Runs, as_files
 from ._vocabulary import takes_keys
 
@@ -58,6 +59,33 @@ def sweep(scenario: Scenario = None, **keys: Unpack[SweepKeys]) -> Answer:
 def plan(scenario: Scenario = None, **keys: Unpack[PlanKeys]) -> Ranking:
     """Finds the cheapest fleets that carry a `request_rate` or `concurrency`."""
     return ask(Ranking, {"plan": layered(scenario, keys)})
+
+
+def fleet(
+    file: Path | None = None,
+    *,
+    gpu: Iterable[Mapping[str, Any]] | None = None,
+    service: Iterable[Mapping[str, Any]] | None = None,
+    growth: float | str | None = None,
+    **shared: Any,
+) -> Fleet:
+    """Places many services on owned and rented GPUs, hour by hour, at the least cost.
+
+    Give a fleet file, or else what one holds: a dict for each `gpu` and each `service`, the monthly
+    `growth`, and any scenario keys that all services share.
+    """
+    keys = _given(plain_keys({**shared, "growth": growth, "gpu": gpu, "service": service}))
+    if file is not None and keys:
+        raise BadInput("give a fleet file or its keys, not both")
+    call = {"keys": keys} if file is None else {"file": path("file", file)}
+    return ask(Fleet, {"fleet": call})
+
+
+def _given(value: object) -> object:
+    """Without the keys that are None, at any depth."""
+    if isinstance(value, dict):
+        return {name: _given(each) for name, each in value.items() if each is not None}
+    return list(map(_given, value)) if isinstance(value, list) else value
 
 
 @takes_keys

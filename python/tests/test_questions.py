@@ -64,6 +64,22 @@ def test_classes() -> None:
     assert inferplan.estimate(row).rows == [row]
 
 
+def test_fleet(tmp_path: Path) -> None:
+    shared = {name: value for name, value in SEARCH.items() if name != "gpu"}
+    gpu = [{"name": "h100", "owned": 1, "price": 2.5, "reserved_price": None}]
+    service = [{"name": "chat", "request_rate": 50, "tp": 1}]
+    answer = inferplan.fleet(gpu=gpu, service=service, **shared)
+    [row] = answer.rows
+    assert answer.usd_per_month == (row["gpus_used"] - 1) * 2.5 * 730 > 0
+    answer.save(tmp_path)
+    assert answer.rows == printed_rows("fleet", tmp_path / "fleet.toml")
+    assert answer.rows == inferplan.fleet(tmp_path / "fleet.toml").rows
+    with pytest.raises(inferplan.BadInput, match="^at `owned = -1`"):
+        inferplan.fleet(gpu=[{"name": "h100", "owned": -1}], service=service, **shared)
+    with pytest.raises(inferplan.BadInput, match="not both"):
+        inferplan.fleet(tmp_path / "fleet.toml", growth="10%")
+
+
 def test_nothing_feasible_is_an_answer() -> None:
     answer = inferplan.recommend(SEARCH, gpus=1, tpot="1ms")
     assert answer.rows == []

@@ -238,6 +238,7 @@ impl<'p> Improver<'p> {
 
     /// Gives one service its cheapest schedule under any of the choices, if that beats its own.
     fn reschedule(&mut self, place: usize, choices: &[Choice]) {
+        crate::cancel::checkpoint();
         let (problem, service) = (self.problem, &self.problem.services[place]);
         let own = &self.schedules[place];
         own.count(service, &mut self.charges.usage, -1.0);

@@ -127,6 +127,7 @@ fn respond(
     splits: &[Splits],
     reviews: bool,
 ) -> Vec<Alone> {
+    crate::cancel::checkpoint();
     let best = |((all, won), splits): ((&Vec<Layouts>, &mut Vec<usize>), &Splits)| {
         let tried = if reviews {
             (0..all.len()).collect()

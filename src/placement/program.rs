@@ -368,6 +368,7 @@ impl<'p> Program<'p> {
 
     /// The placement that it finds, and a bound on the dollars of the hours that change.
     fn solve(mut self, nodes: u64) -> Option<(Option<Placement>, f64)> {
+        crate::cancel::checkpoint();
         let problem = self.problem;
         for (gpu, kind) in problem.inventory.iter().enumerate() {
             let constant = self.known.reserved[gpu];

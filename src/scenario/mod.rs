@@ -20,6 +20,7 @@ use std::path::PathBuf;
 pub(crate) use check::{REPLACED_BY_TRACE, missing, refuse_if};
 pub(crate) use file::{Entries, line_of, number_of};
 pub use key::{Key, Shape, Task};
+pub(crate) use overlay::to_toml;
 pub(crate) use row::row;
 pub use row::{Row, SCHEMA};
 pub use schema::json_schema;

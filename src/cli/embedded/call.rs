@@ -4,14 +4,16 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::reply::{Found, Reply};
-use crate::ask::{ask, ask_review};
+use crate::ask::{ask, ask_fleet, ask_review};
 use crate::cli::{Context, calibrate, flags, gpus, models, save, validate};
-use crate::error::Result;
+use crate::error::{Error, Result, excerpt};
+use crate::fleet::FleetFile;
 use crate::resolve::Library;
 use crate::review::Running;
-use crate::scenario::{Row, Scenario, Task};
+use crate::scenario::{Row, Scenario, Task, to_toml};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -25,6 +27,7 @@ pub enum Call {
         /// Each of `Running::KEYS` that is given, with a value.
         running: Vec<(String, String)>,
     },
+    Fleet(Fleet),
     Validate {
         keys: Keys,
         runs: Vec<PathBuf>,
@@ -46,6 +49,14 @@ pub struct Keys {
     row: Option<NonZeroUsize>,
     /// Each overrides the file and those before it.
     layers: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fleet {
+    File(PathBuf),
+    /// What the file would hold.
+    Keys(Value),
 }
 
 impl Call {
@@ -70,6 +81,13 @@ impl Call {
                 let mut warn = |warning| context.warn(warning);
                 let (answer, scenario) = ask_review(&known, &scenario, library, &mut warn)?;
                 Found::Answer(answer, Box::new(scenario))
+            }
+            Self::Fleet(fleet) => {
+                let mut file = fleet.file()?;
+                file.place_paths(&save::current_folder()?)?;
+                let mut warn = |warning| context.warn(warning);
+                let answer = ask_fleet(&file, library, &mut warn, &|| ())?;
+                Found::Answer(answer, Box::default())
             }
             Self::Validate {
                 keys,
@@ -111,5 +129,26 @@ impl Keys {
         // The answer may be saved later, and from another folder.
         scenario.place_paths(&save::current_folder()?)?;
         Ok(scenario)
+    }
+}
+
+impl Fleet {
+    fn file(&self) -> Result<FleetFile> {
+        const NAME: &str = "the fleet";
+        let text = match self {
+            Self::File(path) => return FleetFile::read(path),
+            Self::Keys(keys) => toml::to_string(&to_toml(keys)).map_err(Error::input)?,
+        };
+        // The caller has not seen this text, so a message quotes the line in place of its number.
+        let quoting = |message: String| {
+            let placed = message.strip_prefix(NAME)?.strip_prefix(": line ")?;
+            let (number, cause) = placed.split_once(':')?;
+            let line = text
+                .lines()
+                .nth(number.parse::<usize>().ok()?.checked_sub(1)?)?;
+            Some(Error::input(format!("at `{}`:{cause}", excerpt(line))))
+        };
+        FleetFile::from_bytes(NAME, text.as_bytes())
+            .map_err(|error| quoting(error.to_string()).unwrap_or(error))
     }
 }

@@ -51,6 +51,7 @@ fn kind(kind: Kind) -> &'static str {
         Kind::Word(_) => "word",
         Kind::Name => "name",
         Kind::NameOrPath(_) | Kind::Path => "path",
+        Kind::Budget => "budget",
         Kind::Price => "price",
         Kind::Switch => "switch",
         _ => "number",
