@@ -132,3 +132,23 @@ fn a_config_predicts_the_same_as_its_entry() {
     };
     assert_eq!(estimate(&path), estimate("Qwen/Qwen3-8B"));
 }
+
+#[test]
+fn an_unknown_architecture_is_planned_only_with_like_and_with_wider_ranges() {
+    let renamed = CONFIG.replace("Qwen3ForCausalLM", "NovaForCausalLM");
+    let renamed = renamed.replace(r#""qwen3","#, r#""nova", "memory_slots": 64,"#);
+    let (_known, known) = folder(&[("config.json", CONFIG)]);
+    let (_novel, novel) = folder(&[("config.json", &renamed)]);
+    let estimate = |model: &str| {
+        format!(
+            "estimate --gpu h100 --engine vllm --isl 1000 --osl 100 --concurrency 4 --model {model}"
+        )
+    };
+    assert!(refusal(&estimate(&novel)).contains("--like qwen3 "));
+    let like = estimate(&format!("{novel} --like qwen3"));
+    let (usual, read_as) = (rows(&estimate(&known)).remove(0), rows(&like).remove(0));
+    assert_eq!(read_as["like"], "qwen3");
+    assert_eq!(read_as["tpot_mean_ms"], usual["tpot_mean_ms"]);
+    assert!(read_as["tpot_high_ms"].as_f64() > usual["tpot_high_ms"].as_f64());
+    assert!(answer(&like).contains("`memory_slots`"));
+}
