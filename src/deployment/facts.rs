@@ -2,7 +2,9 @@
 
 use super::settings::USUAL_NODE;
 use super::{Role, Worker};
-use crate::engine::{DeploymentFact, Engine, Fact, Facts, ModelFact, Value, WorkerFact, stage};
+use crate::engine::{
+    Build, DeploymentFact, Engine, Fact, Facts, ModelFact, Value, WorkerFact, stage,
+};
 use crate::model::{Block, BlockTrait, Model, Moe, Part};
 use crate::precision::{Quant, StateType};
 use crate::serving::Traffic;
@@ -124,6 +126,9 @@ impl Facts for Worker<'_> {
             F::GroupedDrafter => {
                 let is_grouped = |block: &Block| block.traits().has(BlockTrait::Grouped);
                 (deployment.drafter().is_some() && model.draft.iter().any(is_grouped)).into()
+            }
+            F::UnnumberedBuild => {
+                (!matches!(Build::of(deployment.version()), Some(Build::Release(_)))).into()
             }
             F::StreamInterval => deployment.stream_interval.into(),
             F::RecvInterval => self.recv_interval().into(),

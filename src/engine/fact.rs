@@ -140,6 +140,8 @@ facts! {
         Drafter = "drafter": Kind::Text,
         /// That drafter's attention is not latent, whatever the model's is.
         GroupedDrafter = "grouped_drafter",
+        /// `engine_version` names a nightly or a model's own image, which may be ahead of the release.
+        UnnumberedBuild = "unnumbered_build",
         StreamInterval = "stream_interval",
         RecvInterval = "recv_interval",
         TrustRemoteCode = "trust_remote_code",

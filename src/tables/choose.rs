@@ -24,7 +24,7 @@ mod apart {
     pub const SCALE_LAYOUT: f64 = 0.6;
     /// Taken off the last.
     pub const LIKE_SCALES: f64 = 0.1;
-    /// Blackwell's cores apply the scales of these types themselves, but not those of block FP8.
+    /// Between experts whose scales Blackwell's cores apply themselves, unlike those of block FP8.
     pub const HARDWARE_SCALES: f64 = 0.4;
     pub const WEIGHT_WIDTH: f64 = 1.7;
     pub const ARITHMETIC: f64 = 2.2;
@@ -221,6 +221,7 @@ impl<'a> Query<'a> {
         if asked == measured {
             0.0
         } else if asked == Quant::Mxfp8
+            && self.kernel.kind.routing.is_some()
             && gpu.fp4_flops.is_some()
             && matches!(measured, Quant::Mxfp4 | Quant::Nvfp4)
         {

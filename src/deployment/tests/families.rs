@@ -154,6 +154,14 @@ fn the_default_expert_kernel_has_the_models_activation() {
 }
 
 #[test]
+fn a_models_own_image_has_the_kernel_that_the_release_lacks() {
+    let keys = "model=minimax-m3 weights=mxfp8 gpu=b300 tp=8 engine=vllm engine_version=minimax-m3";
+    let (deployment, _) = planned(keys);
+    assert_eq!(deployment.engine.version, "0.24.0");
+    assert_eq!(deployment.worker().moe_kernel(), Some("flashinfer_trtllm"));
+}
+
+#[test]
 fn experts_that_low_latency_dispatch_cannot_feed_are_gathered() {
     for engine in ["sglang", "vllm"] {
         let dispatches = |model| {

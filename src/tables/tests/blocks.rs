@@ -156,7 +156,7 @@ fn encoders_and_ungated_experts_are_measured() {
 #[test]
 fn a_type_without_tables_is_borrowed_from_the_one_with_like_scales() {
     let time = |gpu, quant| at(gpu, "vllm", &Kernel::gemm(4096, 4096, quant), 64, 1);
-    time("b200", Quant::Mxfp8).says("from the nvfp4 table");
+    time("b200", Quant::Mxfp8).says("from the fp8_block table");
     time("h200", Quant::Int8).says("from the fp8_tensor table");
     time("a100", Quant::Int8).says("from the trtllm table");
 }
