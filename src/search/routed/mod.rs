@@ -26,6 +26,8 @@ use screen::Screen;
 /// Screened families beyond the rows asked for, and the candidates that each hands over.
 const RESERVE_FAMILIES: usize = 2;
 const CONTENDERS: usize = 4;
+/// So many further families get one short run against the last row.
+const OUTSIDERS: usize = 24;
 /// So many families within this share of the leader try their other candidates and routers.
 const CONTESTED_FAMILIES: usize = 3;
 const NEAR_LEADER: f64 = 0.15;
@@ -40,6 +42,10 @@ pub fn is_routed(question: &Question) -> bool {
 pub struct RoutedSearch<'a> {
     evaluator: Evaluator<'a>,
     screen: Screen<'a>,
+}
+
+fn is_near(found: &Solution, score: f64) -> bool {
+    found.score() >= score - NEAR_LEADER * score.abs()
 }
 
 fn sorted(mut solutions: Vec<Solution>) -> Vec<Solution> {
@@ -71,23 +77,42 @@ impl<'a> RoutedSearch<'a> {
             return found.map(|found| self.simplified(found)).collect();
         }
         // A short list is screened like a long one, so that both have the same winner.
-        let long = top.max(DEFAULT_ROWS as usize) + RESERVE_FAMILIES;
+        let rows = top.max(DEFAULT_ROWS as usize);
+        let long = if is_exhaustive {
+            usize::MAX
+        } else {
+            rows + RESERVE_FAMILIES
+        };
         let lists = match is_exhaustive {
             true => self.screen.shortlists(usize::MAX, usize::MAX, filter),
-            false => self.screen.shortlists(long, CONTENDERS, filter),
+            false => self.screen.shortlists(long + OUTSIDERS, CONTENDERS, filter),
         };
         let first_that_works = |list: &'_ Vec<Solution<'a>>| {
             let mut guesses = list.iter();
             let found = guesses.find_map(|guess| refine(evaluator, guess, Fidelity::Short))?;
             Some((found, Vec::from_iter(guesses.copied())))
         };
-        let firsts = lists.par_iter().with_max_len(1);
+        let (favourites, outsiders) = lists.split_at(long.min(lists.len()));
+        let firsts = favourites.par_iter().with_max_len(1);
         let mut firsts: Vec<_> = firsts.filter_map(first_that_works).collect();
         firsts.sort_by(|a, b| a.0.order(&b.0));
+        // The screen knows only means, so families with poor tails may have crowded others out.
+        let last = firsts
+            .get(rows - 1)
+            .or(firsts.last())
+            .map(|(last, _)| *last);
+        let enters = |list: &Vec<Solution<'a>>| match &last {
+            Some(last) if is_near(&list[0], last.score()) => {
+                Some((challenge(evaluator, &list[0], last)?, list[1..].to_vec()))
+            }
+            Some(_) => None,
+            None => first_that_works(list),
+        };
+        firsts.par_extend(outsiders.par_iter().with_max_len(1).filter_map(enters));
+        firsts.sort_by(|a, b| a.0.order(&b.0));
         let leader = firsts.first().map_or(0.0, |(first, _)| first.score());
-        let is_near = |found: &Solution| found.score() >= leader - NEAR_LEADER * leader.abs();
         let contested = |(place, (first, rivals)): (usize, &(Solution<'a>, Vec<Solution<'a>>))| {
-            match is_exhaustive || (place < CONTESTED_FAMILIES && is_near(first)) {
+            match is_exhaustive || (place < CONTESTED_FAMILIES && is_near(first, leader)) {
                 true => self.best_of_family(*first, rivals),
                 false => *first,
             }
