@@ -26,6 +26,7 @@ const REFUSED: &[(&str, &[&str], &str)] = &[
     ("qwen3.5-35b-a3b --gpu h200 --prefill-tp 4 --tp 1", BOTH, "blocks of different sizes"),
     ("gemma-4-31b --gpu h200 --max-batch-tokens 256", BOTH, "its 280 tokens"),
     ("gemma-4-31b --gpu b200 --weights nvfp4", OLDER, "cannot tie"),
+    ("step-3.7-flash --gpu b200 --tp 4 --draft-tokens 4 --accept-rate 0.7", BOTH, "multiple of 3"),
     ("muse-glimmer --gpu h200", OLDER, "does not implement"),
     ("gpt-oss-120b --gpu gb200 --tp 16", BOTH, "no KV head"),
     ("gpt-oss-120b --gpu h200 --dp 3 --ep 3", BOTH, "EP must divide them"),
