@@ -101,6 +101,7 @@ class _LikeModel(TypedDict, total=False):
     recv_interval: int | str | None
     """Decode steps between looks for new requests"""
     unbalanced_prefills: bool | None
+    """Let attention-DP ranks prefill without waiting for each other, as engines do by default"""
     trust_remote_code: bool | None
     """Let the engine and the benchmark run code from the checkpoint"""
     method: Literal["steady", "simulate"] | None

@@ -39,7 +39,7 @@ const TOGETHER: &[&[Setting]] = &[
 /// What clients rely on, and so outlasts a change of everything else.
 const OF_CLIENTS: &[Setting] = &[ServedName, Host, Port, ApiKey];
 /// Our launch sizes these for its running limit. The engine sizes them for its own.
-const SIZED_BY_RUNNING: &[Setting] = &[GraphRequests, GraphTokens, StateSlots];
+const SIZED_BY_RUNNING: &[Setting] = &[GraphRequests, GraphTokens, GraphPrefillTokens, StateSlots];
 
 fn read(lines: Vec<String>, version: &str) -> Result<Pasted> {
     let text = |text| Text {
@@ -123,7 +123,7 @@ impl Command {
             changed.retain(|setting| !SIZED_BY_RUNNING.contains(setting));
         }
         if graphs_suffice {
-            changed.retain(|setting| ![GraphRequests, GraphTokens].contains(setting));
+            changed.retain(|setting| *setting == StateSlots || !SIZED_BY_RUNNING.contains(setting));
         }
         // Clients ask for a model by name, which must outlast a change of checkpoint.
         let served = own.peek(Model).filter(|_| own.peek(ServedName).is_none());

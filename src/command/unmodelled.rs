@@ -75,12 +75,21 @@ impl Reading {
     /// The flags and variables that may affect speed, and that neither set a key nor are what we
     /// would launch this deployment with.
     pub fn unmodelled(&self) -> Result<Vec<Unmodelled>> {
-        let (own, mut found) = (self.own_commands()?, Vec::new());
-        for ((command, understood), own) in self.commands.iter().zip(&self.understood).zip(&own) {
+        let (all_own, mut found) = (self.own_commands()?, Vec::new());
+        for ((command, understood), own) in self.commands.iter().zip(&self.understood).zip(&all_own)
+        {
             for (path, value) in command.arguments.leaves() {
                 let is_own = |own: &Json| is_same(&typed(own), &typed(value));
+                // What a script exports for one pool reaches the other too.
+                let own = match path[0].starts_with(ENVIRONMENT) {
+                    true => &all_own[..],
+                    false => std::slice::from_ref(own),
+                };
                 if !understood.contains(path.join(".").as_str())
-                    && !own.arguments.get(&path).is_some_and(is_own)
+                    && !own
+                        .iter()
+                        .filter_map(|own| own.arguments.get(&path))
+                        .any(is_own)
                     && affects_speed(&path, value, &command.engine.flags)
                 {
                     let described = describe(command, &path, value);

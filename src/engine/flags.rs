@@ -112,6 +112,8 @@ pub enum Setting {
     /// The largest decode batch of one rank that has a CUDA graph.
     GraphRequests,
     GraphTokens,
+    /// Where graphs of prefills have a limit of their own.
+    GraphPrefillTokens,
 }
 
 /// Where a setting comes from.

@@ -85,7 +85,7 @@ fn without_targets_todays_latency_is_held() {
 #[test]
 fn scrapes_give_the_traffic_and_calibrate_the_prediction() {
     let found = json(&format!(
-        "--command 'vllm serve Qwen/Qwen3-8B' --gpu h100 --metrics {SCRAPES} --interval 1m"
+        "--command 'vllm serve Qwen/Qwen3-8B' --gpu h100 --metrics {SCRAPES} --interval 1m --method steady"
     ));
     let current = &found["current"];
     let traffic = [

@@ -5,9 +5,11 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{LIBRARY, row, scenario, try_read};
 use crate::command::Reading;
+use crate::deployment::Deployment;
 use crate::files::Inputs;
 use crate::launch;
 use crate::model::catalogue::{self, Entry};
+use crate::precision::KvType;
 use crate::predict::Estimate;
 use crate::predict::keys::planned_keys;
 use crate::resolve::Question;
@@ -53,7 +55,18 @@ fn planned(models: &[Entry], random: &mut ChaCha8Rng) -> Option<(Estimate, Strin
     // A lone worker is launched without a router.
     let is_routed = deployment.pool.workers > 1 || deployment.prefill.is_some();
     (is_routed || !question.names_a_router()).then_some(())?;
+    has_its_own_command(&deployment).then_some(())?;
     Some((question.estimate(&deployment, load).ok()?, traffic))
+}
+
+/// Not so for a cache type that the checkpoint overrules, or for a dense model's attention DP,
+/// which vLLM runs as whole workers.
+fn has_its_own_command(deployment: &Deployment) -> bool {
+    let is_overruled = deployment.engine.types.checkpoint_picks_cache
+        && deployment.checkpoint().fp8_cache
+        && deployment.kv == KvType::Bf16;
+    let has_ranks = deployment.workers().any(|worker| worker.layout.dp > 1);
+    !is_overruled && (deployment.moe().is_some() || !has_ranks)
 }
 
 fn differences(estimate: &Estimate, reading: &Reading) -> Vec<String> {
@@ -74,7 +87,8 @@ fn differences(estimate: &Estimate, reading: &Reading) -> Vec<String> {
         .question
         .estimate(&reading.deployment, estimate.load);
     let [was, is] = [estimate, &again.unwrap()].map(|each| each.outcome.e2e.mean.0);
-    if (is / was - 1.0).abs() > 0.01 {
+    // The command pins the limits that the row left open. No gain under 2% is shown.
+    if (is / was - 1.0).abs() > 0.02 {
         found.push(format!("a request takes {is} s, not {was}"));
     }
     let unmodelled = reading.unmodelled().unwrap().into_iter();

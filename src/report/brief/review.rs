@@ -133,12 +133,15 @@ fn limits(estimate: &Estimate) -> Fact {
     Fact::new("Limits", text)
 }
 
+/// A line's label, its column in a row, and how its figures are shown.
+type Compared = (&'static str, &'static str, fn(f64) -> String);
+
 fn comparison(review: &Review) -> Vec<Block> {
     let Some(comparison) = &review.comparison else {
         return Vec::new();
     };
     let [observed, predicted, calibrated] = compared(review, comparison);
-    let shown: [(&str, &str, fn(f64) -> String); 6] = [
+    let shown: [Compared; 6] = [
         ("mean TTFT", "ttft_mean_ms", milliseconds),
         ("mean TPOT", "tpot_mean_ms", milliseconds),
         ("mean end to end", "e2e_mean_ms", milliseconds),
@@ -161,9 +164,7 @@ fn comparison(review: &Review) -> Vec<Block> {
         ),
     ];
     for (header, row) in columns {
-        let cell = |(_, key, show): (&str, &str, fn(f64) -> String)| {
-            Cell::number(row.as_ref()?.get(key)?.as_f64()?, show)
-        };
+        let cell = |(_, key, show): Compared| Cell::number(row.as_ref()?.get(key)?.as_f64()?, show);
         listing.cells(header, Shown::Always, shown.map(cell));
     }
     let remarks =
