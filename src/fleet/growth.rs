@@ -11,7 +11,7 @@ use crate::search::Bisection;
 pub const LAST_MONTH: u32 = 120;
 const YEAR: u32 = 12;
 
-/// No service takes fewer GPUs at its peak than this one's.
+/// The peak of some service takes at least so many GPUs, however it mixes their types.
 fn fewest_gpus(problem: &Problem) -> f64 {
     let of = |service: &Service| {
         let gpus = |replica: &Replica| {

@@ -14,7 +14,7 @@ use crate::limits;
 use crate::placement::{self, Capacity, Replica, Window, Work};
 use crate::resolve::{Library, Question};
 use crate::scenario::Task;
-use crate::search::{Offer, efficient_replicas};
+use crate::search::{Need, Offer, efficient_replicas};
 use crate::serving::TraceSource;
 use crate::text::grouped;
 use crate::units::{PerSecond, Seconds};
@@ -192,12 +192,20 @@ fn resolve(
 
 impl Service {
     pub fn find_replicas(&mut self, gpus: &[Arc<Gpu>], grows: bool) -> Result<placement::Service> {
-        let peak = self.work.peak() * if grows { GROWTH_REACH } else { 1.0 };
+        let (peak, has_arrivals) = (self.work.peak(), !self.demand.is_empty());
+        let is_constant = self
+            .demand
+            .windows(2)
+            .all(|pair| pair[0].peak == pair[1].peak);
+        let need = Need {
+            peak: peak * if grows { GROWTH_REACH } else { 1.0 },
+            constant: (has_arrivals && is_constant).then_some(peak),
+            has_arrivals,
+        };
         let on = |gpu: &Arc<Gpu>| {
             let mut question = self.question.clone();
             question.gpus.retain(|own| own.name == gpu.name);
-            let is_online = matches!(self.work, Work::Online(_));
-            (!question.gpus.is_empty()).then(|| efficient_replicas(&question, peak, is_online))
+            (!question.gpus.is_empty()).then(|| efficient_replicas(&question, need))
         };
         let found: Vec<_> = gpus.par_iter().with_max_len(1).map(on).collect();
         // A pin may suit only some of the GPUs, as NVFP4 weights do.

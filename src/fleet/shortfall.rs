@@ -5,7 +5,7 @@ use super::answer::{Addition, Shortfall};
 use super::confirm::highest;
 use crate::error::Result;
 use crate::limits;
-use crate::placement::{Inventory, Placement, Replica, Solved, Work};
+use crate::placement::{Inventory, Placement, Solved, Work};
 use crate::questions::{self, Infeasible, Remedy};
 use crate::search::LARGEST_REPLICA;
 use crate::serving::Load;
@@ -155,13 +155,10 @@ impl Fleet {
     /// A service that no inventory would help.
     pub(super) fn unplaceable(&self) -> Result<Option<Unfit>> {
         for (place, own) in self.problem.services.iter().enumerate() {
-            let (service, peak) = (&self.services[place], own.work.peak());
+            let service = &self.services[place];
             let name = &service.name;
-            let at_peak = |replica: &Replica| {
-                (replica.capacity.fewest_for(peak) + own.spares).saturating_mul(replica.gpus)
-            };
             let hour = highest((0..self.problem.hours).map(|hour| self.demand_in(place, hour)));
-            let why = match own.replicas.iter().flatten().map(at_peak).min() {
+            let why = match own.fewest_gpus() {
                 Some(gpus) if gpus <= own.most_gpus => continue,
                 Some(gpus) => Infeasible {
                     limit: format!(

@@ -7,6 +7,7 @@
 
 mod batch;
 mod bound;
+mod branching;
 mod covers;
 mod improve;
 mod layouts;
@@ -36,6 +37,8 @@ pub struct Effort {
     restarts: usize,
     /// Stretches of hours given to the integer program.
     programs: usize,
+    counts_starts: bool,
+    branches: bool,
     /// All that is asked is whether a placement can cost nothing.
     wants_free: bool,
 }
@@ -46,6 +49,8 @@ impl Effort {
         sweeps: 30,
         restarts: 2,
         programs: 30,
+        counts_starts: true,
+        branches: true,
         wants_free: false,
     };
     pub const QUICK: Self = Self {
@@ -53,7 +58,15 @@ impl Effort {
         sweeps: 12,
         restarts: 1,
         programs: 0,
+        counts_starts: false,
+        branches: false,
         wants_free: false,
+    };
+    const BRANCH: Self = Self {
+        price_steps: 120,
+        sweeps: 20,
+        counts_starts: true,
+        ..Self::QUICK
     };
     pub const WHETHER_FREE: Self = Self {
         wants_free: true,
@@ -65,6 +78,10 @@ pub struct Solved {
     pub placement: Placement,
     /// No placement costs less.
     pub bound: f64,
+}
+
+fn is_near(best: &Placement, bound: f64) -> bool {
+    best.excess == 0 && best.cost * (1.0 - NEAR_ENOUGH) <= bound
 }
 
 /// Each service must fit within its own `most_gpus` on some one GPU type. `known` is a placement to
@@ -81,11 +98,9 @@ pub fn solve(problem: &Problem, effort: Effort, known: Option<Placement>) -> Sol
         let placement = improver.best;
         return Solved { placement, bound };
     }
-    let is_near =
-        |best: &Placement, bound: f64| best.excess == 0 && best.cost * (1.0 - NEAR_ENOUGH) <= bound;
     for restart in 0..effort.restarts {
         improver.tighten(&prices, effort.sweeps, effort.wants_free);
-        if restart == 0 && effort.programs > 0 && !is_near(&improver.best, bound) {
+        if restart == 0 && effort.counts_starts && !is_near(&improver.best, bound) {
             bound = bound.max(starts::bound(problem, &prices, &splits));
         }
         if is_near(&improver.best, bound) {
@@ -108,9 +123,14 @@ pub fn solve(problem: &Problem, effort: Effort, known: Option<Placement>) -> Sol
         }
     }
     let placement = improver.best;
-    Solved {
+    let solved = Solved {
         bound: bound.min(placement.cost),
         placement,
+    };
+    if effort.branches {
+        branching::improve(problem, solved)
+    } else {
+        solved
     }
 }
 

@@ -102,7 +102,7 @@ impl Capacity {
     }
 
     /// The fewest replicas that carry a rate.
-    pub fn fewest_for(&self, rate: f64) -> u32 {
+    fn fewest_for(&self, rate: f64) -> u32 {
         let few = (1..self.each.len() as u32).find(|&replicas| self.of(replicas) >= rate);
         let many = (rate / self.each[self.each.len() - 1]).ceil() as u32;
         few.unwrap_or(many.max(self.each.len() as u32))
@@ -115,6 +115,21 @@ impl Capacity {
             *own = own.min(rate / f64::from(replicas));
         }
         Self::new(each)
+    }
+}
+
+impl Service {
+    /// At its peak, on any one type.
+    pub fn fewest_gpus(&self) -> Option<u32> {
+        let peak = self.work.peak();
+        let gpus = |replica: &Replica| {
+            (replica
+                .capacity
+                .fewest_for(peak)
+                .saturating_add(self.spares))
+            .saturating_mul(replica.gpus)
+        };
+        self.replicas.iter().flatten().map(gpus).min()
     }
 }
 

@@ -16,8 +16,9 @@ use super::schedule::{Placement, Schedule};
 
 /// A problem with more covers and counts to choose among is not solved whole.
 const MOST_CHOICES: usize = 1_500;
-/// Branch-and-bound nodes times choices, for a whole problem.
-const WHOLE_WORK: usize = 1_000_000;
+/// Branch-and-bound nodes times the square of the choices, for a whole problem.
+const WHOLE_WORK: usize = 10_000_000;
+const WHOLE_NODES: usize = 5_000;
 const STRETCH_NODES: u64 = 60;
 const STRETCH_REACH: u32 = 8;
 
@@ -90,7 +91,7 @@ pub fn solve_whole(problem: &Problem, known: &Placement) -> Option<(Option<Place
         MOST_CHOICES.checked_sub(choices)?;
         program.add_service(place, &slots, &covers);
     }
-    program.solve((WHOLE_WORK / choices.max(1)) as u64)
+    program.solve((WHOLE_WORK / choices.max(1).pow(2)).min(WHOLE_NODES) as u64)
 }
 
 /// With the layouts and reservations of `known`.

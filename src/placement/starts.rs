@@ -10,15 +10,9 @@ use super::covers::CoverSearch;
 use super::layouts::Layouts;
 use super::problem::{Counts, MAX_TYPES, Problem, Replica, Service, Work};
 
-/// The states of a path in each hour, for a week of ten services.
-const COVERS: usize = 25;
+/// The states of each path in an hour. The work grows with their square.
+const COVERS: usize = 30;
 const COARSE_COUNTS: usize = 200;
-
-/// A smaller problem can afford more.
-fn states(problem: &Problem, usual: usize) -> usize {
-    const USUAL_SIZE: usize = 168 * 10;
-    (usual * USUAL_SIZE / (problem.hours * problem.services.len())).clamp(usual, 8 * usual)
-}
 
 pub fn bound(problem: &Problem, prices: &Prices, splits: &[Splits]) -> f64 {
     let least = |(service, splits): (&Service, &Splits)| {
@@ -46,8 +40,8 @@ pub fn bound(problem: &Problem, prices: &Prices, splits: &[Splits]) -> f64 {
 
 /// Every count of the largest replicas that could be of use, on as many types as there is room for.
 /// Those types are taken out of `most`.
-fn coarse_counts(problem: &Problem, layouts: &Layouts, most: &mut Counts) -> Vec<Counts> {
-    let (mut all, room) = (vec![[0; MAX_TYPES]], states(problem, COARSE_COUNTS));
+fn coarse_counts(layouts: &Layouts, most: &mut Counts) -> Vec<Counts> {
+    let mut all = vec![[0; MAX_TYPES]];
     let peak = layouts.service.work.peak();
     for &(gpu, replica) in &layouts.replicas {
         let with_each = |&counts: &Counts| {
@@ -58,8 +52,8 @@ fn coarse_counts(problem: &Problem, layouts: &Layouts, most: &mut Counts) -> Vec
                 counts
             })
         };
-        let more = Vec::from_iter(all.iter().flat_map(with_each).take(room + 1));
-        if more.len() > room {
+        let more = Vec::from_iter(all.iter().flat_map(with_each).take(COARSE_COUNTS + 1));
+        if more.len() > COARSE_COUNTS {
             break;
         }
         (all, most[gpu]) = (more, 0);
@@ -71,33 +65,46 @@ fn coarse_counts(problem: &Problem, layouts: &Layouts, most: &mut Counts) -> Vec
 /// it and for the next.
 fn coarse_path(problem: &Problem, layouts: &Layouts, rates: &[f64], prices: &Prices) -> f64 {
     let mut most = layouts.most(problem, layouts.service.work.peak());
-    let states = coarse_counts(problem, layouts, &mut most);
+    let states = coarse_counts(layouts, &mut most);
     let mut search = CoverSearch::new(layouts, most, 1);
     let mut totals = vec![0.0; states.len()];
-    for hour in 0..problem.hours {
+    let is_counted = |(gpu, _): &(usize, &Replica)| states.iter().any(|counts| counts[*gpu] > 0);
+    let coarse = Vec::from_iter(layouts.replicas.iter().copied().filter(is_counted));
+    for (hour, &rate) in rates.iter().enumerate() {
         let price = |gpu: usize| prices[gpu][hour];
-        let [now, next] = [hour, problem.after(hour)].map(|served| {
-            let rest = |counts: &Counts| search.run_beside(*counts, rates[served], price).least();
+        let [now, next] = [rate, rates[problem.after(hour)]].map(|rate| {
+            let rest = |counts: &Counts| search.run_beside(*counts, rate, price).least();
             Vec::from_iter(states.iter().map(rest))
         });
-        let held = |from: usize, to: usize| -> f64 {
-            let of_type = |&(gpu, replica): &(usize, &Replica)| {
-                f64::from(states[from][gpu].max(states[to][gpu]))
-                    * f64::from(replica.gpus)
-                    * price(gpu)
-            };
-            layouts.replicas.iter().map(of_type).sum()
+        let mut costs = Vec::with_capacity(states.len() * coarse.len());
+        for counts in &states {
+            costs.extend(
+                coarse
+                    .iter()
+                    .map(|&(gpu, replica)| f64::from(counts[gpu] * replica.gpus) * price(gpu)),
+            );
+        }
+        let of = |state: usize| &costs[state * coarse.len()..][..coarse.len()];
+        let held = |from: usize, to: usize| {
+            let mut sum = 0.0;
+            for (&own, &later) in of(from).iter().zip(of(to)) {
+                sum += if own > later { own } else { later };
+            }
+            sum
         };
         let floor = |from: usize| (totals[from] + held(from, from) + now[from], from);
         let mut floors = Vec::from_iter((0..states.len()).map(floor));
         floors.sort_by(|(a, _), (b, _)| a.total_cmp(b));
         let extend = |to: usize| {
-            let mut least = f64::INFINITY;
+            let (mut least, own) = (f64::INFINITY, held(to, to));
             for &(floor, from) in &floors {
                 if floor >= least {
                     break;
                 }
-                least = least.min(totals[from] + held(from, to) + now[from].max(next[to]));
+                let but_held = totals[from] + now[from].max(next[to]);
+                if but_held + own < least {
+                    least = least.min(but_held + held(from, to));
+                }
             }
             least
         };
@@ -116,7 +123,7 @@ fn cheapest_path(
     splits: &Splits,
 ) -> f64 {
     let most = layouts.most(problem, layouts.service.work.peak());
-    let mut search = CoverSearch::new(layouts, most, states(problem, COVERS));
+    let mut search = CoverSearch::new(layouts, most, COVERS);
     let mut paths: Vec<(f64, Option<Counts>)> = vec![(0.0, None)];
     for (hour, &rate) in rates.iter().enumerate() {
         let before = problem.before(hour);

@@ -119,6 +119,30 @@ fn the_bounds_hold_for_a_day_that_is_too_large_to_solve_whole() {
     assert!(pairs.all(|(own, service)| own.serves(service)));
 }
 
+#[test]
+fn branching_on_layouts_alone_never_passes_brute_force() {
+    let mut random = ChaCha8Rng::seed_from_u64(3);
+    for _ in 0..5 {
+        let problem = small_problem(&mut random);
+        let plain = |service| schedule::Schedule::plain(&problem, service);
+        let placement = Placement::new(&problem, problem.services.iter().map(plain).collect());
+        let Solved { placement, bound } = branching::improve(
+            &problem,
+            Solved {
+                placement,
+                bound: 0.0,
+            },
+        );
+        let least = brute_force(&problem);
+        assert!(
+            bound < least + 1e-6 && (placement.cost - least).abs() <= least * NEAR_ENOUGH,
+            "{problem:?}"
+        );
+        let mut pairs = placement.schedules.iter().zip(&problem.services);
+        assert!(pairs.all(|(own, service)| own.serves(service)));
+    }
+}
+
 fn small_problem(random: &mut ChaCha8Rng) -> Problem {
     let hours = random.random_range(1..=4);
     let mut inventory = Vec::new();

@@ -27,7 +27,7 @@ pub use candidate::Family;
 pub use evaluator::{Evaluator, MAX_SEARCHED_USERS, Target};
 pub use goal::{Demand, Goal, amount, check_load};
 pub use refine::{Fidelity, max_load};
-pub use replicas::{LARGEST_REPLICA, Offer, efficient_replicas};
+pub use replicas::{LARGEST_REPLICA, Need, Offer, efficient_replicas};
 pub use solution::Solution;
 pub use space::Space;
 

@@ -37,9 +37,19 @@ pub struct Offer {
     pub rates: Vec<(u32, f64)>,
 }
 
-/// From the smallest to the most efficient, for a question with one GPU and a demand that reaches
-/// `peak`. Unless the replicas share `arrivals`, only one alone is measured.
-pub fn efficient_replicas(question: &Question, peak: f64, arrivals: bool) -> Result<Vec<Offer>> {
+/// What a service asks of its replicas, in requests a second.
+#[derive(Clone, Copy)]
+pub struct Need {
+    /// The most that it may come to.
+    pub peak: f64,
+    /// Its demand, if that never changes.
+    pub constant: Option<f64>,
+    /// A batch has none, so only one replica alone is measured.
+    pub has_arrivals: bool,
+}
+
+/// From the smallest to the most efficient, for a question with one GPU.
+pub fn efficient_replicas(question: &Question, need: Need) -> Result<Vec<Offer>> {
     let scenario = &question.scenario;
     let [decode, prefill] =
         [Role::Decode, Role::Prefill].map(|role| scenario.pins(role).gpus(u32::max));
@@ -50,7 +60,7 @@ pub fn efficient_replicas(question: &Question, peak: f64, arrivals: bool) -> Res
     let whole = configs.filter(|config| config.role == Role::Aggregated);
     let sizes = BTreeSet::from_iter(whole.map(|config| config.layout.gpus()));
     let gpus_at_peak =
-        |found: &Solution| peak / amount(found.load) * found.candidate.gpus(found.counts);
+        |found: &Solution| need.peak / amount(found.load) * found.candidate.gpus(found.counts);
 
     let (mut ladder, mut searched) = (Vec::<Solution>::new(), 0);
     let mut budget = SMALL_REPLICA.max(pinned).min(most);
@@ -92,8 +102,31 @@ pub fn efficient_replicas(question: &Question, peak: f64, arrivals: bool) -> Res
     if ladder.len() > 3 {
         ladder.drain(1..ladder.len() - 2);
     }
-    let measured = |found| measure(&search, found, peak, arrivals);
+    if let Some(fitted) = need
+        .constant
+        .and_then(|rate| as_planned(question, &space, rate))
+    {
+        let replica = |own: &Solution| (own.candidate.place, own.counts.of_one_replica());
+        ladder.retain(|own| replica(own) != replica(&fitted));
+        ladder.push(fitted);
+    }
+    let measured = |found| measure(&search, found, need);
     Ok(ladder.iter().filter_map(measured).collect())
+}
+
+/// What `plan` would run for one rate, under the most that it carries.
+fn as_planned<'a>(question: &'a Question, space: &'a Space, rate: f64) -> Option<Solution<'a>> {
+    let goal = Goal {
+        is_replica: true,
+        ..Goal::new(question, Demand::Fixed(Load::Rate(PerSecond(rate))), false)
+    };
+    let search = Search::new(question, space, goal);
+    let fewest = search.best(1, Filter::ALTERNATIVE).pop()?;
+    let most = max_load(&search.evaluator, &fewest, Fidelity::Coarse);
+    Some(
+        most.filter(|most| amount(most.load) > rate)
+            .unwrap_or(fewest),
+    )
 }
 
 /// The best of these families, if it has such a lead over the last on the ladder.
@@ -142,12 +175,7 @@ fn in_smaller_ratio<'a>(search: &Search<'a>, found: &Solution<'a>) -> Option<Sol
     max_load_near(&search.evaluator, &guess, Fidelity::Coarse)
 }
 
-fn measure<'a>(
-    search: &Search<'a>,
-    found: &Solution<'a>,
-    peak: f64,
-    arrivals: bool,
-) -> Option<Offer> {
+fn measure<'a>(search: &Search<'a>, found: &Solution<'a>, need: Need) -> Option<Offer> {
     let unit = if has_pinned_workers(search) {
         found.counts
     } else {
@@ -164,9 +192,9 @@ fn measure<'a>(
         let most = max_load(&search.evaluator, &guess, Fidelity::Coarse)?;
         Some((replicas, amount(most.load) / f64::from(replicas)))
     };
-    let at_peak = ((peak / each).ceil() as u32).min(MOST_POOLED);
+    let at_peak = ((need.peak / each).ceil() as u32).min(MOST_POOLED);
     let mut counts = BTreeSet::from([1]);
-    if arrivals {
+    if need.has_arrivals {
         counts.insert(known);
         counts.extend((at_peak > 3 * known).then_some(at_peak));
     }
