@@ -85,7 +85,7 @@ test("one click applies the remedy of an infeasible question", async ({ page, si
 });
 
 test("advice that names a flag is a button", async ({ page, site }) => {
-  await openApp(page, `${site}#recommend?${SMALL}&gpus=1&input_tokens=30000&concurrency=64`);
+  await openApp(page, `${site}#recommend?${SMALL}&gpus=1&input_tokens=30000&output_tokens=5&concurrency=20`);
   await page.getByRole("button", { name: "ttft", exact: true }).click();
   await expect(page.getByLabel("First token (TTFT)")).toBeFocused();
   await after(page, () => page.goto(`${site}#sweep?${SMALL}&gpus=1&vary=tpot=10,20`));
