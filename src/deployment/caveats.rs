@@ -132,6 +132,9 @@ impl Deployment {
     pub(super) fn prefix_caveat(&self, traffic: &Traffic) -> Option<String> {
         /// A smaller loss is within the error of any prediction.
         const NOTABLE: f64 = 0.9;
+        if let Some(classes) = traffic.mix() {
+            return (classes.iter()).find_map(|class| self.prefix_caveat(&class.traffic));
+        }
         let worker = self.prefill_worker().unwrap_or(self.worker());
         let (size, shared) = (worker.cache_size(), traffic.shared_prefix_tokens);
         let reused = worker.reused_prefix(&size, traffic);

@@ -62,6 +62,8 @@ pub struct Log {
     /// Where the files state it.
     pub block_tokens: Option<u32>,
     classes: Vec<String>,
+    /// Why the `class` column holds something else than classes of traffic.
+    pub class_fault: Option<String>,
     /// The requests of each conversation whose times count from its own start.
     pub trees: Vec<Range<usize>>,
     /// Each id of a conversation, or of a request that another follows, with its number.
@@ -133,7 +135,7 @@ impl Log {
             cached: of_prompt(Field::Cached)?.or(read).unwrap_or(0).min(input),
             conversation: self.number_of(&entry.text(Field::Conversation)),
             parent: self.number_of(&entry.text(Field::Parent)),
-            class: self.class(entry)?,
+            class: self.class(entry),
             // Requests that overlap are recorded with a negative pause.
             think_time: (entry.number(Field::ThinkTime)?)
                 .map(|pause| pause.clamp(0.0, LONGEST_PAUSE)),
@@ -185,23 +187,42 @@ impl Log {
         self.ids.len()
     }
 
-    fn class(&mut self, entry: &impl Entry) -> Result<u32> {
+    /// Logs use the word for other things too, so a column that names no classes is left unread.
+    fn class(&mut self, entry: &impl Entry) -> u32 {
+        if self.class_fault.is_some() {
+            return 0;
+        }
         let text = entry.text(Field::Class);
-        let name = if text.is_empty() { NO_CLASS } else { &text };
+        let name: &str = if text.is_empty() { NO_CLASS } else { &text };
         if let Some(known) = self.classes.iter().position(|known| known == name) {
-            return Ok(known as u32);
+            return known as u32;
         }
-        if self.classes.len() == limits::CLASSES {
-            let cause = format!("has more classes than the limit of {}", limits::CLASSES);
-            return Err(entry.error(Field::Class, cause));
-        }
-        super::check_class_name(name).map_err(|cause| entry.error(Field::Class, cause))?;
-        self.classes.push(name.to_owned());
-        Ok(self.classes.len() as u32 - 1)
+        let is_full = self.classes.len() == limits::CLASSES;
+        let too_many =
+            is_full.then(|| format!("it has more values than the limit of {}", limits::CLASSES));
+        let misnamed = super::check_class_name(name)
+            .err()
+            .map(|cause| cause.to_string());
+        let Some(cause) = too_many.or(misnamed) else {
+            self.classes.push(name.to_owned());
+            return self.classes.len() as u32 - 1;
+        };
+        let line = entry.line();
+        self.class_fault = Some(format!(
+            "its `class` column is not read, since at line {line} {cause}"
+        ));
+        self.classes.clear();
+        self.requests
+            .iter_mut()
+            .for_each(|request| request.class = 0);
+        0
     }
 
     /// Drops the requests of all other classes.
     pub fn keep_class(&mut self, name: &str) -> Result<()> {
+        if let Some(fault) = &self.class_fault {
+            return Err(Error::input(fault.clone()));
+        }
         let place = self.classes.iter().position(|known| known == name);
         let place = place.ok_or_else(|| Error::unknown("`trace_class`", name, &self.classes))?;
         let is_kept = |request: &Request| request.class == place as u32;

@@ -28,7 +28,7 @@ use crate::files::{Inputs, excerpt, has_extension};
 use crate::limits;
 use crate::units::{PerSecond, Seconds};
 
-/// The endings of the files that are read from a folder.
+/// The endings of the files that are read from a folder. The first three are of JSON.
 const EXTENSIONS: [&str; 6] = ["json", "jsonl", "ndjson", "csv", "tsv", "gz"];
 
 /// A file or folder, with whatever the user says about how to read it.
@@ -125,7 +125,11 @@ impl Trace {
         let mut log = Log::default();
         for file in texts {
             let (path, text) = file?;
-            match text.trim_start().starts_with(['{', '[']) {
+            // JSON that a comment leads is then refused as JSON, at the comment.
+            let is_json = text.trim_start().starts_with(['{', '['])
+                || (EXTENSIONS[..3].iter()).any(|json| has_extension(path, json))
+                    && text.contains("\n{");
+            match is_json {
                 true => json::read(&mut log, path, &text, given)?,
                 false => sheet::read(&mut log, path, text, given)?,
             }
@@ -154,6 +158,7 @@ impl Trace {
                 only.unwrap_or_default()
             ),
             files: log.files.len(),
+            doubts: Vec::from_iter(log.class_fault.clone()),
             ..Reading::default()
         };
         let start = times::settle(&mut log, &columns, source, &mut reading)?;
@@ -327,7 +332,10 @@ impl Row {
 /// A class's name leads the names of its results, as in `chat.ttft_mean_ms`.
 pub fn check_class_name(name: &str) -> Result<()> {
     const LONGEST: usize = 40;
-    let is_plain = |letter: char| letter.is_alphanumeric() || "_- ".contains(letter);
+    const ACCENTS: std::ops::RangeInclusive<char> = '\u{300}'..='\u{36f}';
+    let is_plain = |letter: char| {
+        letter.is_alphanumeric() || "_- ".contains(letter) || ACCENTS.contains(&letter)
+    };
     let starts_well = name.starts_with(char::is_alphanumeric);
     if starts_well && name.chars().all(is_plain) && name.chars().count() <= LONGEST {
         return Ok(());

@@ -337,6 +337,26 @@ fn a_class_column_names_each_request_s_class() {
 }
 
 #[test]
+fn a_class_column_of_other_things_is_left_unread() {
+    let trace = parse("time,isl,osl,class\n0,9,9,a\n1,9,9,b\n2,9,9,=A1\n").unwrap();
+    assert!(trace.classes.is_empty() && trace.rows.iter().all(|row| row.class == 0));
+    let doubts = String::from_iter(trace.doubts());
+    assert!(
+        doubts.contains("at line 4 `=A1` cannot name a class"),
+        "{doubts}"
+    );
+}
+
+#[test]
+fn json_behind_a_comment_is_refused_as_json() {
+    let text = format!("// exported\n{}", MOONCAKE.trim_start());
+    let message = Trace::parse(Path::new("t.jsonl"), text)
+        .unwrap_err()
+        .to_string();
+    assert!(message.contains("line 1, column 1"), "{message}");
+}
+
+#[test]
 fn gzip_is_inflated_up_to_the_limit() {
     let gzip = |text: &str| {
         let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -389,7 +409,6 @@ fn errors_name_the_place_and_the_cause() {
         (PLAIN.replace(",90", ",900"), "is longer than the prompt"),
         ("time,isl,osl\n1,2,3".to_owned(), "needs at least two requests"),
         ("time,isl,osl\n1,2,3\n1,2,3".to_owned(), "no usable rate"),
-        ("time,isl,osl,class\n1,2,3,=A1".to_owned(), "line 2, column `class`: `=A1` cannot name a class"),
         (MOONCAKE.replace("700", "7.5"), "line 5, `input_length`: 7.5 is not a whole number"),
         (MOONCAKE.replace("\"timestamp\": 5000, ", ""), "line 5, `timestamp`: is blank"),
         (MOONCAKE.replace("\"timestamp\": 1000, ", ""), "line 2, `time`: is given here, but not"),
