@@ -41,6 +41,9 @@ LAUNCH = Path("plan/launch/rank-1")
 PLAIN = "--isl 1000 --osl 100 --concurrency 64"
 TALK = "--isl 600 --osl 20 --turns 3 --turn-tokens 100 --think-time 200ms"
 TRACE = "talk.csv"
+BENCHMARK_REQUESTS = 120
+USERS = "--concurrency 6"
+ARRIVALS = f"--request-rate 20 --requests {BENCHMARK_REQUESTS}"
 CLASSES = (
     "--class 'agent: share=60% priority=2 isl=600 osl=20 turns=3 turn_tokens=100 think_time=200ms' "
     "--class 'batch: share=40% isl=900 osl=30 shared_prefix_tokens=256'"
@@ -79,13 +82,12 @@ CASES = (
     Case("trtllm", 3, router="least_loaded"),
     Case("sglang", 2, 2, "sticky"),
     Case("vllm", 2, 2, "sticky", 2),
-    Case("sglang", 2, 0, "sticky", 2, f"{TALK} --concurrency 6", benchmarks=True),
-    Case("sglang", 2, 0, "sticky", 2, f"{CLASSES} --concurrency 6", benchmarks=True),
-    Case("vllm", 2, 0, "sticky", 2, f"{CLASSES} --request-rate 20", benchmarks=True),
-    Case("trtllm", 3, 0, "sticky", 1, f"{TALK} --request-rate 20", benchmarks=True),
+    Case("sglang", 2, 0, "sticky", 2, f"{TALK} {USERS}", benchmarks=True),
+    Case("sglang", 2, 0, "sticky", 2, f"{CLASSES} {USERS}", benchmarks=True),
+    Case("vllm", 2, 0, "sticky", 2, f"{CLASSES} {ARRIVALS}", benchmarks=True),
+    Case("trtllm", 3, 0, "sticky", 1, f"{TALK} {ARRIVALS}", benchmarks=True),
     Case("vllm", 2, 0, "sticky", 1, f"--trace {TRACE}", benchmarks=True),
 )
-BENCHMARK_REQUESTS = 120
 USUAL_OPEN_FILES = 1024
 HELD_STREAMS = 1200
 LONG_PROMPT_BYTES = 4_000_000
@@ -271,24 +273,37 @@ async def check_least_loaded(session: ClientSession, case: Case, ports: set[int]
         await client.finish(ports)
 
 
-def write_tokenizer(folder: Path) -> None:
-    """One that makes a token of each byte, as the stand-ins count them."""
+def write_tokenizer(cache: Path) -> None:
+    """Puts one in the model's place in a Hub cache. As for the stand-ins, a byte is a token."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({letter: at for at, letter in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.decoder = decoders.ByteLevel()
-    folder.mkdir()
+    repository, revision = cache / "hub" / f"models--{MODEL.replace('/', '--')}", "0" * 40
+    folder = repository / "snapshots" / revision
+    folder.mkdir(parents=True)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(revision)
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
 
 
 async def run(command: list[str], environment: dict[str, str]) -> str:
     process = await asyncio.create_subprocess_exec(
-        *command, cwd=LAUNCH, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        *command,
+        cwd=LAUNCH,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
     )
-    output = (await process.communicate())[0].decode()
+    try:
+        output = (await process.communicate())[0].decode()
+    except asyncio.CancelledError:
+        os.killpg(process.pid, signal.SIGKILL)
+        raise
     if process.returncode != 0:
         raise Failure(f"{command[0]} fails:\n{output[-3000:]}")
     return output
@@ -297,13 +312,11 @@ async def run(command: list[str], environment: dict[str, str]) -> str:
 async def check_benchmark(
     session: ClientSession, case: Case, ports: set[int], binary: Path, environment: dict[str, str]
 ) -> None:
-    write_tokenizer(tokenizer := Path("tokenizer").resolve())
+    write_tokenizer(cache := Path("cache").resolve())
     await take_served(session, ports)
     quiet = "--no-gpu-telemetry --no-server-metrics --ui none --workers-max 1 --record-processors 1"
-    environment = environment | {"REQUESTS": str(BENCHMARK_REQUESTS)}
-    # Offline, aiperf takes every tokenizer for a Hub id. The namespace has no network anyway.
-    del environment["HF_HUB_OFFLINE"]
-    await run(["./bench.sh", "--tokenizer", str(tokenizer), *quiet.split()], environment)
+    settings = {"URL": FRONT, "REQUESTS": str(BENCHMARK_REQUESTS), "HF_HOME": str(cache)}
+    await run(["./bench.sh", *quiet.split()], environment | settings)
     served = await take_served(session, ports)
     if len(served) != BENCHMARK_REQUESTS or max(each["messages"] for each in served) < 5:
         raise Failure(f"the benchmark sends {len(served)} requests, or no history with them")

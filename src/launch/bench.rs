@@ -34,7 +34,7 @@ pub fn files(estimate: &Estimate) -> Result<Vec<SavedFile>> {
     );
     let prompts = match (replay::plays_sessions(estimate), &traffic.trace) {
         (true, _) => {
-            let (file, block_tokens) = replay::sessions_file(estimate, load.requests);
+            let (file, block_tokens) = replay::sessions_file(estimate, load.requests, load.unsent);
             data.push(file);
             replayed(SESSIONS_FILE, block_tokens)
         }
@@ -112,8 +112,9 @@ struct LoadLines {
     /// Shell assignments.
     settings: String,
     flags: Vec<String>,
-    /// Those that a file must hold for the planned load.
+    /// At the planned load, and at most how many later turns of their conversations go unsent.
     requests: u32,
+    unsent: u32,
 }
 
 /// Infinite when overloaded.
@@ -156,7 +157,6 @@ fn closed_loop(estimate: &Estimate, users: u32) -> LoadLines {
             )
         }
     };
-    // The conversations that the end of the run cuts short have turns that are never sent.
     let unsent =
         conversation_seconds(traffic, 1.0) / (1.0 + traffic.mean_pause().0) * f64::from(users);
     LoadLines {
@@ -165,7 +165,8 @@ fn closed_loop(estimate: &Estimate, users: u32) -> LoadLines {
             "CONCURRENCY=${{CONCURRENCY:-{users}}}\nREQUESTS=${{REQUESTS:-{count}}}\n"
         ),
         flags,
-        requests: requests.saturating_add(unsent as u32),
+        requests,
+        unsent: unsent as u32,
     }
 }
 
@@ -184,10 +185,10 @@ fn open_loop(estimate: &Estimate, rate: f64) -> LoadLines {
     let requests = traffic.requests.unwrap_or(steady.max(LEAST_REQUESTS));
     if replay::is_scheduled(estimate) {
         return LoadLines {
-            usage: "[REQUESTS=N] ",
-            settings: format!("REQUESTS=${{REQUESTS:-{requests}}}\n"),
-            flags: vec!["--fixed-schedule --request-count \"$REQUESTS\"".to_owned()],
-            requests: requests.saturating_add((rate * whole) as u32),
+            flags: vec!["--fixed-schedule".to_owned()],
+            requests,
+            unsent: (2.0 * rate * whole) as u32,
+            ..LoadLines::default()
         };
     }
     let arrivals = match traffic.burstiness {
@@ -202,6 +203,7 @@ fn open_loop(estimate: &Estimate, rate: f64) -> LoadLines {
             arrivals,
         ],
         requests,
+        unsent: 0,
     }
 }
 

@@ -6,7 +6,7 @@ use super::clients::{priority_field, session_header};
 use super::saved;
 use crate::files::SavedFile;
 use crate::predict::Estimate;
-use crate::serving::{Load, Trace};
+use crate::serving::{Load, Trace, Turn};
 use crate::units::{PerSecond, Seconds};
 
 /// Whole prompts, as `calibrate` also reads them.
@@ -65,14 +65,37 @@ pub fn trace_file(estimate: &Estimate, trace: &Trace) -> SavedFile {
     saved(TRACE_FILE, lines.collect())
 }
 
-/// Also returns the tokens that one hash stands for.
-pub fn sessions_file(estimate: &Estimate, requests: u32) -> (SavedFile, u32) {
-    let requests = match estimate.traffic.trace {
+/// aiperf plays a schedule to its end, so only the requests that are sent first are kept in it.
+fn keep_earliest(turns: &mut Vec<Turn>, requests: usize, latency: Seconds) {
+    let mut sent = Seconds::ZERO;
+    let times = Vec::from_iter(turns.iter().map(|turn| {
+        sent = (turn.time).unwrap_or(sent + latency + turn.pause.unwrap_or_default());
+        sent.0
+    }));
+    let mut sorted = times.clone();
+    sorted.sort_by(f64::total_cmp);
+    let first_unsent = sorted.get(requests).copied().unwrap_or(f64::INFINITY);
+    let mut times = times.into_iter();
+    turns.retain(|_| times.next().is_some_and(|time| time < first_unsent));
+}
+
+/// For a run of so many requests, which leaves up to `unsent` later turns. Also returns the tokens
+/// that one hash stands for.
+pub fn sessions_file(estimate: &Estimate, requests: u32, unsent: u32) -> (SavedFile, u32) {
+    let (traffic, requests) = (
+        &estimate.traffic,
+        requests.min(MOST_DRAWN_REQUESTS) as usize,
+    );
+    let drawn = match traffic.trace {
         Some(_) => recorded_requests(estimate),
-        None => requests.min(MOST_DRAWN_REQUESTS) as usize,
+        None => requests + unsent.min(MOST_DRAWN_REQUESTS) as usize,
     };
     let rate = rate(estimate).filter(|_| is_scheduled(estimate));
-    let sessions = estimate.traffic.sessions(requests, rate, estimate.seed);
+    let mut sessions = traffic.sessions(drawn, rate, estimate.seed);
+    if rate.is_some() && traffic.trace.is_none() {
+        let latency = Some(estimate.outcome.e2e.mean).filter(|mean| mean.0.is_finite());
+        keep_earliest(&mut sessions.turns, requests, latency.unwrap_or_default());
+    }
     let lines = sessions.turns.into_iter().map(|turn| {
         let ms = |time: Seconds| Value::from(time.ms().round() as u64);
         let fields = [

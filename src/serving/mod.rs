@@ -25,7 +25,9 @@ pub use conversations::Conversations;
 pub use images::{ImageSize, Images};
 pub use outcome::{Outcome, Reuse, Spread, TypicalStep};
 pub use reuse::{ReuseSolver, solve};
-pub use simulation::{Effort, Saturation, Tail, greatest_common_divisor, simulate, simulate_with};
+pub use simulation::{
+    Effort, Saturation, Tail, Turn, greatest_common_divisor, simulate, simulate_with,
+};
 pub use steady::{Decoder, Means, Prefiller, Solver};
 pub use step::{Batch, Ranks, StepCost};
 pub use system::{FrontEnd, Order, Policy, Routing, Station, System, Transfer, WhenFull};

@@ -129,6 +129,16 @@ fn the_benchmark_sends_what_clients_must() {
 }
 
 #[test]
+fn a_schedule_of_conversations_holds_just_the_run() {
+    let folder = Folder::of(&estimate(&format!(
+        "{TALK} tp=2 request_rate=2 requests=150"
+    )));
+    assert!(folder.bash(&["bench.sh"], &[])[0].has("--fixed-schedule"));
+    assert_eq!(folder.read("sessions.jsonl").lines().count(), 150);
+    assert!(folder.read("planned.toml").contains("request_rate = 2\n"));
+}
+
+#[test]
 fn what_no_router_does_is_refused() {
     for keys in [
         "engine=trtllm router=cache_aware tp=2 workers=2",

@@ -27,6 +27,7 @@ use std::sync::OnceLock;
 use measure::Measurements;
 pub use measure::Tail;
 use run::Run;
+pub use sessions::Turn;
 pub use slicing::greatest_common_divisor;
 
 use super::{Load, Means, Outcome, Solver, System, Traffic};
