@@ -107,6 +107,8 @@ def check_llm_d(path: Path, pool_schema: Document) -> None:
 def launch_folders(binary: Path, root: Path) -> Iterator[tuple[str, Path]]:
     for number, (engine, keys) in enumerate(itertools.product(ENGINES, DEPLOYMENTS)):
         folder = root / str(number)
+        if engine == "trtllm":  # Its own routers do not read prompts.
+            keys = keys.replace("cache_aware", "least_loaded")
         words = f"estimate --engine {engine} {keys} {TRAFFIC}".split()
         subprocess.run([binary, *words, "--save", folder], check=True, capture_output=True)
         yield engine, folder / "launch/rank-1"
