@@ -85,7 +85,7 @@ fn state_slots_follow_the_engine_the_prefix_cache_and_speculation() {
 
 #[test]
 fn speculation_adds_a_layer_and_its_cache() {
-    let keys = "model=deepseek-r1 gpu=b200 tp=8 weights=nvfp4";
+    let keys = "model=deepseek-r1 gpu=b200 tp=8 weights=nvfp4 kv=bf16";
     let speculating = memory_of(&format!("{keys} draft_tokens=2 accept_rate=0.8"));
     assert_eq!(speculating.per_token, Bytes(62.0 * 576.0 * 2.0));
     // The checkpoint leaves the layer in BF16: 256 experts over 8 GPUs are most of it.
