@@ -36,8 +36,18 @@ words! {
 #[serde(deny_unknown_fields)]
 struct Formats {
     wrappers: Vec<String>,
+    lookalike: Vec<Lookalike>,
     /// The last is the plain one, which any file is of.
     format: Vec<Format>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Lookalike {
+    marks: Vec<String>,
+    #[serde(default)]
+    without: Vec<String>,
+    cause: String,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -66,7 +76,8 @@ static KNOWN: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
         let lists = marks.chain(format.names.values());
         lists.flatten().chain(&format.other_names)
     });
-    let all = of_formats.chain(&FORMATS.wrappers);
+    let of_lookalikes = FORMATS.lookalike.iter().flat_map(|each| &each.marks);
+    let all = of_formats.chain(of_lookalikes).chain(&FORMATS.wrappers);
     all.map(String::as_str).collect()
 });
 
@@ -80,6 +91,17 @@ pub fn known(name: &str) -> Option<&'static str> {
 
 pub fn is_wrapper(name: &str) -> bool {
     FORMATS.wrappers.iter().any(|wrapper| wrapper == name)
+}
+
+/// Why a row with these columns or fields would be misread as a request, if it would.
+pub fn lookalike(has: impl Fn(&str) -> bool) -> Option<String> {
+    let found = FORMATS.lookalike.iter().find(|each| {
+        each.marks.iter().all(|name| has(name)) && !each.without.iter().any(|name| has(name))
+    })?;
+    Some(format!(
+        "{}. If each row is a whole request, confirm it with --trace-format plain",
+        found.cause
+    ))
 }
 
 pub fn format_names() -> Vec<&'static str> {

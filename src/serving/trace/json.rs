@@ -19,6 +19,14 @@ pub fn read(log: &mut Log, path: &Path, text: &str, given: Option<&'static Forma
     let mut found: Option<Columns> = None;
     let time_names = Vec::from_iter(Field::Time.names());
     each_object(path, text, |object, line| {
+        if let Some(cause) = format::lookalike(|name| object.has(name)).filter(|_| given.is_none())
+        {
+            return Err(Error::in_file(path, format!("line {line}: {cause}")));
+        }
+        if object.lacks_usage() {
+            log.without_usage += 1;
+            return Ok(());
+        }
         let columns = match &found {
             Some(columns) => columns,
             None => {
@@ -116,6 +124,17 @@ impl Object {
 
     fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
+    }
+
+    /// Whether this is a failed request, or a chunk of a stream, that an API counted no tokens for.
+    fn lacks_usage(&self) -> bool {
+        let is_given = |item: &Item| !matches!(item, Item::Null);
+        let gives = |name: &str| {
+            self.0
+                .iter()
+                .any(|(own, item)| *own == name && is_given(item))
+        };
+        (gives("error") || self.has("usage") && !gives("usage")) && !Field::Input.names().any(gives)
     }
 }
 

@@ -57,6 +57,8 @@ pub struct Log {
     pub columns: Option<Columns>,
     pub requests: Vec<Request>,
     pub hashes: Vec<u64>,
+    /// The records of a usage log that were left out.
+    pub without_usage: u32,
     /// Known once a time is read.
     pub has_dates: Option<bool>,
     /// Where the files state it.

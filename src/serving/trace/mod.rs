@@ -161,6 +161,12 @@ impl Trace {
             doubts: Vec::from_iter(log.class_fault.clone()),
             ..Reading::default()
         };
+        reading.doubts.extend((log.without_usage > 0).then(|| {
+            format!(
+                "records with an `error` or a null `usage`, and no token counts, are left out: {}",
+                log.without_usage
+            )
+        }));
         let start = times::settle(&mut log, &columns, source, &mut reading)?;
         let block_tokens = prefixes::settle(&mut log, columns.format, source, &mut reading)?;
         let mut rows = Vec::from_iter(log.requests.iter().map(|request| Row {

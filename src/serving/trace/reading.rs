@@ -67,7 +67,8 @@ impl Trace {
         );
         let reuse = match self.reusable_share() {
             0.0 if reading.prefixes.is_empty() => {
-                "None: it has no hashes, conversation ids or shared prefixes.".into()
+                "It has no hashes, conversation ids or shared prefixes, so nothing is reused."
+                    .into()
             }
             share => {
                 let count = self.conversations();

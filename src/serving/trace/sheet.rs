@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::Path;
 
-use super::format::{Columns, Field, Format};
+use super::format::{self, Columns, Field, Format};
 use super::json::hash_of_text;
 use super::log::{Entry, Log};
 use crate::error::{Error, Result};
@@ -25,6 +25,9 @@ pub fn read(
     }
     let sheet = Sheet::parse(path, text, &known)?;
     let has = |name: &str| sheet.column(name).is_some();
+    if let Some(cause) = format::lookalike(has).filter(|_| format.is_none()) {
+        return Err(Error::in_file(path, cause));
+    }
     let format = format.unwrap_or_else(|| Format::detect(has, false));
     if format.nests_requests {
         let cause = format!("is not JSON, as a {} trace is", format.title);

@@ -437,6 +437,39 @@ fn errors_name_the_place_and_the_cause() {
 }
 
 #[test]
+fn failed_requests_of_a_usage_log_are_left_out_and_counted() {
+    let failed = r#"{"created": 1749999999, "error": {"message": "overloaded"}}"#;
+    let chunk = r#"{"created": 1750000009, "usage": null}"#;
+    let trace = parse(&format!("{failed}\n{USAGE}{chunk}\n")).unwrap();
+    assert_eq!(requests(&trace), requests(&parse(USAGE).unwrap()));
+    assert!(trace.doubts().any(|doubt| doubt.ends_with("left out: 2")));
+}
+
+#[test]
+fn rows_that_are_not_whole_requests_are_refused_unless_confirmed() {
+    let sums = "start_time,input_tokens,output_tokens,num_model_requests\n0,900,90,9\n5,800,80,8\n";
+    let sessions = r#"{"session_id": "0", "input_length": 2000, "output_length": 40}
+{"session_id": "0", "delay": 1500, "input_length": 300, "output_length": 40}"#;
+    for (text, cause) in [(sums, "sums many"), (sessions, "line 2: has `session_id`")] {
+        let message = parse(text).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+        assert!(parse_with(text, |source| source.format = Some("plain".into())).is_ok());
+    }
+}
+
+#[test]
+fn json_with_the_names_of_a_csv_in_seconds_is_doubted() {
+    let mooncake = lines("timestamp", (0..20).map(|index| f64::from(index) * 10.0));
+    assert_eq!(parse(&mooncake).unwrap().doubts().count(), 0);
+    let plain = parse(&mooncake.replace("_length", "_tokens")).unwrap();
+    assert!(
+        plain
+            .doubts()
+            .any(|doubt| doubt.contains("as seconds in a CSV"))
+    );
+}
+
+#[test]
 fn a_mutated_trace_is_refused_or_usable() {
     let seeds = [AZURE, PLAIN, MOONCAKE, BAILIAN, WEKA, USAGE];
     fuzz::text(&seeds, 3000, |text| match parse(text) {

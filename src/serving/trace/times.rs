@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::format::Columns;
+use super::format::{Columns, Field};
 use super::log::Log;
 use super::{Reading, TraceSource, nested};
 use crate::error::{Error, Result};
@@ -267,10 +267,20 @@ fn doubt(
             Ok(Some(message))
         };
     }
+    if (unit, basis) != (TimeUnit::Milliseconds, Basis::Format) {
+        return Ok(None);
+    }
     // Logs in milliseconds keep whole ones.
-    let has_fractions = || log.requests.iter().any(|each| each.time.fract() != 0.0);
-    let is_odd = (unit, basis) == (TimeUnit::Milliseconds, Basis::Format) && has_fractions();
-    Ok(is_odd.then(|| instead(TimeUnit::Seconds)))
+    if log.requests.iter().any(|each| each.time.fract() != 0.0) {
+        return Ok(Some(instead(TimeUnit::Seconds)));
+    }
+    let is_plain = columns.is_json && columns.names(Field::Input).contains(&"input_tokens");
+    Ok((is_plain && log.hashes.is_empty()).then(|| {
+        format!(
+            "`{name}` is read as milliseconds in JSON, but as seconds in a CSV of the same names; \
+             give --trace-time-unit s, or ms to confirm"
+        )
+    }))
 }
 
 /// One a second on average, and the same for every reading.
