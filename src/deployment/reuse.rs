@@ -150,9 +150,13 @@ pub fn check_host_memory(gpu: &Gpu, gpus: u32, offload: Bytes) -> Result<(), Vio
     Err(Violation {
         rule: "the offload exceeds the host's memory",
         detail: format!(
-            "`offload_gib` {} for each of {on_node} GPUs takes {} GiB of a node, but one of {} has \
-             {} GiB, or {} for each; if yours have more, give `gpu_host_memory_gib`",
+            "`offload_gib` {} for {} takes {} GiB of a node, but one of {} has {} GiB, or {} for \
+             each GPU in use; if yours have more, give `gpu_host_memory_gib`",
             figure(offload.gib()),
+            match gpus {
+                1 => "one GPU".to_owned(),
+                _ => format!("each of {on_node} GPUs"),
+            },
             grouped(offload.gib() * on_node),
             gpu.name,
             grouped(gpu.host_memory.gib()),

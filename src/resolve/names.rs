@@ -28,6 +28,7 @@ impl Scenario {
             }
         }
         warnings.extend(self.keys_that_classes_replace());
+        warnings.extend(self.short_pause_warning());
         let simulates = [
             "class",
             "requests",

@@ -1,11 +1,12 @@
 //! Keys checked against each other and against the command, so that none is silently ignored.
 
+use super::value::Kind;
 use super::{Scenario, Task, keys};
 use crate::deployment::{Pins, Role, Serving};
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::serving::Method;
-use crate::text::grouped;
+use crate::text::{grouped, significant};
 
 pub(crate) const REPLACED_BY_TRACE: &[&str] = &[
     "input_tokens",
@@ -183,6 +184,21 @@ impl Scenario {
             )));
         }
         Ok(())
+    }
+
+    /// People think of pauses in seconds, and one a thousand times too short buys far too many GPUs.
+    pub(crate) fn short_pause_warning(&self) -> Option<String> {
+        const KEY: &str = "think_time";
+        const USUAL_LEAST_MS: f64 = 200.0;
+        let own = self.think_time.map(|time| significant(time.ms(), 9));
+        let varied = self.axis(KEY).into_iter().flat_map(|axis| &axis.values);
+        let varied = varied.filter_map(|text| Kind::Pause.quantity(text).ok());
+        let of_classes = self.class.iter().filter_map(|class| class.number(KEY));
+        let mut pauses = own.into_iter().chain(varied).chain(of_classes);
+        let ms = pauses.find(|&ms| 0.0 < ms && ms < USUAL_LEAST_MS)?;
+        Some(format!(
+            "`{KEY}` is only {ms} ms. A bare number is ms, so for seconds write {ms}s"
+        ))
     }
 
     pub(crate) fn gives_load(&self) -> bool {

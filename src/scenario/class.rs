@@ -97,7 +97,7 @@ impl ClassKeys {
         self.number(key).is_some()
     }
 
-    fn number(&self, key: &str) -> Option<f64> {
+    pub(super) fn number(&self, key: &str) -> Option<f64> {
         let (_, kind, text) = self.values().find(|(own, ..)| *own == key)?;
         match kind.parse(text) {
             Ok(Some(Atom::Number(number))) => Some(number),

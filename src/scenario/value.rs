@@ -14,7 +14,7 @@ use crate::units::{PerSecond, Seconds, UsdPerHour};
 
 /// Drops the noise of converting a unit or adding a step, and nothing that anyone would type.
 pub(super) const TYPED_DIGITS: usize = 14;
-const MS_PER_UNIT: [(&str, f64); 7] = [
+const MS_PER_UNIT: [(&str, f64); 8] = [
     ("", 1.0),
     ("ms", 1.0),
     ("us", 1e-3),
@@ -22,6 +22,7 @@ const MS_PER_UNIT: [(&str, f64); 7] = [
     ("s", 1e3),
     ("sec", 1e3),
     ("min", 6e4),
+    ("h", 36e5),
 ];
 const DURATIONS_MS: (f64, f64) = (1e-3, 864e5);
 const PERCENTILES: (f64, f64) = (1.0, 99.99);

@@ -130,7 +130,7 @@ impl Policy {
             host => self.tokens_in_both_tiers(host).max(self.cache_tokens),
         };
         let held = |tokens: f64| (tokens - shared) / each * f64::from(self.ranks);
-        (traffic.has_conversations() && traffic.mix().is_none())
+        (self.prefix_cache && traffic.has_conversations() && traffic.mix().is_none())
             .then(|| [self.cache_tokens, in_all].map(held))
     }
 }

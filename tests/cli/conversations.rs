@@ -106,3 +106,22 @@ fn conversations_that_outgrow_the_context_are_counted() {
     let row = &rows(&format!("estimate {AGENTS} {keys}"))[0];
     assert!((number(row, "conversations_cut") - 0.238).abs() < 0.04);
 }
+
+#[test]
+fn a_pause_that_was_meant_in_seconds_gets_a_warning() {
+    let warnings = |pause: &str| {
+        let keys = AGENTS.replace("60s", pause);
+        let shown = run(&format!("estimate {keys} --concurrency 8 --method steady"));
+        assert_eq!(shown.status, 0, "{}", shown.stderr);
+        one_line(&shown.stderr)
+    };
+    assert!(warnings("30").contains("`think_time` is only 30 ms"));
+    assert!(!warnings("1h").contains("think_time"));
+}
+
+#[test]
+fn an_offload_smaller_than_the_gpu_s_cache_is_said_to_add_nothing() {
+    let keys = "--concurrency 8 --offload-gib 5 --method steady";
+    let text = one_line(&answer(&format!("estimate {AGENTS} {keys}")));
+    assert!(text.contains("That adds no room"), "{text}");
+}

@@ -332,7 +332,7 @@ pub fn question(scenario: &Scenario) -> Vec<String> {
         ("length_floor", scenario.length_floor.filter(|floor| *floor < 1.0).map(|floor| format!("lengths from {}", percent(floor)))),
         ("shared_prefix_tokens", tokens(scenario.shared_prefix_tokens.filter(|n| *n > 0), "shared")),
         ("prefix_groups", scenario.prefix_groups.filter(|n| *n > 1).map(|n| format!("{} prefixes", grouped(n)))),
-        ("turns", scenario.turns.map(|turns| format!("{turns} turns"))),
+        ("turns", scenario.turns.map(|turns| format!("{turns} turn{}", if turns == 1.0 { "" } else { "s" }))),
         ("turn_tokens", tokens(scenario.turn_tokens, "more a turn")),
         ("think_time", scenario.think_time.map(|time| format!("{} between turns", target(time)))),
         ("images", scenario.images.filter(|n| *n > 0).map(|n| count(n, "image"))),

@@ -4,6 +4,7 @@ use super::phrases::{self, amount, count, duration, fine_percent};
 use super::{Block, Fact, Section};
 use crate::predict::{Comparison, Resized};
 use crate::report::rows::Entry;
+use crate::rows::has_tpot;
 use crate::serving::{Load, Outcome, Router};
 use crate::text::{figure, grouped};
 use crate::units::Bytes;
@@ -97,7 +98,13 @@ fn offload(entry: &impl Entry) -> Option<Fact> {
     let size =
         |offload: Bytes| format!("{} GiB of host memory for each GPU", grouped(offload.gib()));
     let mut others = entry.estimate().comparisons.iter();
+    let held = entry.estimate().conversations_held;
+    let adds_no_room = held.is_some_and(|[on_gpus, in_all]| in_all <= on_gpus);
     let text = match others.find(|other| other.offload != own) {
+        _ if own > Bytes::ZERO && adds_no_room => format!(
+            "{}. That adds no room: the host repeats what the GPU's cache holds, and is no larger.",
+            size(own)
+        ),
         Some(other) if own > Bytes::ZERO => {
             format!("{}. Without it, {}.", size(own), effect(entry, other))
         }
@@ -143,7 +150,9 @@ fn effect(entry: &impl Entry, other: &Comparison) -> String {
         true => format!("be overloaded at {tokens} tokens/s"),
         false => {
             let statistic = phrases::statistic(targets);
-            format!("serve {tokens} tokens/s at a {statistic} TTFT of {ttft} and TPOT of {tpot}")
+            let tpot = has_tpot(estimate).then(|| format!(" and TPOT of {tpot}"));
+            let tpot = tpot.unwrap_or_default();
+            format!("serve {tokens} tokens/s at a {statistic} TTFT of {ttft}{tpot}")
         }
     };
     let own = entry.bill().gpus;
