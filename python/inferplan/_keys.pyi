@@ -30,14 +30,25 @@ class _LikeModel(TypedDict, total=False):
     """Lengths are uniform from this share of each length up to it [default: 1]"""
     shared_prefix_tokens: int | str | None
     """Tokens that every prompt starts with; turns the prefix cache on"""
+    prefix_groups: int | str | None
+    """How many distinct prefixes of shared_prefix_tokens there are [default: 1]"""
+    turns: float | str | None
+    """Mean requests in a conversation; input_tokens is then the first prompt, and concurrency
+    counts live conversations"""
+    turn_tokens: int | str | None
+    """New prompt tokens in each later request of a conversation"""
+    think_time: float | str | timedelta | None
+    """Mean pause before each later request, such as 30s; a bare number is ms [default: 0]"""
     images: int | str | None
     """Images in each request; their tokens are added to input_tokens"""
     image_size: str | None
     """Width and height of each image in pixels, such as 1024x768"""
     endpoint: Literal["completions", "embeddings", "rerank"] | None
-    """What requests ask for; embeddings and rerank have one output token [default: completions]"""
+    """What requests ask for; embeddings and rerank have one output token [default: the model's
+    own]"""
     accept_rate: float | str | None
-    """The chance that each next draft token is accepted; allows speculation"""
+    """The chance that each next draft token is accepted, or `typical` for the model's own; allows
+    speculation"""
     concurrency: int | str | Iterable[int | str] | None
     """Users over all workers, each sending a request when its last one ends"""
     request_rate: float | str | Iterable[float | str] | None
@@ -45,7 +56,19 @@ class _LikeModel(TypedDict, total=False):
     burstiness: float | str | None
     """Gamma shape of the gaps between arrivals: 1 is Poisson, less is burstier [default: 1]"""
     trace: str | PathLike[str] | None
-    """Lengths and arrival times to replay: Azure CSV, Mooncake JSON Lines or plain CSV"""
+    """Requests to replay, as a file or folder: CSV or JSON with lengths and arrival times, perhaps
+    in gzip"""
+    trace_format: Literal["weka", "bailian", "burstgpt", "vidur", "azure", "usage", "mooncake", "plain"] | None
+    """The trace's format [default: by its column names]"""
+    trace_time_unit: Literal["s", "ms", "us", "ns", "min", "h", "d"] | None
+    """The unit of the trace's times [default: as stated in the answer]"""
+    trace_block_tokens: int | str | None
+    """Prompt tokens for each of the trace's prefix hashes [default: as stated in the answer]"""
+    trace_class: str | None
+    """Replay only this class of the trace's requests"""
+    classes: Iterable[Mapping[str, Any]] | None
+    """Kinds of traffic, each a dict with a name, a share, and its own lengths, targets and
+    priority"""
     requests: int | str | None
     """Predict a benchmark of this many requests from a cold start, not the steady state"""
     serving: Literal["aggregated", "disaggregated"] | Iterable[Literal["aggregated", "disaggregated"]] | None
@@ -60,6 +83,9 @@ class _LikeModel(TypedDict, total=False):
     """Expert parallelism; expert TP is tp x dp / ep"""
     workers: int | str | Iterable[int | str] | None
     """Identical workers; the decode workers when disaggregated"""
+    prefill_gpu: str | PathLike[str] | Iterable[str | PathLike[str]] | None
+    """The GPU of the prefill workers [default: that of the decode workers, or any that has its own
+    budget or price]"""
     prefill_workers: int | str | Iterable[int | str] | None
     """Workers that only prefill"""
     prefill_tp: int | str | Iterable[int | str] | None
@@ -84,6 +110,8 @@ class _LikeModel(TypedDict, total=False):
     """Token budget of a step; the prefill worker's when disaggregated"""
     max_running: int | str | None
     """The engine's limit on running requests [default: covers the load]"""
+    prefill_max_running: int | str | None
+    """The same for a prefill worker, when disaggregated"""
     max_context: int | str | None
     """The longest request that the launch admits [default: the model's context, or the most that
     the cache holds]"""
@@ -100,6 +128,11 @@ class _LikeModel(TypedDict, total=False):
     """Tokens between streamed chunks"""
     recv_interval: int | str | None
     """Decode steps between looks for new requests"""
+    router: Literal["round_robin", "least_loaded", "sticky", "cache_aware"] | Iterable[Literal["round_robin", "least_loaded", "sticky", "cache_aware"]] | None
+    """How requests are dealt to workers [default: round_robin; searched when there are many
+    prefixes]"""
+    offload_gib: float | str | Iterable[float | str] | None
+    """Host memory for cache, for each GPU [default: 0]"""
     unbalanced_prefills: bool | None
     """Let attention-DP ranks prefill without waiting for each other, as engines do by default"""
     trust_remote_code: bool | None
@@ -114,8 +147,8 @@ class _LikeModel(TypedDict, total=False):
     """Use `tables` without correcting their known faults or spikes"""
 
 class _LikeGpus(TypedDict, total=False):
-    gpus: int | str | None
-    """The most GPUs to use"""
+    gpus: int | str | Mapping[str, int] | None
+    """The most GPUs to use, or the most of each type, such as h100=16,b200=8"""
 
 class _LikeTtft(TypedDict, total=False):
     ttft: float | str | timedelta | None
@@ -146,6 +179,10 @@ class _LikeTtft(TypedDict, total=False):
     """NVLink or PCIe bandwidth, one way"""
     gpu_network_gb_s: float | str | None
     """Network bandwidth for one GPU, one way"""
+    gpu_host_memory_gib: float | str | None
+    """Host memory of a whole node"""
+    gpu_host_link_gb_s: float | str | None
+    """Bandwidth from the host to one GPU"""
 
 class _LikeTop(TypedDict, total=False):
     top: int | str | None
