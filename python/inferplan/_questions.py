@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +79,12 @@ def fleet(
     if file is not None and keys:
         raise BadInput("give a fleet file or its keys, not both")
     call = {"keys": keys} if file is None else {"file": path("file", file)}
-    return ask(Fleet, {"fleet": call})
+    try:
+        return ask(Fleet, {"fleet": call})
+    except BadInput as error:
+        # The keys are read as a file, whose lines the caller has not seen.
+        line = r"^(the fleet: (?:(?:gpu|service) [^:]*: )?)line \d+: "
+        raise BadInput(re.sub(line, r"\1", str(error))) from None
 
 
 def _given(value: object) -> object:

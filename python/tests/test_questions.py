@@ -74,7 +74,7 @@ def test_fleet(tmp_path: Path) -> None:
     answer.save(tmp_path)
     assert answer.rows == printed_rows("fleet", tmp_path / "fleet.toml")
     assert answer.rows == inferplan.fleet(tmp_path / "fleet.toml").rows
-    with pytest.raises(inferplan.BadInput, match="^at `owned = -1`"):
+    with pytest.raises(inferplan.BadInput, match="^the fleet: gpu `h100`: `owned`: `-1` is"):
         inferplan.fleet(gpu=[{"name": "h100", "owned": -1}], service=service, **shared)
     with pytest.raises(inferplan.BadInput, match="not both"):
         inferplan.fleet(tmp_path / "fleet.toml", growth="10%")

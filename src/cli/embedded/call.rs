@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::reply::{Found, Reply};
 use crate::ask::{ask, ask_fleet, ask_review};
 use crate::cli::{Context, calibrate, flags, gpus, models, save, validate};
-use crate::error::{Error, Result, excerpt};
+use crate::error::{Error, Result};
 use crate::fleet::FleetFile;
 use crate::resolve::Library;
 use crate::review::Running;
@@ -134,21 +134,12 @@ impl Keys {
 
 impl Fleet {
     fn file(&self) -> Result<FleetFile> {
-        const NAME: &str = "the fleet";
-        let text = match self {
-            Self::File(path) => return FleetFile::read(path),
-            Self::Keys(keys) => toml::to_string(&to_toml(keys)).map_err(Error::input)?,
-        };
-        // The caller has not seen this text, so a message quotes the line in place of its number.
-        let quoting = |message: String| {
-            let placed = message.strip_prefix(NAME)?.strip_prefix(": line ")?;
-            let (number, cause) = placed.split_once(':')?;
-            let line = text
-                .lines()
-                .nth(number.parse::<usize>().ok()?.checked_sub(1)?)?;
-            Some(Error::input(format!("at `{}`:{cause}", excerpt(line))))
-        };
-        FleetFile::from_bytes(NAME, text.as_bytes())
-            .map_err(|error| quoting(error.to_string()).unwrap_or(error))
+        match self {
+            Self::File(path) => FleetFile::read(path),
+            Self::Keys(keys) => {
+                let text = toml::to_string(&to_toml(keys)).map_err(Error::input)?;
+                FleetFile::from_bytes("the fleet", text.as_bytes())
+            }
+        }
     }
 }
