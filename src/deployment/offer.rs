@@ -48,12 +48,15 @@ impl Deployment {
 
     /// The checkpoint's own, unless the model's kernels take only another type.
     pub fn default_kv(&self) -> KvType {
-        let asks_for_fp8 = (self.model.checkpoint(self.weights)).is_some_and(|own| own.fp8_cache);
         let on_offer = self.kv_on_offer();
-        match asks_for_fp8 && on_offer.contains(&KvType::Fp8) {
+        match self.asks_for_fp8_cache() && on_offer.contains(&KvType::Fp8) {
             true => KvType::Fp8,
             false => on_offer.first().copied().unwrap_or(KvType::Bf16),
         }
+    }
+
+    fn asks_for_fp8_cache(&self) -> bool {
+        (self.model.checkpoint(self.weights)).is_some_and(|own| own.fp8_cache)
     }
 
     pub fn kv_on_offer(&self) -> Vec<KvType> {
@@ -61,7 +64,11 @@ impl Deployment {
             let facts = WithOverride(self.worker(), WorkerFact::Kv, kv.name());
             Condition::any_holds(&self.engine.types.cache, &facts)
         };
-        KvType::ALL.iter().copied().filter(runs).collect()
+        let is_forced = self.engine.types.checkpoint_picks_cache && self.asks_for_fp8_cache();
+        match is_forced && runs(&KvType::Fp8) {
+            true => vec![KvType::Fp8],
+            false => KvType::ALL.iter().copied().filter(runs).collect(),
+        }
     }
 }
 

@@ -30,8 +30,8 @@ pub struct Ranges {
     pub calibrated: PerLatency<Width>,
     /// Added for a model that no run has.
     pub new_model: PerLatency<f64>,
-    /// Factors on `unseen`, for each of a deployment's [`Classes`].
-    pub scales: PerLatency<[BTreeMap<String, f64>; 3]>,
+    /// Factors on `unseen` and `calibrated`, for each of a deployment's [`Classes`].
+    pub scales: PerLatency<Scales>,
     pub coverage: Coverage,
     /// The parameter counts of the runs' models.
     pub models: BTreeMap<String, u64>,
@@ -39,14 +39,20 @@ pub struct Ranges {
     pub releases: BTreeMap<String, String>,
 }
 
-/// A deployment's engine, its kind, and its model's kind of attention.
-pub type Classes<'a> = [&'a str; 3];
+/// A deployment's engine, its kind, its model's kind of attention, and its GPU.
+pub type Classes<'a> = [&'a str; 4];
+pub type Scales = [BTreeMap<String, f64>; 4];
 const KIND: usize = 1;
 
 pub fn classes(deployment: &Deployment) -> Classes<'_> {
     let attention = Feature::of_attention(deployment).map_or("", Feature::name);
     let kind = DeploymentKind::of(deployment).name();
-    [&deployment.engine.name, kind, attention]
+    [
+        &deployment.engine.name,
+        kind,
+        attention,
+        &deployment.pool.gpu.name,
+    ]
 }
 
 impl Ranges {
@@ -97,22 +103,26 @@ impl Ranges {
         })
     }
 
-    /// The width for these classes, before any widening. `any_kind` takes the narrowest kind's.
-    pub fn usual(&self, classes: Classes, any_kind: bool) -> PerLatency<Width> {
-        let scale = |scales: &[BTreeMap<String, f64>; 3]| -> f64 {
+    /// The factor on a width for these classes. `any_kind` takes the narrowest kind's.
+    pub fn scale(&self, classes: Classes, any_kind: bool) -> PerLatency<f64> {
+        self.scales.each_ref().map(|scales| {
             let of_class = |class: usize| match class {
                 KIND if any_kind => least(&scales[class]),
                 _ => scales[class].get(classes[class]).copied().unwrap_or(1.0),
             };
             (0..classes.len()).map(of_class).product()
-        };
+        })
+    }
+
+    /// The width before any widening.
+    pub fn usual(&self, classes: Classes, any_kind: bool) -> PerLatency<Width> {
         self.unseen
-            .join(self.scales.each_ref().map(scale), Width::times)
+            .join(self.scale(classes, any_kind), Width::times)
     }
 
     /// No deployment without a calibration has narrower ranges.
     pub fn narrowest(&self) -> PerLatency<Width> {
-        let scale = |scales: &[BTreeMap<String, f64>; 3]| scales.iter().map(least).product();
+        let scale = |scales: &Scales| scales.iter().map(least).product();
         self.unseen
             .join(self.scales.each_ref().map(scale), Width::times)
     }

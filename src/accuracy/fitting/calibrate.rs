@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::predict::Predictor;
 use crate::ranges::{
     self, Calibration, Correction, Coverage, Group, PerLatency, RANGE_PROBABILITY, Ranges,
-    Residual, Width, group_by,
+    Residual, Widening, Width, group_by,
 };
 use crate::text::{percent, significant};
 
@@ -228,12 +228,18 @@ fn widths(
     let ranges = Ranges::built_in();
     let learned = curves.min(CALIBRATION_RUNS) as f64 / CALIBRATION_RUNS as f64;
     let unseen = ranges.usual(ranges::classes(deployment), false);
-    let usual = unseen.join(ranges.calibrated, |unseen, calibrated| {
+    let scale = ranges.scale(ranges::classes(deployment), false);
+    let calibrated = ranges.calibrated.join(scale, Width::times);
+    let usual = unseen.join(calibrated, |unseen, calibrated| {
         unseen.join(calibrated, |unseen, calibrated| {
             unseen + (calibrated - unseen).min(0.0) * learned
         })
     });
-    let own = residuals(left_out.iter().map(|run| (run, coverage)));
+    let own = residuals(
+        left_out
+            .iter()
+            .map(|run| (run, run.calibrated_widening(coverage))),
+    );
     // The built-in widths count for as much as this many of the user's runs.
     const PRIOR_RUNS: f64 = 3.0;
     usual.join(own, |usual, own| {
@@ -245,13 +251,12 @@ fn widths(
     })
 }
 
-/// Each run comes with the coverage of the runs that it was calibrated on.
 fn residuals<'a>(
-    runs: impl Iterator<Item = (&'a Compared<'a>, &'a Coverage)>,
+    runs: impl Iterator<Item = (&'a Compared<'a>, PerLatency<Widening>)>,
 ) -> PerLatency<Vec<Residual>> {
     let mut all = PerLatency::<Vec<Residual>>::default();
-    for (run, coverage) in runs {
-        let own = run.residuals(run.calibrated_widening(coverage));
+    for (run, widening) in runs {
+        let own = run.residuals(widening);
         all.tpot.extend(own.tpot);
         all.ttft.extend(own.ttft);
     }
@@ -260,7 +265,7 @@ fn residuals<'a>(
 
 /// The widths that hold these calibrated runs' errors.
 pub(super) fn widths_holding<'a>(
-    runs: impl Iterator<Item = (&'a Compared<'a>, &'a Coverage)>,
+    runs: impl Iterator<Item = (&'a Compared<'a>, PerLatency<Widening>)>,
 ) -> Option<PerLatency<Width>> {
     let PerLatency { tpot, ttft } =
         residuals(runs).map(|own| Width::holding(&own, RANGE_PROBABILITY));

@@ -131,16 +131,17 @@ impl<'a> Refit<'a> {
             }
             let trials = folds.par_iter().map(Fold::calibrated);
             let trials: Vec<_> = trials.collect::<Result<_>>()?;
-            let scored = trials
-                .iter()
-                .flat_map(|(runs, seen)| runs.iter().zip(std::iter::repeat(seen)));
+            let mut widened = Vec::new();
+            for (runs, seen) in trials {
+                let widen =
+                    |run: Compared<'a>| (run.scaled_calibrated_widening(&seen, &ranges), run);
+                widened.extend(runs.into_iter().map(widen));
+            }
+            let scored = widened.iter().map(|(widening, run)| (run, *widening));
             if let Some(calibrated) = widths_holding(scored) {
-                for (mut runs, seen) in trials {
-                    for run in &mut runs {
-                        let widening = run.calibrated_widening(&seen);
-                        run.set_widths(widening.join(calibrated, Widening::apply));
-                    }
-                    cross.calibrated.extend(runs);
+                for (widening, mut run) in widened {
+                    run.set_widths(widening.join(calibrated, Widening::apply));
+                    cross.calibrated.push(run);
                 }
                 cross.ranges = Some(Ranges {
                     calibrated,

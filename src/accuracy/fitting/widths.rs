@@ -10,7 +10,7 @@ use crate::accuracy::validation::Compared;
 use crate::engine::Version;
 use crate::ranges::{
     self, Aspect, Classes, Coverage, ErrorWidths, PerLatency, PrefillQueue, Ranges, Residual,
-    Widening, Width, group_by,
+    Scales, Widening, Width, group_by,
 };
 use crate::text::significant;
 
@@ -28,7 +28,8 @@ pub(super) fn coverage_of<'a>(cases: impl Iterator<Item = &'a Case<'a>> + Clone)
     let deployments = cases.clone().map(|case| &case.deployment);
     let models = group_by(deployments.clone(), |each| each.model.name.clone()).into_iter();
     let models = models.filter(|(_, runs)| runs.len() >= FEWEST_TO_COVER);
-    let releases = group_by(deployments, |each| {
+    let versioned = deployments.filter(|each| each.engine_version.is_some());
+    let releases = group_by(versioned, |each| {
         let version = each.version();
         (each.engine.name.clone(), Version::of(version), version)
     });
@@ -55,6 +56,19 @@ impl Compared<'_> {
     /// How much this run's ranges widen after a calibration on runs that cover this much.
     pub(super) fn calibrated_widening(&self, coverage: &Coverage) -> PerLatency<Widening> {
         Widening::of(self.estimate.evidence, self.gaps(coverage))
+    }
+
+    /// The same, with the scales of its classes.
+    pub(super) fn scaled_calibrated_widening(
+        &self,
+        coverage: &Coverage,
+        ranges: &Ranges,
+    ) -> PerLatency<Widening> {
+        let scale = ranges.scale(ranges::classes(&self.estimate.deployment), false);
+        (self.calibrated_widening(coverage)).join(scale, |widening, scale| Widening {
+            factor: widening.factor * scale,
+            ..widening
+        })
     }
 
     fn widening(&self, known: &Ranges) -> PerLatency<Widening> {
@@ -121,8 +135,6 @@ impl<'a> Miss<'a> {
     }
 }
 
-type Scales = [BTreeMap<String, f64>; 3];
-
 /// `known`, with the widths and the scales by class that hold these errors.
 pub(super) fn sized<'a>(
     known: Ranges,
@@ -147,7 +159,8 @@ pub(super) fn sized<'a>(
 fn size(misses: &[(Classes, Residual)]) -> Option<(Width, Scales)> {
     let mut scales = Scales::default();
     let mut residuals = Vec::from_iter(misses.iter().map(|(_, residual)| *residual));
-    for class in (0..ROUNDS).flat_map(|_| 0..3) {
+    let classes = scales.len();
+    for class in (0..ROUNDS).flat_map(|_| 0..classes) {
         let width = Width::holding(&residuals, HELD)?;
         for name in BTreeSet::from_iter(misses.iter().map(|(classes, _)| classes[class])) {
             let members =

@@ -19,6 +19,10 @@ fn drafts_without_a_rate_take_the_models_typical_one() {
 fn a_blank_cache_type_follows_the_checkpoint() {
     let kv = |changes| case(&run_with(changes)).deployment.kv;
     assert_eq!(kv("weights=fp8"), KvType::Fp8);
+    let forced = case(&run_with("weights=fp8 engine=trtllm"))
+        .deployment
+        .kv_on_offer();
+    assert_eq!(forced, [KvType::Fp8]);
     assert_eq!(kv("weights=bf16"), KvType::Bf16);
     assert_eq!(kv("weights=fp8 kv=bf16"), KvType::Bf16);
     assert_eq!(kv("model=minimax-m2.5 weights=fp8"), KvType::Bf16);
