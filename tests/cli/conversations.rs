@@ -124,4 +124,12 @@ fn an_offload_smaller_than_the_gpu_s_cache_is_said_to_add_nothing() {
     let keys = "--concurrency 8 --offload-gib 5 --method steady";
     let text = one_line(&answer(&format!("estimate {AGENTS} {keys}")));
     assert!(text.contains("That adds no room"), "{text}");
+    assert!(!text.contains("No measured run checks offload"), "{text}");
+}
+
+#[test]
+fn an_offload_that_no_run_checks_is_named() {
+    let keys = AGENTS.replace("vllm", "trtllm") + " --concurrency 8 --offload-gib 100";
+    let text = one_line(&answer(&format!("estimate {keys} --method steady")));
+    assert!(text.contains("checks offload on TensorRT-LLM."), "{text}");
 }

@@ -2,6 +2,7 @@
 
 use super::phrases::{self, amount, count, duration, fine_percent};
 use super::{Block, Fact, Section};
+use crate::model::BlockTrait;
 use crate::predict::{Comparison, Resized};
 use crate::report::rows::Entry;
 use crate::rows::has_tpot;
@@ -19,6 +20,7 @@ pub fn section(entry: &impl Entry, capacity: Option<Load>) -> Section {
         conversations(entry, capacity),
         router(entry),
         offload(entry),
+        unchecked(entry),
         cut(entry),
     ];
     let applies = entry.estimate().traffic.has_many_prefixes();
@@ -121,6 +123,25 @@ fn offload(entry: &impl Entry) -> Option<Fact> {
     Some(Fact::new("Offload", text))
 }
 
+/// The published runs offload plain attention, in one pool, to a host that is written through.
+fn unchecked(entry: &impl Entry) -> Option<Fact> {
+    let deployment = &entry.estimate().deployment;
+    let engine = &deployment.engine;
+    let is_hybrid = deployment.model.traits().has(BlockTrait::Recurrent);
+    let gaps = [
+        (engine.cache.offload.writes_back).then(|| format!("on {}", engine.title)),
+        is_hybrid.then(|| "for recurrent layers".to_owned()),
+        (deployment.prefill.is_some()).then(|| "under disaggregation".to_owned()),
+    ];
+    let gaps = Vec::from_iter(gaps.into_iter().flatten());
+    let text = format!(
+        "No measured run checks offload {}. Benchmark it before you rely on it.",
+        gaps.join(", or ")
+    );
+    (deployment.offload > Bytes::ZERO && !gaps.is_empty())
+        .then(|| Fact::new("Unchecked", text).caution(true))
+}
+
 fn is_worthwhile(entry: &impl Entry, other: &Comparison) -> bool {
     let estimate = entry.estimate();
     let computed = |outcome: &Outcome| 1.0 - outcome.reuse.hit_rate;
@@ -137,7 +158,7 @@ fn is_worthwhile(entry: &impl Entry, other: &Comparison) -> bool {
     }
 }
 
-/// "the same workers would hit 40.0% and serve ...; the targets would take 64 GPUs, not 24"
+/// "the same workers would hit 40.0% and serve ...; this layout would need 64 GPUs, not 24"
 fn effect(entry: &impl Entry, other: &Comparison) -> String {
     let (estimate, outcome) = (entry.estimate(), &other.outcome);
     let targets = &estimate.targets;
@@ -163,9 +184,9 @@ fn effect(entry: &impl Entry, other: &Comparison) -> String {
             phrases::load(load),
             phrases::change(amount(estimate.load), amount(load))
         ),
-        Resized::To { gpus, .. } if gpus == own => "the targets would take as many GPUs".into(),
+        Resized::To { gpus, .. } if gpus == own => "this layout would need as many GPUs".into(),
         Resized::To { gpus, .. } => format!(
-            "the targets would take {}, not {}",
+            "this layout would need {}, not {}",
             count(gpus, "GPU"),
             grouped(own)
         ),
