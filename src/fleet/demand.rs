@@ -82,6 +82,17 @@ struct Columns {
     seconds: Option<f64>,
 }
 
+/// Whether a query is a plain rate of requests. A histogram's `_count` is one, whatever it measures.
+fn is_request_rate(query: &str) -> bool {
+    const OTHER_UNITS: [&str; 5] = ["token", "bytes", "seconds", "_sum", "_bucket"];
+    let metric = query.split_once("rate(").map(|(_, rest)| rest);
+    let metric = metric.and_then(|rest| rest.split(['{', '[']).next());
+    let counts_requests = |metric: &str| {
+        metric.ends_with("_count") || !OTHER_UNITS.iter().any(|unit| metric.contains(unit))
+    };
+    metric.is_some_and(counts_requests) && !query.contains(['*', '/'])
+}
+
 fn columns(path: &Path, sheet: &Sheet) -> Result<Columns> {
     let find = |names: &[&str]| names.iter().find_map(|name| sheet.column(name));
     let day = sheet.column("date");
@@ -90,7 +101,7 @@ fn columns(path: &Path, sheet: &Sheet) -> Result<Columns> {
     let unit = |(name, column): (&str, Column)| {
         let rate = RATES.iter().find(|(known, _)| *known == name);
         // Grafana heads a column with its query, and PromQL's rates are for a second.
-        let query = (name.contains("rate(") && !name.contains(['*', '/'])).then_some(1.0);
+        let query = is_request_rate(name).then_some(1.0);
         let seconds = rate.map(|(_, seconds)| *seconds).or(query);
         (seconds.is_some() || COUNTS.contains(&name)).then(|| (name.to_owned(), column, seconds))
     };
@@ -194,8 +205,13 @@ impl Series {
             // Prometheus has no number for a step in which it scraped nothing.
             let is_missing =
                 ["nan", "undefined"].contains(&&*record.text(columns.value).to_lowercase());
+            // Grafana writes a panel's unit into each cell.
+            let bare = record.text(columns.value).strip_suffix("req/s");
+            let rate = bare.and_then(|rate| rate.trim().parse::<f64>().ok());
             let value = if is_missing {
                 None
+            } else if rate.is_some_and(f64::is_finite) && columns.seconds == Some(1.0) {
+                rate
             } else {
                 record.number(columns.value)?
             };
