@@ -64,7 +64,11 @@ impl Objective {
             self.compare(winner, other),
             phrases::label(deployment)
         );
-        if phrases::gpu(deployment) != phrases::gpu(&winner.estimate().deployment) {
+        let won = &winner.estimate().deployment;
+        if won.other_prefill_gpu().is_some() && deployment.other_prefill_gpu().is_none() {
+            // It has only its own type's budget, which may be most of the difference.
+            text += &format!(" on {} {}", other.bill().gpus, phrases::gpu(deployment));
+        } else if phrases::gpu(deployment) != phrases::gpu(won) {
             text += &format!(" on {}", phrases::gpu(deployment));
         }
         if estimate.load != winner.estimate().load {
