@@ -257,6 +257,10 @@ impl Keys<'_> {
         let context = decode.count(Setting::MaxContext)?;
         if context > Some(model.max_context) {
             decode.reject(Setting::MaxContext);
+            self.notes.push(format!(
+                "The command's context is above the model's {} tokens, which are taken. If it scales RoPE, give `model` a config.json that does too.",
+                crate::text::grouped(model.max_context)
+            ));
         }
         self.set(
             "max_context",
@@ -264,6 +268,10 @@ impl Keys<'_> {
         )?;
         if let Some(prefill) = self.prefill {
             self.set("max_batch_tokens", prefill.count(Setting::MaxBatchTokens)?)?;
+            // That turns chunked prefill off, where other limits take it to mean the default.
+            if prefill.peek(Setting::MaxBatchTokens).as_deref() == Some("-1") {
+                prefill.reject(Setting::MaxBatchTokens);
+            }
         }
         self.read_speculation(&model)?;
         Ok(replicas)

@@ -160,7 +160,18 @@ impl Weigher<'_> {
     ) -> Result<Option<Change>> {
         let (now, load) = (&self.now.question, self.baseline.load);
         let mut scenario = without_deployment(&now.scenario, kept);
-        scenario.gpus = scenario.gpus.or(Some(self.now.deployment.gpus()));
+        let used = self.now.deployment.gpus();
+        let budget = *scenario.gpus.get_or_insert(used);
+        // Each pool stays on its own type of GPU, within that type's part of the budget.
+        if self.now.deployment.other_prefill_gpu().is_some() {
+            scenario.prefill_gpu.clone_from(&now.scenario.prefill_gpu);
+            if scenario.gpus_by_type.is_empty() {
+                let part = |own: u32| (u64::from(budget) * u64::from(own) / u64::from(used)) as u32;
+                let types = self.now.deployment.gpus_by_type().into_iter();
+                let parts = types.map(|(gpu, own)| (gpu.source.clone(), part(own)));
+                scenario.gpus_by_type = parts.collect();
+            }
+        }
         let singles = singles
             .iter()
             .filter(|single| kind == Kind::Best || !single.may_cost_quality);

@@ -93,7 +93,10 @@ pub fn review(
         return Ok(Err(why));
     }
     let unmodelled = reading.unmodelled()?;
-    (unmodelled.iter().filter_map(|each| each.unknown.clone())).for_each(&mut *warn);
+    // A flag that holds JSON is listed once for each of its keys.
+    let mut unknown = Vec::from_iter(unmodelled.iter().filter_map(|each| each.unknown.clone()));
+    unknown.dedup();
+    unknown.into_iter().for_each(&mut *warn);
 
     let (calibration, load) = match &comparison {
         Some(comparison) => observed::calibrate(&mut reading, comparison)?,
@@ -154,6 +157,7 @@ pub fn review(
 
     let mut notes = [reading.notes.clone(), reading.assumptions()].concat();
     notes.extend(load_notes(&reading, &current, &baseline, holds_latency));
+    notes.extend(shorter_context(&reading, &changes));
     let drafts = |change: &&Change| change.estimate.deployment.draft_tokens > 0;
     let assumed = changes
         .iter()
@@ -209,9 +213,12 @@ fn check(reading: &mut Reading, was_scraped: bool) -> Result<Option<Infeasible>>
         ));
         return Ok(None);
     }
+    // What had to be assumed may be the cause.
+    let mut remedy = reading.notes.clone();
+    remedy.push("Check `gpu`, `weights` and the traffic. `inferplan recommend` searches for a deployment that fits.".into());
     Ok(Some(Infeasible {
         limit: format!("This deployment cannot run: {}.", broken.detail),
-        remedy: Some("Check `gpu`, `weights` and the traffic. `inferplan recommend` searches for a deployment that fits.".into()),
+        remedy: Some(remedy.join(" ")),
         ..Infeasible::default()
     }))
 }
@@ -251,7 +258,9 @@ fn redeployments(weigher: &Weigher, given: &Scenario, singles: &[Change]) -> Res
     if now.deployment.prefix_cache == Some(PrefixCache::On) && !has_state(&now.deployment) {
         kept.push("prefix_cache");
     }
-    if now.deployment.max_context < Some(now.deployment.model.max_context) {
+    if given.is_set("max_context")
+        || now.deployment.max_context < Some(now.deployment.model.max_context)
+    {
         kept.push("max_context");
     }
     let best = weigher.best_deployment(Kind::Best, &kept, singles)?;
@@ -261,6 +270,21 @@ fn redeployments(weigher: &Weigher, given: &Scenario, singles: &[Change]) -> Res
     kept.extend(["weights", "kv"]);
     let alike = weigher.best_deployment(Kind::BestOfSameTypes, &kept, singles)?;
     Ok(best.into_iter().chain(alike).collect())
+}
+
+/// A redeployment may gain by refusing long requests that today's deployment serves.
+fn shorter_context(reading: &Reading, changes: &[Change]) -> Vec<String> {
+    let note = |(rank, change): (usize, &Change)| {
+        let today = reading.deployment.max_context?;
+        let own = change.estimate.deployment.max_context?;
+        (own < today).then(|| {
+            format!(
+                "Row {rank} refuses requests above {} tokens; --max-context {today} keeps today's limit.",
+                grouped(own)
+            )
+        })
+    };
+    (1..).zip(changes).filter_map(note).collect()
 }
 
 fn load_notes(

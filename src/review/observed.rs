@@ -88,6 +88,13 @@ pub fn compare(
     let rate =
         interval.map(|interval| PerSecond(significant(observed.requests * scale / interval.0, 4)));
     let mut notes = Vec::new();
+    let commands = Vec::from_iter(pasted.commands.iter().map(ToString::to_string)).join(" ");
+    if (observed.model.as_ref()).is_some_and(|name| !commands.contains(name.as_str())) {
+        notes.push(
+            "The scrapes' `model_name` is not in the command; check that they are of this server."
+                .to_owned(),
+        );
+    }
     if scale > 1.0 {
         notes.push(format!("The scrapes cover {} of {servers} servers, so the load is taken to be {} times theirs.", observed.servers, figure(scale)));
     }
@@ -143,7 +150,14 @@ pub(super) fn accept_rate(tokens_per_step: f64, drafts: u32) -> f64 {
 fn remarks(comparison: &Comparison) -> impl Iterator<Item = String> {
     /// More than start-up logs differ from their predictions.
     const FAR: f64 = 0.15;
+    /// A factor well outside the range of a TPOT.
+    const FAR_TIMES: f64 = 1.5;
     let (observed, predicted) = (&comparison.observed, &comparison.predicted);
+    let tpot = observed.tpot.filter(|_| !predicted.outcome.overloaded);
+    let tpot = tpot.map(|tpot| tpot.0 / predicted.outcome.tpot.mean.0);
+    let tpot = tpot.filter(|times| times.is_finite() && times.max(times.recip()) > FAR_TIMES).map(|times| {
+        format!("The observed TPOT is {} times the predicted one, so the gains rest on a large correction. Check `interval`, `gpu` and what is not modelled.", figure(times))
+    });
     let cache = comparison
         .cache_tokens
         .map(|tokens| predicted.cache_tokens / tokens - 1.0);
@@ -160,7 +174,7 @@ fn remarks(comparison: &Comparison) -> impl Iterator<Item = String> {
             grouped(count)
         )
     });
-    [cache, prefix, preempted].into_iter().flatten()
+    [tpot, cache, prefix, preempted].into_iter().flatten()
 }
 
 /// Calibrates the reading's predictor. Returns the load to hold, which is a number of users if the

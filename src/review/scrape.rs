@@ -14,6 +14,8 @@ use crate::units::Seconds;
 
 type Labels = BTreeMap<String, String>;
 
+const MODEL_LABEL: &str = "model_name";
+
 /// The samples of one engine, by name without its prefix.
 #[derive(Default)]
 struct Scrape(BTreeMap<String, Vec<(Labels, f64)>>);
@@ -58,6 +60,10 @@ impl Scrape {
             );
             return Err(Error::in_file(path, cause));
         }
+        if scrape.models().len() > 1 {
+            let cause = format!("has several values of `{MODEL_LABEL}`; keep one model's series");
+            return Err(Error::in_file(path, cause));
+        }
         for (name, samples) in &scrape.0 {
             if BTreeSet::from_iter(samples.iter().map(|(labels, _)| labels)).len() < samples.len() {
                 let name = crate::files::excerpt(name);
@@ -70,6 +76,11 @@ impl Scrape {
             }
         }
         Ok(scrape)
+    }
+
+    fn models(&self) -> BTreeSet<&String> {
+        let samples = self.0.values().flatten();
+        (samples.filter_map(|(labels, _)| labels.get(MODEL_LABEL))).collect()
     }
 
     fn total(&self, name: &str) -> Option<f64> {
@@ -101,6 +112,8 @@ impl Scrape {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observed {
     pub requests: f64,
+    /// The name that the server gives its model.
+    pub model: Option<String>,
     /// How many servers the scrapes cover.
     pub servers: u32,
     pub input_tokens: Option<f64>,
@@ -214,6 +227,7 @@ impl Observed {
         let (prompts, outputs) = (counter(Series::PromptTokens), counter(Series::OutputTokens));
         Ok(Self {
             requests,
+            model: after.models().into_iter().next().cloned(),
             servers: BTreeSet::from_iter(instances).len().max(1) as u32,
             input_tokens: mean(Series::PromptLength).or(ratio(prompts, Some(requests))),
             output_tokens: mean(Series::OutputLength).or(ratio(outputs, Some(requests))),

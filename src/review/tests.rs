@@ -57,12 +57,14 @@ fn sglang_omits_zeros_and_repeats_gauges_on_each_gpu() {
 #[test]
 fn scrapes_that_cannot_be_subtracted_are_refused() {
     let cut = &AFTER[..AFTER.find("vllm:e2e").unwrap()];
+    let two_models = AFTER.to_owned() + &AFTER.replace("Qwen3-8B", "Qwen3-32B");
     for (engine, scrapes, cause) in [
         ("vllm", [AFTER, BEFORE], "wrong order"),
         ("vllm", [AFTER, AFTER], "no finished request"),
         ("vllm", [BEFORE, cut], "cut short"),
         ("vllm", [BEFORE, &AFTER.repeat(2)], "twice"),
         ("vllm", [BEFORE, "vllm:a{ 1"], "1.prom: line 1"),
+        ("vllm", [BEFORE, &two_models], "several values of"),
         ("sglang", [BEFORE, AFTER], "no `sglang:` metrics"),
         ("trtllm", [BEFORE, AFTER], "are not read"),
     ] {
@@ -118,6 +120,14 @@ fn ranks_prefill_together_only_if_the_command_says_so() {
     assert_eq!(waits, [false, true]);
     let command = balanced.commands[0].to_string();
     assert!(command.contains("--enable-prefill-delayer"), "{command}");
+}
+
+#[test]
+fn prefill_without_chunks_is_not_modelled() {
+    let text = "sglang serve --model-path Qwen/Qwen3-8B --chunked-prefill-size -1";
+    let listed = read(text, "").unmodelled().unwrap();
+    assert_eq!(listed.len(), 1);
+    assert!(listed[0].setting.starts_with("--chunked-prefill-size"));
 }
 
 #[test]

@@ -105,6 +105,30 @@ fn scrapes_give_the_traffic_and_calibrate_the_prediction() {
 }
 
 #[test]
+fn pools_on_two_types_of_gpu_stay_on_them() {
+    let worker = "sglang serve --model-path Qwen/Qwen3-8B --disaggregation-mode";
+    let found = json(&format!(
+        "--command '{worker} decode' --command '{worker} prefill' --gpu h200 --prefill-gpu h100 \
+         --input-tokens 1000 --output-tokens 200 --tpot 20ms --engine sglang"
+    ));
+    let changes = found["rows"].as_array().unwrap();
+    assert!(changes.iter().any(|row| row["edit"].is_null()));
+    for row in changes {
+        assert_eq!([&row["gpu"], &row["prefill_gpu"]], ["h200", "h100"]);
+        assert_eq!(row["gpus_used"], 2);
+    }
+}
+
+#[test]
+fn scrapes_of_another_server_are_doubted() {
+    let found = json(&format!(
+        "--command 'vllm serve meta-llama/Llama-3.1-8B-Instruct' --gpu h100 \
+         --metrics {SCRAPES} --interval 1m --method steady --engine vllm"
+    ));
+    assert!(found["notes"].to_string().contains("`model_name`"));
+}
+
+#[test]
 fn what_is_missing_is_named() {
     for (arguments, cause) in [
         (TRAFFIC.to_owned(), "`command` is missing"),
