@@ -113,17 +113,22 @@ pub fn run(arguments: Arguments, context: &Context) -> Result<String> {
     let rows = parameter_rows(&present, &fitted, refit.fitted());
     let on_fitted = refit.on_fitted_runs()?;
     let leaving_out = format!("Leaving out each of {} groups in turn", cross.folds);
-    let calibrating =
-        "Others of a left-out group, after calibrating on three of its runs drawn at random";
+    const SIZED_HERE: &str =
+        "These errors size their own ranges, so the share in range is no test.";
+    let leaving_out_models = format!("Leaving out each model in turn. {SIZED_HERE}");
+    let calibrating = format!(
+        "Others of a left-out group, after calibrating on three of its runs drawn at random. \
+         {SIZED_HERE}"
+    );
     let parts = [
         ("fitted", "On the runs that were fitted", &on_fitted),
         ("left_out", leaving_out.as_str(), &cross.left_out),
         (
             "model_left_out",
-            "Leaving out each model in turn",
+            leaving_out_models.as_str(),
             &cross.model_left_out,
         ),
-        ("calibrated", calibrating, &cross.calibrated),
+        ("calibrated", calibrating.as_str(), &cross.calibrated),
     ];
     let parts = parts.into_iter().filter(|(.., runs)| !runs.is_empty());
     let parts = parts.map(|(key, title, runs)| (key, title, Vec::from_iter(runs)));

@@ -14,7 +14,7 @@ pub struct Recommendation {
     pub limit: Option<String>,
     pub best_by_weights: Vec<Estimate>,
     pub alternatives: Alternatives<Estimate>,
-    /// The best deployment whose features the shipped runs all have, if the winner is not one.
+    /// The best deployment whose features the fitted runs all have, if the winner is not one.
     pub backed: Option<Estimate>,
     pub nearest_run: Option<String>,
     /// For each of the first few rows, its deployment from light load to past the targets.

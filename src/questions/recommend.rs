@@ -162,7 +162,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     })
 }
 
-/// The best deployment whose features the shipped runs all have, if the winner is not one.
+/// The best deployment whose features the fitted runs all have, if the winner is not one.
 /// Where a search would be simulated, one that has been found already serves.
 fn best_covered<'a>(
     ranking: &Ranking<'a>,

@@ -233,7 +233,7 @@ impl Coverage {
 
 const BY_SHEET: &str = ", by data sheet";
 
-/// Whether shipped runs cover this kind of deployment. The worker count is ignored.
+/// Whether the fitted runs cover this kind of deployment. The worker count is ignored.
 pub fn is_covered(deployment: &Deployment) -> bool {
     Aspect::of_deployment(deployment).all(|aspect| Ranges::built_in().coverage.covers(aspect))
 }

@@ -36,7 +36,7 @@ pub struct Uncertainty {
     pub tpot: (Seconds, Seconds),
     /// The probability that every target holds; none without targets.
     pub meet_probability: Option<f64>,
-    /// What no shipped run covers, each in a few words. Empty when runs back the deployment.
+    /// What no fitted run covers, each in a few words. Empty when runs back the deployment.
     pub uncovered: Vec<String>,
     /// The same for each class of the traffic.
     pub classes: Vec<Self>,

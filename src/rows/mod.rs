@@ -81,9 +81,8 @@ pub const RESULTS: Columns<Estimate> = &[
     ("uncovered", |e| joined(&e.uncertainty.uncovered, "; ")),
     ("calibrated", |e| e.calibrated.map(|extent| extent == Calibrated::Fully).into()),
     ("calibrated_on_weights", |e| match e.calibrated {
-        Some(Calibrated::Fully) => e.deployment.weights.name().into(),
         Some(Calibrated::OnOtherWeights(weights)) => weights.name().into(),
-        Some(Calibrated::No) | None => Value::Null,
+        Some(Calibrated::No | Calibrated::Fully) | None => Value::Null,
     }),
     ("method", |e| e.outcome.method.name().into()),
     ("usd_per_hour", |e| Bill::of(e).per_hour().map(|usd| rounded(usd.0)).into()),

@@ -126,7 +126,7 @@ impl<'a> Refit<'a> {
                     models: fold.known.models,
                     ..ranges.clone()
                 };
-                (fold.left_out.iter_mut()).for_each(|run| run.set_widths(run.widths_under(&known)));
+                (fold.left_out.iter_mut()).for_each(|run| run.judge_by(&known));
                 cross.model_left_out.extend(fold.left_out);
             }
             let trials = folds.par_iter().map(Fold::calibrated);
@@ -212,7 +212,7 @@ fn set_ranges(folds: &mut [Fold], everything: Ranges) -> Option<Ranges> {
     let each: Option<Vec<Ranges>> = folds.par_iter().enumerate().map(of_others).collect();
     let of_all = widths::sized(everything, misses.iter().flatten());
     for (fold, ranges) in folds.iter_mut().zip(each?) {
-        (fold.left_out.iter_mut()).for_each(|run| run.set_widths(run.widths_under(&ranges)));
+        (fold.left_out.iter_mut()).for_each(|run| run.judge_by(&ranges));
     }
     of_all
 }

@@ -130,6 +130,8 @@ fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
         let cross = refit.cross_validate(false).unwrap();
         let on_h100 = |run: &&Compared| run.estimate.deployment.pool.gpu.name == "h100";
         let left_out = cross.left_out.iter().find(on_h100).unwrap();
+        let uncovered = &left_out.estimate.uncertainty.uncovered;
+        assert!(uncovered.iter().any(|gap| gap == "the h100 GPU"));
         left_out.predicted[Metric::Ttft].unwrap()
     };
     let true_ttft = runs[3].measured[Metric::Ttft].unwrap();
@@ -143,17 +145,13 @@ fn a_fit_recovers_a_parameter_and_a_fold_never_sees_its_own_runs() {
 }
 
 #[test]
-fn a_calibration_carries_to_other_layouts_and_versions_and_no_further() {
+fn a_calibration_carries_to_other_layouts_versions_and_weights_and_no_further() {
     let calibration = slow_calibration();
     let change = |changes| tpot(changes, Some(&calibration)) / tpot(changes, None);
     let elsewhere = "tp=2 concurrency=4 engine_version=0.20.0";
     assert_near(change(elsewhere), 1.3, 0.06);
-    for other in [
-        "gpu=h100",
-        "engine=sglang",
-        "weights=bf16",
-        "model=llama-3.1-70b",
-    ] {
+    assert!(change("weights=bf16") > 1.1);
+    for other in ["gpu=h100", "engine=sglang", "model=llama-3.1-70b"] {
         assert_eq!(change(other), 1.0, "{other}");
     }
 }

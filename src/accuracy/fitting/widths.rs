@@ -98,10 +98,13 @@ impl Compared<'_> {
         estimate.uncertainty = ErrorWidths(widths).around(&estimate.outcome, &estimate.targets);
     }
 
-    /// The widths that `ranges` give this run.
-    pub(super) fn widths_under(&self, ranges: &Ranges) -> PerLatency<Width> {
-        let usual = ranges.usual(ranges::classes(&self.estimate.deployment), false);
-        self.widening(ranges).join(usual, Widening::apply)
+    /// Takes the widths that `known` gives this run, and what `known` does not cover of it.
+    pub(super) fn judge_by(&mut self, known: &Ranges) {
+        let usual = known.usual(ranges::classes(&self.estimate.deployment), false);
+        let widths = self.widening(known).join(usual, Widening::apply);
+        let uncovered = Vec::from_iter(self.gaps(&known.coverage).map(|gap| gap.to_string()));
+        self.set_widths(widths);
+        self.estimate.uncertainty.uncovered = uncovered;
     }
 }
 

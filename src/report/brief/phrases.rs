@@ -286,7 +286,7 @@ pub fn calibration_legend<'a>(rows: impl Iterator<Item = &'a Estimate>) -> &'sta
     let marks = Vec::from_iter(rows.map(calibration_mark));
     match (marks.contains(&"*"), marks.contains(&"†")) {
         (true, true) => {
-            " The calibration does not cover what * marks, and † only by other weights."
+            " * marks what the calibration does not cover, and † what it covers only by runs of other weights."
         }
         (true, false) => " * marks what the calibration does not cover.",
         (false, true) => " † marks what the calibration covers only by runs of other weights.",
