@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import decimal
 import itertools
 import json
 import math
@@ -44,6 +45,8 @@ def layered(scenario: Scenario, keys: Mapping[str, object], row: int | None = No
         return {"file": path("scenario", scenario), "row": row, "layers": [plain_keys(keys)]}
     if scenario is None:
         return {"layers": [plain_keys(keys)]}
+    if hasattr(scenario, "rows") or hasattr(scenario, "columns"):
+        raise BadInput("the scenario must be one row, such as `answer.rows[0]` or `frame.iloc[0]`")
     if not hasattr(scenario, "keys"):
         raise BadInput(f"the scenario must be a path, a row or a dict, not {_type_of(scenario)}")
     return {"layers": [plain_keys(without_blanks(scenario)), plain_keys(keys)]}
@@ -76,6 +79,9 @@ def paths(name: str, value: object) -> list[str]:
 
 def _plain(name: str, value: object, depth: int = 0) -> object:
     """As JSON holds it."""
+    if hasattr(value, "astype") and getattr(getattr(value, "dtype", None), "kind", "") == "m":
+        # `tolist` would turn a time in nanoseconds into a bare number, which counts milliseconds.
+        value = value.astype("timedelta64[us]")
     if hasattr(value, "tolist"):
         # NumPy's numbers and arrays, and pandas' columns.
         value = value.tolist()
@@ -90,6 +96,8 @@ def _plain(name: str, value: object, depth: int = 0) -> object:
             return value
         case os.PathLike():
             return path(name, value)
+        case decimal.Decimal():
+            return str(value)
         case datetime.timedelta():
             return f"{value / datetime.timedelta(milliseconds=1)}ms"
         case _ if depth == _DEEPEST:

@@ -1,6 +1,7 @@
 """Python's values mean what the flags do, and bad ones are refused by name."""
 
 import datetime
+import decimal
 import itertools
 import pickle
 from pathlib import Path
@@ -24,6 +25,8 @@ from conftest import CHAT, SEARCH
         {"tp": None, "gpus": 2.0},
         {"tpot": 20},
         {"tpot": datetime.timedelta(milliseconds=20)},
+        {"tpot": numpy.timedelta64(20_000_000, "ns")},
+        {"tpot": decimal.Decimal(20)},
         {"isl": 1000, "explore": False},
     ],
     ids=str,
@@ -68,6 +71,13 @@ def test_bad_input_is_a_value_error_that_can_cross_processes() -> None:
     error = pickle.loads(pickle.dumps(inferplan.BadInput("why")))
     assert isinstance(error, inferplan.BadInput)
     assert isinstance(error, ValueError)
+
+
+def test_a_whole_answer_is_not_a_row(ranking: inferplan.Ranking) -> None:
+    wholes: list[Any] = [ranking, ranking.to_pandas()]
+    for whole in wholes:
+        with pytest.raises(inferplan.BadInput, match="must be one row"):
+            inferplan.estimate(whole)
 
 
 def test_arguments_that_are_not_keys_are_checked(ranking: inferplan.Ranking) -> None:
