@@ -6,7 +6,7 @@ import { EXAMPLE_FILES, EXAMPLES } from "./examples.ts";
 import { FileButton, Words } from "./Field.tsx";
 import { FleetForm } from "./FleetForm.tsx";
 import { Form } from "./Form.tsx";
-import { filesNamed, read } from "./files.ts";
+import { filesNamed, read, withAdded } from "./files.ts";
 import type { OnAdvice } from "./flags.ts";
 import { Header } from "./Header.tsx";
 import { fromLink, toLink } from "./link.ts";
@@ -40,7 +40,7 @@ export function App({ planner, vocabulary }: { planner: Planner; vocabulary: Voc
 
   const change = (question: Question, added: Files = new Map()) => {
     setNotice("");
-    setInput(({ files }) => ({ question, files: added.size ? new Map([...files, ...added]) : files }));
+    setInput(({ files }) => ({ question, files: added.size ? withAdded(files, added) : files }));
   };
   const report = (error: unknown) =>
     error instanceof Cancelled || setNotice(error instanceof Error ? error.message : String(error));

@@ -16,6 +16,17 @@ export async function read(chosen: File[]): Promise<Files> {
   return files;
 }
 
+/** The file that the core reads beside a config. Any other path is its own companion. */
+export function companionOf(path: string): string {
+  return path.replace(/config\.json$/, "hf_quant_config.json");
+}
+
+/** A config that replaces another of its name is another model's, so the old quantisation goes too. */
+export function withAdded(files: Files, added: Files): Files {
+  const outdated = [...added.keys()].filter((path) => files.has(path)).map(companionOf);
+  return new Map([...[...files].filter(([path]) => !outdated.includes(path)), ...added]);
+}
+
 /**
  * The files that a question names, each under the path that it uses. A browser does not tell a file's
  * folder, so `traces/day.csv` is taken to mean a dropped `day.csv`.
@@ -24,8 +35,7 @@ export function filesNamed(question: Question, files: Files): Files {
   const texts = [...Object.values(question.keys), ...question.vary.map((axis) => splitPair(axis)[1])];
   const quoted = [...question.document.matchAll(/"([^"\n]*)"|'([^'\n]*)'/g)].map((found) => found[1] ?? found[2] ?? "");
   const named = [...texts, ...texts.flatMap(splitList), ...quoted];
-  const companions = named.map((path) => path.replace(/config\.json$/, "hf_quant_config.json"));
-  const found = [...named, ...companions].flatMap((path) => {
+  const found = [...named, ...named.map(companionOf)].flatMap((path) => {
     const bytes = files.get(path) ?? files.get(path.split(/[\\/]/).at(-1) ?? "");
     return bytes ? [[path, bytes] as const] : [];
   });

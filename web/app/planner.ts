@@ -1,6 +1,7 @@
 /** The page's handle on the core. A search cannot be interrupted, so cancelling replaces the worker. */
 
 import coreAddress from "../core/core.bin";
+import { companionOf } from "./files.ts";
 import type { Call, Files, Methods, Progress, Reply } from "./protocol.ts";
 
 export class Cancelled extends Error {}
@@ -43,6 +44,9 @@ export class Planner {
     method: Name,
     ...values: Parameters<Methods[Name]>
   ): Promise<ReturnType<Methods[Name]>> {
+    // The core keeps every file that it was given, and would read an earlier model's beside this config.
+    const isLeftOver = (path: string) => this.given.has(path) && !files.has(path);
+    if ([...files.keys()].map(companionOf).some(isLeftOver)) this.stop(new Cancelled());
     this.worker ??= this.start();
     const fresh = new Map([...files].filter(([path, bytes]) => this.given.get(path) !== bytes));
     for (const [path, bytes] of fresh) this.given.set(path, bytes);

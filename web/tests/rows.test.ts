@@ -38,6 +38,16 @@ test("a dropped config.json, which the link then holds", async ({ page, site }) 
   expect(shell(`${await commandLine(page)} --format csv`, scratchFolder()).replaceAll(scratchFolder(), ".")).toBe(csv);
 });
 
+test("a second config.json is not read with the quantisation of the first", async ({ page, site }) => {
+  const quantised = JSON.parse(read("tests/fixtures/models/qwen3-30b-a3b-w4a16.json"));
+  const config = { "config.json": JSON.stringify({ ...quantised, quantization_config: undefined }) };
+  await openApp(page, `${site}#recommend?${SMALL}&gpus=1&tpot=30ms&engine=vllm`);
+  await drop(page, { ...config, "hf_quant_config.json": "{" });
+  await expect(page.getByRole("alert")).toContainText("hf_quant_config.json");
+  await after(page, () => drop(page, config));
+  expect(page.url()).not.toContain("hf_quant_config");
+});
+
 test("a dropped trace takes the place of the lengths", async ({ page, site }) => {
   const lines = Array.from({ length: 300 }, (_, at) => `${at / 4},${200 + ((at * 37) % 900)},${20 + (at % 50)}`);
   const files = { "day.csv": `\uFEFFtimestamp,input_tokens,output_tokens\r\n${lines.join("\r\n")}` };
