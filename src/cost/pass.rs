@@ -71,6 +71,23 @@ impl Mode<'_> {
         1.0 + share * (self.queries - 1.0)
     }
 
+    /// Each draft counts as `share` of a further request. A table's largest batches can be far
+    /// slower than its smaller ones, so drafts cost no more than repeating the plain batch.
+    #[inline]
+    fn verifying<T: Accumulator>(&self, batch: &Batch, share: f64, time: impl Fn(f64) -> T) -> T {
+        let plain = time(batch.decoding);
+        if self.queries == 1.0 {
+            return plain;
+        }
+        let growth = self.with_drafts(share);
+        let (together, in_turn) = (time(batch.decoding * growth), plain * growth);
+        if together.total() < in_turn.total() {
+            together
+        } else {
+            in_turn
+        }
+    }
+
     /// All requests but the first find a shared prefix in the GPU's own cache.
     #[inline]
     fn context_read<T: Accumulator>(&self, batch: &Batch) -> f64 {
@@ -234,15 +251,13 @@ impl Pass {
                         continue;
                     }
                     DecodedTokens => of_tokens(decoded),
-                    StateUpdates => {
-                        of_tokens(batch.decoding * mode.with_drafts(tuning.verify_state))
-                    }
+                    StateUpdates => mode.verifying(batch, tuning.verify_state, of_tokens),
                     DecodingSequences => {
                         let verifying = mode.with_drafts(tuning.verify_reads);
                         of_sequences(batch.decoding) * (tuning.ragged_attention * verifying)
                     }
                     DecodingQueries => {
-                        of_sequences(batch.decoding * mode.with_drafts(tuning.verify_queries))
+                        mode.verifying(batch, tuning.verify_queries, of_sequences)
                             * tuning.attention_module
                     }
                     PromptTokens | PrefillChunks if !prefills => continue,

@@ -290,7 +290,7 @@ fn a_ranking_says_which_rows_are_calibrated() {
         assert_eq!(row["calibrated"], row["weights"] == "bf16");
         assert_eq!(
             row["calibrated_on_weights"] == "bf16",
-            row["weights"] == "fp8"
+            row["weights"] != "bf16"
         );
     }
     assert!(answer(&question).contains("† marks"));

@@ -31,8 +31,7 @@ pub fn mixed_precision() -> Value {
 
 #[test]
 fn a_separate_model_opt_file_gives_the_catalogues_checkpoint() {
-    let file =
-        |excluded| json!({"quantization": {"quant_algo": "NVFP4", "exclude_modules": excluded}});
+    let file = |excluded| json!({"quantization": {"quant_algo": "NVFP4", "kv_cache_quant_algo": "FP8", "exclude_modules": excluded}});
     let excluded = json!(["*.q_a_proj", "*.q_b_proj", "*.kv_*", "model.layers.61*"]);
     assert_is_entry(&latent(), Some(file(excluded)), "DeepSeek-V3.1-NVFP4");
     let excluded = json!([

@@ -19,7 +19,7 @@ fn commands(runs: &str, table: &str) -> [String; 3] {
     [
         format!("calibrate {runs} --out"),
         format!("tables import {table} --out"),
-        format!("fit {runs} --quick --left-out"),
+        format!("fit {runs} --set shipped --quick --left-out"),
     ]
 }
 
