@@ -7,7 +7,7 @@ use super::{Library, engines};
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::hardware::Gpu;
-use crate::model::BlockTrait;
+use crate::model::{BlockTrait, Endpoint};
 use crate::scenario::{Key, RankBy, Scenario, Task, refuse_if};
 use crate::serving::Trace;
 use crate::tables::Tables;
@@ -18,7 +18,7 @@ impl Scenario {
     pub(crate) fn check_for(&self, task: Task, library: &Library) -> Result<Vec<String>> {
         self.check_keys(task)?;
         let mut warnings = self.check_names(library)?;
-        self.check_complete(task)?;
+        self.check_complete(task, self.pools() || self.models_pool(library)?)?;
         self.check_useful(task)?;
         self.check_rows()?;
         warnings.extend(self.check_prices(task, library)?);
@@ -62,6 +62,15 @@ impl Scenario {
         }
     }
 
+    /// Whether `endpoint` is left to the models, and each of them embeds or reranks.
+    fn models_pool(&self, library: &Library) -> Result<bool> {
+        let mut all = !self.gives("endpoint");
+        for name in self.values_in_cells("model") {
+            all &= library.model_in(self, &name)?.endpoint != Endpoint::Completions;
+        }
+        Ok(all)
+    }
+
     /// Loads everything that any cell names, so that a misspelling is bad input and not a blank cell.
     fn check_names(&self, library: &Library) -> Result<Vec<String>> {
         let (mut has_state, mut warnings) = (false, Vec::new());
@@ -70,6 +79,14 @@ impl Scenario {
             warnings.extend(model.like_warnings());
             if self.like.is_some() && model.like.is_none() {
                 warnings.push("`like` changes nothing here: the model is of that family".into());
+            }
+            if let Some(asked) = self.endpoint
+                && ![asked, Endpoint::Completions].contains(&model.endpoint)
+            {
+                warnings.push(format!(
+                    "{} is made for the {} `endpoint`, so it may not serve {asked}",
+                    model.name, model.endpoint
+                ));
             }
             has_state |= model.traits().has(BlockTrait::Recurrent);
         }

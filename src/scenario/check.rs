@@ -145,7 +145,8 @@ impl Scenario {
         )))
     }
 
-    pub(crate) fn check_complete(&self, task: Task) -> Result<()> {
+    /// With `pools`, requests ask for embeddings or scores, so they need no `output_tokens`.
+    pub(crate) fn check_complete(&self, task: Task, pools: bool) -> Result<()> {
         let needed = [
             ("model", true),
             ("gpu", task != Task::Plan && self.gpus_by_type.is_empty()),
@@ -156,7 +157,7 @@ impl Scenario {
             ),
             (
                 "output_tokens",
-                !self.pools() && !self.gives("trace") && self.class.is_empty(),
+                !pools && !self.gives("trace") && self.class.is_empty(),
             ),
         ];
         for (key, is_needed) in needed {

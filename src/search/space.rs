@@ -144,7 +144,7 @@ impl Space {
                 if space.refusals.none_is_legal()
                     || servings.iter().all(|serving| barred(serving).is_some()) =>
             {
-                Err(Error::input(&violation.detail))
+                Err(refused_by_all(question, violation))
             }
             _ => space.check_some_are_supported(question).map(|()| space),
         }
@@ -576,4 +576,16 @@ fn max_requests(question: &Question, role: Role, policy: &Policy) -> u32 {
         ..policy.clone()
     }
     .most_that_fit(&question.traffic)
+}
+
+/// The violation is only the first that was met, and may name just one of the engines.
+fn refused_by_all(question: &Question, violation: &Violation) -> Error {
+    let (engines, detail) = (&question.engines, &violation.detail);
+    let names_one = engines.iter().any(|own| detail.starts_with(&*own.title));
+    if engines.len() > 1 && names_one {
+        return Error::input(format!(
+            "each engine searched refuses this; give one `engine` to see its reason. For example, {detail}"
+        ));
+    }
+    Error::input(detail)
 }

@@ -42,7 +42,8 @@ fn images_cost_their_tokens_and_their_encoder() {
 
 #[test]
 fn an_embedding_has_one_token_and_may_be_limited_by_the_front_end() {
-    let embedding = "estimate --gpu h100 --engine vllm --model qwen3-embedding-0.6b --isl 16 --osl 1 --concurrency 256";
+    let embedding =
+        "estimate --gpu h100 --engine vllm --model qwen3-embedding-0.6b --isl 16 --concurrency 256";
     let row = rows(embedding).remove(0);
     assert!(row["output_tokens"] == 1 && row["tpot_mean_ms"].is_null());
     assert!(row["launch"].as_str().unwrap().contains("--runner pooling"));
@@ -52,6 +53,8 @@ fn an_embedding_has_one_token_and_may_be_limited_by_the_front_end() {
         "{said}"
     );
     assert!(bench_script(embedding).contains("--endpoint-type embeddings"));
+    let misused = run(&format!("{embedding} --endpoint completions --osl 9"));
+    assert!(misused.stderr.contains("may not serve completions"));
     let one_token = run(&estimate("qwen3-8b --isl 16 --osl 1 --tpot 20ms"));
     assert!(one_token.stderr.contains("has no TPOT"));
 }

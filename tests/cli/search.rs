@@ -145,6 +145,14 @@ fn an_illegal_pinned_layout_is_bad_input() {
 }
 
 #[test]
+fn a_refusal_by_every_engine_is_not_blamed_on_one() {
+    let asked = "recommend --model deepseek-v4-flash --gpu a100 --gpus 8 --isl 2000 --osl 500";
+    let is_of_all = |arguments: &str| refusal(arguments).contains("each engine searched");
+    assert!(is_of_all(&format!("{asked} --tpot 30ms")));
+    assert!(!is_of_all(&format!("{asked} --tpot 30ms --engine sglang")));
+}
+
+#[test]
 fn a_cell_is_what_recommend_gives() {
     let cells = rows(&format!(
         "sweep {DENSE} --gpus 4 --vary tp=1,3 --vary tpot=1ms,20ms"

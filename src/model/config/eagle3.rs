@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use crate::files::excerpt;
 use crate::model::Drafter;
 
+/// Checkpoints with one tokenizer may pad its vocabulary differently, by up to this share.
+const PADDING: f64 = 0.01;
+
 /// The model, drafting with the checkpoint `id` in place of any draft layer of its own.
 pub fn attach(mut model: Model, id: &str, given_as: &str, config: &Source) -> Result<Model> {
     let place = |error: Error| error.at(&config.place);
@@ -49,6 +52,15 @@ fn read(model: &mut Model, text: &str) -> Result<Option<u32>> {
             model.hidden
         );
         return Err(config.error("hidden_size", cause));
+    }
+    if let Some(own) = config.optional_size("vocab_size")?
+        && f64::from(own.abs_diff(model.vocabulary)) > PADDING * f64::from(model.vocabulary)
+    {
+        let cause = format!(
+            "is {own}, but the model's is {}: the drafter was made for another model",
+            model.vocabulary
+        );
+        return Err(config.error("vocab_size", cause));
     }
     let family = Family::named(match config.get("kv_lora_rank") {
         Some(_) => "DeepseekV3ForCausalLM",

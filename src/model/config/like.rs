@@ -32,6 +32,7 @@ pub fn read(id: &str, config: &Source, quant_config: Option<&Source>, like: &str
     unread.extend(unknown.then(|| TOWER.to_owned()));
     // The family's engine rules apply, but its style of output says nothing of this model's.
     model.architecture = family.architectures.first().cloned();
+    model.endpoint = Default::default();
     model.parsers.clear();
     model.needs_remote_code = false;
     model.like = Some(Like {

@@ -23,7 +23,7 @@ use quantisation::Scheme;
 use shape::{Layer, Shape};
 
 use super::check::check_id;
-use super::{Checkpoint, Layers, Model};
+use super::{Checkpoint, Endpoint, Layers, Model};
 use crate::error::{Error, Result};
 
 pub const CONFIG: &str = "config.json";
@@ -112,11 +112,17 @@ fn describe(top: &Fields, family: &Family) -> Result<(Model, Vec<Layer>, Option<
         (None, _) => (0, None),
     };
     let tied = "tie_word_embeddings";
+    let architecture = family.architecture(top)?;
+    // Transformers gives this ending to a model whose output head is replaced by a scoring head.
+    let endpoint = match &architecture {
+        Some(name) if name.ends_with("ForSequenceClassification") => Endpoint::Rerank,
+        _ => Endpoint::Completions,
+    };
     let model = Model {
         name: String::new(),
-        architecture: family.architecture(top)?,
+        architecture,
         like: None,
-        endpoint: Default::default(),
+        endpoint,
         needs_remote_code: false,
         parsers: Default::default(),
         hidden,

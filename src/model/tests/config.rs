@@ -241,3 +241,10 @@ fn remote_code_follows_the_model_type_where_the_architecture_is_shared() {
     let typed = |kind| model(&with(latent(), json!({"model_type": kind}))).needs_remote_code;
     assert!(typed("kimi_k2") && !typed("deepseek_v3"));
 }
+
+#[test]
+fn a_classifier_is_planned_for_reranking() {
+    let named = |name: &str| model(&with(dense(), json!({"architectures": [name]}))).endpoint;
+    assert_eq!(named("Qwen3ForSequenceClassification").name(), "rerank");
+    assert_eq!(named("Qwen3ForCausalLM").name(), "completions");
+}

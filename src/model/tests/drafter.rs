@@ -40,6 +40,10 @@ fn what_cannot_draft_for_the_model_is_refused() {
             with(eagle3(), json!({"hidden_size": 2048})),
             "made for another model",
         ),
+        (
+            with(eagle3(), json!({"vocab_size": 151_936})),
+            "is 151936, but the model's is 128256",
+        ),
     ] {
         let message = drafting(&config).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");
