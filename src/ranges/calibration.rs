@@ -46,6 +46,7 @@ pub struct Correction {
     /// Every parameter that moves the runs' predictions. They are whole values, not changes, so
     /// that refitting the built-in ones does not correct twice.
     pub values: BTreeMap<String, f64>,
+    /// Those of the narrowest kind of deployment. Other kinds scale them up.
     pub widths: PerLatency<Width>,
     pub coverage: Coverage,
     /// The built-in parameters under `values`; then under those that other weight types share.

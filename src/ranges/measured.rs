@@ -114,6 +114,11 @@ impl Ranges {
         })
     }
 
+    /// How many times wider the ranges of this kind of deployment are than the narrowest kind's.
+    pub fn over_narrowest_kind(&self, classes: Classes) -> PerLatency<f64> {
+        (self.scale(classes, false)).join(self.scale(classes, true), |own, least| own / least)
+    }
+
     /// The width before any widening.
     pub fn usual(&self, classes: Classes, any_kind: bool) -> PerLatency<Width> {
         self.unseen

@@ -103,6 +103,10 @@ impl ErrorWidths {
             );
         };
         let mut widening = Widening::of(evidence, gaps);
+        if !any_kind {
+            let scale = ranges.over_narrowest_kind(classes(deployment));
+            widening = widening.join(scale, Widening::times);
+        }
         if own.extent(deployment) != Calibrated::Fully {
             let added = WideningTerms::built_in().calibrated_on_other_weights;
             widening = widening.join(added, Widening::plus);

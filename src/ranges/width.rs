@@ -140,6 +140,11 @@ impl Widening {
         Self { added, ..self }
     }
 
+    pub fn times(self, factor: f64) -> Self {
+        let factor = self.factor * factor;
+        Self { factor, ..self }
+    }
+
     pub fn apply(self, width: Width) -> Width {
         width.map(|end| (end * self.factor).hypot(self.added))
     }

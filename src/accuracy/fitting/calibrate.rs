@@ -227,19 +227,19 @@ fn widths(
 ) -> PerLatency<Width> {
     let ranges = Ranges::built_in();
     let learned = curves.min(CALIBRATION_RUNS) as f64 / CALIBRATION_RUNS as f64;
-    let unseen = ranges.usual(ranges::classes(deployment), false);
-    let scale = ranges.scale(ranges::classes(deployment), false);
+    let unseen = ranges.usual(ranges::classes(deployment), true);
+    let scale = ranges.scale(ranges::classes(deployment), true);
     let calibrated = ranges.calibrated.join(scale, Width::times);
     let usual = unseen.join(calibrated, |unseen, calibrated| {
         unseen.join(calibrated, |unseen, calibrated| {
             unseen + (calibrated - unseen).min(0.0) * learned
         })
     });
-    let own = residuals(
-        left_out
-            .iter()
-            .map(|run| (run, run.calibrated_widening(coverage))),
-    );
+    let own = residuals(left_out.iter().map(|run| {
+        let scale = ranges.over_narrowest_kind(ranges::classes(&run.estimate.deployment));
+        let widening = run.calibrated_widening(coverage);
+        (run, widening.join(scale, Widening::times))
+    }));
     // The built-in widths count for as much as this many of the user's runs.
     const PRIOR_RUNS: f64 = 3.0;
     usual.join(own, |usual, own| {

@@ -10,8 +10,9 @@ use crate::accuracy::score::{Choice, OperatingPoint, errors, good_picks, in_rang
 use crate::accuracy::tests::{LIBRARY, assert_near, case, run_with};
 use crate::accuracy::{Compared, Refit, Run, Validation, calibrate};
 use crate::cost::{FittedOn, Parameters};
+use crate::evidence::Latency;
 use crate::files::fuzz;
-use crate::ranges::Calibration;
+use crate::ranges::{Calibration, ErrorWidths};
 use crate::scenario::Scenario;
 
 /// The built-in parameters, with every value of one name multiplied.
@@ -154,6 +155,20 @@ fn a_calibration_carries_to_other_layouts_versions_and_weights_and_no_further() 
     for other in ["gpu=h100", "engine=sglang", "model=llama-3.1-70b"] {
         assert_eq!(change(other), 1.0, "{other}");
     }
+}
+
+#[test]
+fn a_calibration_leaves_each_kind_of_deployment_its_own_scale() {
+    let calibration = slow_calibration();
+    let above = |changes: &str, calibration: Option<&Calibration>| {
+        let run = run_with(&format!("engine_version=0.20.1 {changes}"));
+        let case = case(&run);
+        let evidence = Latency::default();
+        let widths = ErrorWidths::of(&case.deployment, case.conditions(), evidence, calibration);
+        widths.0.tpot.above
+    };
+    let ratio = |own: Option<&Calibration>| above("prefill_tp=4", own) / above("", own);
+    assert_near(ratio(Some(&calibration)), ratio(None), 1e-9);
 }
 
 #[test]

@@ -65,10 +65,7 @@ impl Compared<'_> {
         ranges: &Ranges,
     ) -> PerLatency<Widening> {
         let scale = ranges.scale(ranges::classes(&self.estimate.deployment), false);
-        (self.calibrated_widening(coverage)).join(scale, |widening, scale| Widening {
-            factor: widening.factor * scale,
-            ..widening
-        })
+        (self.calibrated_widening(coverage)).join(scale, Widening::times)
     }
 
     fn widening(&self, known: &Ranges) -> PerLatency<Widening> {
