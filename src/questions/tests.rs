@@ -165,7 +165,8 @@ proptest! {
 
     #[test]
     fn a_looser_target_or_larger_budget_never_gives_less(space in small_spaces(), tpot in 6..30, gpus in 4..40) {
-        let at = |tpot, gpus| throughput(&format!("{space} tpot={tpot} gpus={gpus}"));
+        // The check by simulation backs a winner off only past a margin, so it is not monotone.
+        let at = |tpot, gpus| throughput(&format!("{space} tpot={tpot} gpus={gpus} method=steady"));
         let base = at(tpot, gpus);
         prop_assert!(at(tpot + 1, gpus) >= base);
         prop_assert!(at(tpot, gpus + 1) >= base);

@@ -144,7 +144,7 @@ fn a_fleets_launch_files_start_its_spares() {
         manifests
             .filter(|file| file.text.contains("replicas: 5"))
             .count(),
-        1
+        ["Kubernetes", "Dynamo", "llm-d"].len()
     );
 }
 

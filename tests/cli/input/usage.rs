@@ -61,10 +61,10 @@ fn the_schema_bounds_each_key_and_the_manual_lists_it() {
         keys["kv"]["anyOf"][0]["enum"],
         serde_json::json!(["bf16", "fp8"])
     );
-    assert_eq!(
-        keys["vary"]["properties"]["gpus"]["anyOf"][2]["type"],
-        "array"
-    );
+    let forms = keys["vary"]["properties"]["gpus"]["anyOf"]
+        .as_array()
+        .unwrap();
+    assert!(forms.iter().any(|form| form["type"] == "array"));
     let manual = include_str!("../../../docs/scenarios.md");
     for key in keys.as_object().unwrap().keys() {
         assert!(

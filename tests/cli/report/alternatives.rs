@@ -117,7 +117,7 @@ fn ninety_percent_sure_and_speculation_are_answers_of_their_own() {
         &rows(&format!("{question} --confidence 0.9"))[0],
     );
 
-    let best = json(&format!("{question} --accept-rate 0.7"));
+    let best = json(&format!("{question} --accept-rate typical"));
     let tokens = |row: &Value| row["output_tok_s"].as_f64().unwrap();
     let gained = tokens(&found["speculative"]);
     assert!(tokens(&found["rows"][0]) < gained && gained <= tokens(&best["rows"][0]));
@@ -125,7 +125,7 @@ fn ninety_percent_sure_and_speculation_are_answers_of_their_own() {
 
     let (top, _) = text.split_once(" Ranking ").unwrap();
     assert!(
-        top.contains("90% sure") && top.contains("assuming 70% acceptance"),
+        top.contains("90% sure") && top.contains("assuming 76% acceptance"),
         "{top}"
     );
 }
@@ -200,9 +200,9 @@ fn rows_that_a_calibration_does_not_cover_are_marked() {
              --osl 100 --tpot 30 --calibration {at}/mine.toml"
         ));
         assert!(
-            text.contains(" fp8/bf16* ") && text.contains(" bf16/bf16 "),
+            text.contains(" fp8/bf16† ") && text.contains(" bf16/bf16 "),
             "{text}"
         );
-        assert!(unwrapped(&text).contains("* marks what the calibration does not cover"));
+        assert!(unwrapped(&text).contains("† marks what the calibration covers only by"));
     }
 }
