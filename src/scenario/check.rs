@@ -106,6 +106,10 @@ impl Scenario {
             self.method == Some(Method::Steady) && self.targets.percentile.is_some(),
             "`percentile` needs the simulation; `method` steady knows only means",
         )?;
+        refuse_if(
+            self.tables_as_given && self.tables.is_empty(),
+            "`tables_as_given` needs `tables`; the built-in ones are always corrected",
+        )?;
         self.check_prompts()?;
         self.check_classes()?;
         self.check_size()

@@ -165,6 +165,12 @@ fn tables_and_versions_that_serve_nothing_get_a_warning() {
 }
 
 #[test]
+fn only_your_own_tables_can_be_taken_as_given() {
+    let message = refusal(&format!("{DEEPSEEK} --tables-as-given"));
+    assert!(message.contains("needs `tables`"), "{message}");
+}
+
+#[test]
 fn more_memory_leaves_a_gpu_measured() {
     let uncovered = |flag: &str| rows(&format!("{DEEPSEEK} {flag}"))[0]["uncovered"].clone();
     assert!(uncovered("--gpu-memory-gib 400").is_null());
