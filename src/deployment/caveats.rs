@@ -33,7 +33,7 @@ impl Deployment {
             ));
         }
         for key in self.model.parsers_of(checkpoint).keys() {
-            if !Engine::releases(key).is_ok_and(|releases| releases[0].name == *key) {
+            if !Engine::is_name(key) {
                 let key = excerpt(key);
                 caveats.push(format!(
                     "The model's `parsers.{key}` is unused: it names no engine."

@@ -72,6 +72,8 @@ impl<const LATEST: Stage> TryFrom<String> for Condition<LATEST> {
             }
             condition.terms.push(term);
         }
+        // Later facts are slower to find, so the earlier ones get to rule a condition out first.
+        condition.terms.sort_by_key(Term::stage);
         Ok(condition)
     }
 }
@@ -136,7 +138,8 @@ impl Term {
             (Test::IsSet, Value::Number(number)) => number != 0.0,
             (Test::IsSet, Value::Text(text)) => !text.is_empty(),
             (Test::Remainder(by), value) => matches!(value, Value::Number(n) if n % by != 0.0),
-            (Test::Among(words), value) => words.iter().any(|word| value == word.as_str().into()),
+            (Test::Among(words), Value::Text(text)) => words.iter().any(|word| *word == text),
+            (Test::Among(_), Value::Number(_)) => false,
             (Test::Number(order, other), value) => {
                 value.partial_cmp(&Value::Number(*other)) == Some(*order)
             }

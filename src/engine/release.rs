@@ -1,6 +1,6 @@
 //! Reads the built-in profiles, one for each release of each engine, and picks among them.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use include_dir::{Dir, File, include_dir};
 use toml::Table;
@@ -12,11 +12,27 @@ use crate::error::{Error, Result};
 
 pub(super) static PROFILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/data/engines");
 
-/// Each engine's releases, oldest first.
-static BUILT_IN: LazyLock<Result<Vec<Vec<Engine>>>> = LazyLock::new(|| {
-    let read: Result<_> = PROFILES.dirs().map(read_releases).collect();
-    read.map_err(|error| Error::Failed(error.to_string()))
+/// Each engine's releases, oldest first. One is read only when it is needed, as that takes milliseconds.
+static BUILT_IN: LazyLock<Vec<Profile>> = LazyLock::new(|| {
+    let unread = |folder| Profile(folder, OnceLock::new());
+    PROFILES.dirs().map(unread).collect()
 });
+
+struct Profile(&'static Dir<'static>, OnceLock<Result<Vec<Engine>>>);
+
+impl Profile {
+    /// An engine's folder has its name.
+    fn named(name: &str) -> Option<&'static Self> {
+        BUILT_IN
+            .iter()
+            .find(|each| each.0.path().as_os_str() == name)
+    }
+
+    fn releases(&self) -> Result<&[Engine]> {
+        let read = self.1.get_or_init(|| read_releases(self.0));
+        (read.as_deref()).map_err(|error| Error::Failed(error.to_string()))
+    }
+}
 
 fn read_releases(folder: &Dir) -> Result<Vec<Engine>> {
     let mut profile = Table::new();
@@ -100,12 +116,20 @@ fn keep_own_refusals(releases: &mut [Engine]) {
 impl Engine {
     /// Each engine's releases, oldest first.
     pub fn all_releases() -> Result<impl Iterator<Item = &'static [Self]> + Clone> {
-        let all = BUILT_IN.as_deref().map_err(Clone::clone)?;
-        Ok(all.iter().map(Vec::as_slice))
+        let all: Result<Vec<_>> = BUILT_IN.iter().map(Profile::releases).collect();
+        all.map(Vec::into_iter)
+    }
+
+    /// An engine's own name, and not an alias.
+    pub fn is_name(name: &str) -> bool {
+        Profile::named(name).is_some()
     }
 
     /// The name may be an alias, in any letter case.
     pub fn releases(name: &str) -> Result<&'static [Self]> {
+        if let Some(own) = Profile::named(name) {
+            return own.releases();
+        }
         let all = Self::all_releases()?;
         let found = all.clone().find(|releases| {
             let mut names = std::iter::once(&releases[0].name).chain(&releases[0].aliases);

@@ -212,7 +212,9 @@ impl Predictor {
         };
         let outcome = match conditions.method() {
             Method::Steady => serving::solve(&system, traffic, load),
-            Method::Simulate => serving::simulate(&system, traffic, load, seed)?,
+            Method::Simulate => {
+                serving::simulate_in_full(&system, traffic, load, seed, conditions.saturation)?
+            }
         };
         Ok(Served {
             decode,

@@ -11,8 +11,7 @@ use crate::hardware::Gpu;
 use crate::resolve::{Library, Question};
 use crate::scenario::Scenario;
 use crate::search::{
-    Demand, Evaluator, Family, Fidelity, Filter, Goal, Solution, Space, amount, check_load,
-    max_load,
+    Demand, Evaluator, Family, Fidelity, Goal, Solution, Space, amount, check_load, max_load,
 };
 use crate::serving::Load;
 use crate::text::significant;
@@ -58,14 +57,14 @@ fn fleets(question: &Question, top: usize, is_grid: bool) -> Result<Cell<Fleet>>
     let goal = Goal::new(question, Demand::Fixed(load), !scenario.price.is_empty());
     let space = Space::new(question, goal.budget)?;
     let ranking = Ranking::new(question, &space, &[goal]);
-    let list = ranking.best(top, Filter::ALL);
+    let (list, unbacked) = ranking.best_and_unbacked(top)?;
     let row = |evaluator: &Evaluator, found: &Solution| fleet(evaluator, found, demand);
     let rows = || {
         list.par_iter()
             .map(|found| row(ranking.evaluator(), found))
             .collect::<Result<Vec<_>>>()
     };
-    let (rows, explored) = rayon::join(rows, || ranking.explored(list.first(), &row));
+    let (rows, explored) = rayon::join(rows, || ranking.explored(unbacked, list.first(), &row));
     let mut rows = rows?;
     let mut alternatives = Alternatives {
         explored: explored?,

@@ -19,13 +19,35 @@ pub type MakeRow<'m, Row> = &'m (dyn Fn(&Evaluator, &Solution) -> Result<Row> + 
 pub struct Ranking<'a> {
     space: &'a Space,
     searches: Vec<Search<'a>>,
+    floor: f64,
+}
+
+/// A question with `explore`, and the workers that it adds.
+pub struct Unbacked {
+    question: Question,
+    space: Space,
 }
 
 impl<'a> Ranking<'a> {
     pub fn new(question: &'a Question, space: &'a Space, goals: &[Goal]) -> Self {
-        let search = |goal: &Goal| Search::new(question, space, *goal);
-        let searches = goals.iter().map(search).collect();
-        Self { space, searches }
+        Self::against(question, space, goals, None)
+    }
+
+    /// One that is asked only for a [`Self::challenger`] to the winner of another.
+    fn against(
+        question: &'a Question,
+        space: &'a Space,
+        goals: &[Goal],
+        winner: Option<&Solution>,
+    ) -> Self {
+        let to_beat = winner.filter(|_| goals.len() == 1);
+        let floor = to_beat.map_or(f64::NEG_INFINITY, Solution::score);
+        let search = |goal: &Goal| Search::above(question, space, *goal, floor);
+        Self {
+            space,
+            searches: goals.iter().map(search).collect(),
+            floor,
+        }
     }
 
     /// That of the lightest demand.
@@ -87,19 +109,34 @@ impl<'a> Ranking<'a> {
         Vec::from_iter(self.searches.iter().map(|search| search.evaluator.goal))
     }
 
+    /// The best rows, and what `explore` adds. Checking the first row leaves a core free to build that.
+    pub fn best_and_unbacked(&self, top: usize) -> Result<(Vec<Solution<'a>>, Option<Unbacked>)> {
+        let unbacked = || {
+            let mut question = self.evaluator().question.clone();
+            question.scenario.explore = true;
+            let space = self
+                .space
+                .unbacked(&question, self.evaluator().goal.budget)?;
+            Ok(Unbacked { question, space })
+        };
+        let (list, unbacked) = rayon::join(
+            || self.best(top, Filter::ALL),
+            || self.space.omits_layouts().then(unbacked).transpose(),
+        );
+        unbacked.map(|unbacked| (list, unbacked))
+    }
+
     /// The first row with `explore`, if it is not the winner.
     pub fn explored<Row>(
         &self,
+        unbacked: Option<Unbacked>,
         winner: Option<&Solution>,
         row: MakeRow<Row>,
     ) -> Result<Option<Box<Row>>> {
-        if !self.space.omits_layouts() {
+        let Some(Unbacked { question, space }) = unbacked else {
             return Ok(None);
-        }
-        let mut question = self.evaluator().question.clone();
-        question.scenario.explore = true;
-        let space = Space::new(&question, self.evaluator().goal.budget)?;
-        let wider = Ranking::new(&question, &space, &self.goals());
+        };
+        let wider = Ranking::against(&question, &space, &self.goals(), winner);
         let rival = wider.challenger(winner, &|family| !family.backed);
         // A pinned layout is in both spaces.
         let is_new =
@@ -113,10 +150,9 @@ impl<'a> Ranking<'a> {
         winner: Option<&Solution>,
         family: &(dyn Fn(Family) -> bool + Sync),
     ) -> Option<Solution<'a>> {
-        let to_beat = winner.filter(|_| self.searches.len() == 1);
         let filter = Filter {
             family,
-            floor: to_beat.map_or(f64::NEG_INFINITY, Solution::score),
+            floor: self.floor,
             // With no winner, the answer promises that the full search finds one.
             is_alternative: winner.is_some() && self.evaluator().needs_simulation(),
             ..Filter::ALL
@@ -186,7 +222,7 @@ impl<'a> Ranking<'a> {
         for question in [alike, free] {
             let space = Space::new(&question, budget).ok();
             if let Some(space) = space.filter(|space| space.candidates(budget) > 0) {
-                let ranking = Ranking::new(&question, &space, &self.goals());
+                let ranking = Ranking::against(&question, &space, &self.goals(), Some(winner));
                 return ranking.row(ranking.challenger(Some(winner), &|_| true), row);
             }
         }

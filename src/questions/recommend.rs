@@ -46,8 +46,8 @@ pub fn cell(question: &Question, top: usize) -> Result<Cell<Ranked>> {
     let goals = Goal::of_recommendation(question);
     let space = Space::new(question, goals[0].budget)?;
     let ranking = Ranking::new(question, &space, &goals);
-    let list = ranking.best(top, Filter::ALL);
-    let explored = ranking.explored(list.first(), &|evaluator, found| {
+    let (list, unbacked) = ranking.best_and_unbacked(top)?;
+    let explored = ranking.explored(unbacked, list.first(), &|evaluator, found| {
         Ok(Ranked {
             estimate: estimate(evaluator, found)?,
             near_tie: false,
@@ -73,10 +73,10 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
     let ranking = Ranking::new(question, &space, &goals);
     let evaluator = ranking.evaluator();
     let top = question.scenario.top.unwrap_or(DEFAULT_ROWS);
-    let list = ranking.best(top as usize, Filter::ALL);
+    let (list, unbacked) = ranking.best_and_unbacked(top as usize)?;
     let (candidates, rejections) = rejections(&space, ranking.last(), list.len() as u64);
     let Some(winner) = list.first() else {
-        let explored = ranking.explored(None, &estimate)?;
+        let explored = ranking.explored(unbacked, None, &estimate)?;
         return Ok(Recommendation {
             why: Some(ranking.explain(explored.is_some())?),
             alternatives: Alternatives {
@@ -127,7 +127,7 @@ pub fn recommend(question: &Question) -> Result<Recommendation> {
         Some(CONFIDENT..) => Ok(Some(Box::new(best.clone()))),
         Some(_) => ranking.confident(&estimate),
     };
-    let explored = || ranking.explored(Some(winner), &estimate);
+    let explored = || ranking.explored(unbacked, Some(winner), &estimate);
     let speculative = || ranking.speculative(winner, &estimate);
     let limit = || limit::describe(evaluator, winner);
     let (

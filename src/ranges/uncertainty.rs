@@ -194,15 +194,34 @@ impl ErrorWidths {
         };
         let latencies = [&outcome.ttft, &outcome.tpot, &outcome.e2e].map(at_target);
         let waiting = outcome.ttft.mean / outcome.e2e.mean;
-        // If real steps are slow enough, utilisation passes 1 and the queue grows without bound.
-        let keeps_up = outcome
-            .utilisation
-            .map_or(1.0, |used| error_cdf(-used.ln() / self.0.tpot.above));
+        let keeps_up = outcome.utilisation.map_or(1.0, |used| self.keeps_up(used));
         Some(
             self.at(outcome)
                 .chance(targets, latencies, waiting)
                 .min(keeps_up),
         )
+    }
+
+    /// The chance that real steps are not so slow that utilisation passes 1, and the queue grows without bound.
+    pub fn keeps_up(&self, utilisation: f64) -> f64 {
+        error_cdf(-utilisation.ln() / self.0.tpot.above)
+    }
+
+    /// The loosest targets that must be met, with these ranges, for `targets.confidence` to hold.
+    pub fn bound_targets(&self, targets: &Targets) -> Targets {
+        let is_cautious = |chance: &f64| *chance > 0.5 && *chance < 1.0;
+        let Some(confidence) = targets.confidence.filter(is_cautious) else {
+            return *targets;
+        };
+        let above = for_targets(self.0, targets).map(|width| width.above);
+        let widths = ERROR.inverse_cdf(confidence);
+        let tighten = |target: Option<Seconds>, above: f64| Some(target? * (-widths * above).exp());
+        Targets {
+            ttft: tighten(targets.ttft, above.ttft),
+            tpot: tighten(targets.tpot, above.tpot),
+            e2e: tighten(targets.e2e, above.ttft.min(above.tpot)),
+            ..*targets
+        }
     }
 
     /// `waiting` is TTFT's share of the whole latency.
@@ -241,23 +260,9 @@ fn for_targets(widths: PerLatency<Width>, targets: &Targets) -> PerLatency<Width
 
 /// The loosest targets that any deployment must meet for `targets.confidence` to hold.
 pub fn bound_targets(targets: &Targets, calibration: Option<&Calibration>) -> Targets {
-    let Some(confidence) = targets
-        .confidence
-        .filter(|chance| *chance > 0.5 && *chance < 1.0)
-    else {
-        return *targets;
-    };
     let calibrated = calibration.iter().flat_map(|own| &own.corrections);
     let narrowest = calibrated.fold(Ranges::built_in().narrowest(), |least, own| {
         least.join(own.widths, |least, own| least.join(own, f64::min))
     });
-    let above = for_targets(narrowest, targets).map(|width| width.above);
-    let widths = ERROR.inverse_cdf(confidence);
-    let tighten = |target: Option<Seconds>, above: f64| Some(target? * (-widths * above).exp());
-    Targets {
-        ttft: tighten(targets.ttft, above.ttft),
-        tpot: tighten(targets.tpot, above.tpot),
-        e2e: tighten(targets.e2e, above.ttft.min(above.tpot)),
-        ..*targets
-    }
+    ErrorWidths(narrowest).bound_targets(targets)
 }

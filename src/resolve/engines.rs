@@ -12,7 +12,10 @@ pub(super) type Releases = &'static [Engine];
 
 /// Those named, each once, or else all.
 pub(super) fn named(names: &[String]) -> Result<Vec<Releases>> {
-    let mut all = Vec::from_iter(Engine::all_releases()?.filter(|_| names.is_empty()));
+    if names.is_empty() {
+        return Ok(Engine::all_releases()?.collect());
+    }
+    let mut all: Vec<Releases> = Vec::new();
     for name in names {
         let releases = Engine::releases(name)?;
         if !all.iter().any(|known| known[0].name == releases[0].name) {

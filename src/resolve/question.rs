@@ -200,6 +200,7 @@ impl Question {
             targets: &self.scenario.targets,
             method: (self.scenario.method).or(self.names_a_router().then_some(Method::Simulate)),
             seed: self.seed,
+            saturation: None,
         }
     }
 

@@ -77,8 +77,9 @@ impl<'a> Bounds<'a> {
             && widths.zip(targets.confidence).is_none_or(may_be_confident)
     }
 
-    /// No such worker serves more requests a second within the targets, whatever its partner.
-    pub fn max_rate_bound(&self, variant: &Variant, config: &WorkerConfig) -> f64 {
+    /// No such worker serves more requests a second within the targets, whatever its partner. It is
+    /// zero for a decoding worker that cannot score `floor`.
+    pub fn max_rate_bound(&self, variant: &Variant, config: &WorkerConfig, floor: f64) -> f64 {
         if !self.prunes {
             return UNBOUNDED;
         }
@@ -103,6 +104,11 @@ impl<'a> Bounds<'a> {
         });
         let may_meet = |means: &Means| self.may_meet(widths.as_ref(), means);
         let rate = |bound: Means| may_meet(&bound).then_some(bound.requests_per_s.0);
+        let may_score = |&rate: &f64| {
+            let feed = (config.role == Role::Decode).then_some(UNBOUNDED);
+            let score = || self.score_bound(variant, config, rate.min(UNBOUNDED), feed);
+            floor == f64::NEG_INFINITY || score().is_some_and(|score| score >= floor)
+        };
         match config.role {
             Role::Prefill => {
                 let prefiller = Prefiller::new(station.cost, station.policy, front_end, traffic);
@@ -123,7 +129,7 @@ impl<'a> Bounds<'a> {
             }
             Role::Decode => {
                 let decoder = Decoder::new(station.cost, station.policy, front_end, traffic);
-                let bound = |low, high| rate(decoder.bound(low, high));
+                let bound = |low, high| rate(decoder.bound(low, high)).filter(may_score);
                 highest_bound(max_users, width(0.004), bound).min(UNBOUNDED)
             }
             Role::Aggregated => {
@@ -138,16 +144,18 @@ impl<'a> Bounds<'a> {
                 let bound = |low: f64, high: f64| solver.bound(low as u32..=high as u32);
                 if !goal.is_open() {
                     return highest_bound(max_users, width(0.06), |low, high| {
-                        rate(bound(low, high))
+                        rate(bound(low, high)).filter(may_score)
                     });
                 }
                 // Only a closed loop's TPOT carries over to open arrivals.
+                let capacity = solver.capacity().0;
                 let decoding = |low, high: f64| {
                     let tpot = bound(low, high).tpot;
                     may_meet(&Means { tpot, ..INSTANT })
                         .then(|| (high / (tpot.0 * (self.mean_output - 1.0))).min(UNBOUNDED))
+                        .filter(|rate| may_score(&rate.min(capacity)))
                 };
-                highest_bound(max_users, width(0.06), decoding).min(solver.capacity().0)
+                highest_bound(max_users, width(0.06), decoding).min(capacity)
             }
         }
     }

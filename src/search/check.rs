@@ -3,6 +3,10 @@
 //! A search is drawn to the solver's mistakes, so the row that people launch gets a second opinion.
 //! Rows keep the solver's numbers, which `estimate` gives again.
 
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use super::bisect::Bisection;
 use super::candidate::Counts;
 use super::evaluator::{Evaluator, Target};
@@ -109,9 +113,12 @@ fn holds(evaluator: &Evaluator, row: &Solution) -> bool {
     if limits.is_empty() {
         return true;
     }
+    let all_pass = |seeds: Range<u64>| seeds.into_par_iter().map(excess).all(passes);
+    if row.is_backed_off {
+        return all_pass(0..SEEDS);
+    }
     let own = excess(0);
-    let is_clear = !row.is_backed_off && own.is_none_or(|own| own <= MARGINAL);
-    passes(own) && (is_clear || (1..SEEDS).map(excess).all(passes))
+    passes(own) && (own.is_none_or(|own| own <= MARGINAL) || all_pass(1..SEEDS))
 }
 
 /// The same candidate with fewer users or more workers, where solver and simulation both pass.

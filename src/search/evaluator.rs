@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::candidate::{Candidate, Counts};
 use super::goal::Goal;
 use super::solution::Solution;
+use crate::evidence::Latency;
 use crate::ranges::ErrorWidths;
 use crate::resolve::Question;
 use crate::serving::{self, Conditions, Effort, Load, Method, Outcome, Spread, Tail, Targets};
@@ -71,11 +72,16 @@ impl<'a> Evaluator<'a> {
         let system = candidate.system(counts);
         // Classes have limits of their own, and the run knows only those of all requests.
         let percentile = targets.percentile.filter(|_| traffic.classes.is_empty());
-        let give_up = percentile.map(|percent| Tail {
-            percent,
-            ttft: targets.ttft,
-            tpot: targets.tpot,
-            e2e: targets.e2e,
+        let give_up = percentile.map(|percent| {
+            let widths = (targets.confidence)
+                .map(|_| self.error_widths(candidate, counts, load, Latency::default()));
+            let limits = widths.map_or(*targets, |widths| widths.bound_targets(targets));
+            Tail {
+                percent,
+                ttft: limits.ttft,
+                tpot: limits.tpot,
+                e2e: limits.e2e,
+            }
         });
         let outcome = match self.method() {
             Method::Steady => serving::solve(&system, traffic, load),
@@ -116,15 +122,23 @@ impl<'a> Evaluator<'a> {
             .prefill
             .map(|(worker, _)| worker.prepared.breakdown(&outcome.prefill_steps));
         let decode = candidate.decode.prepared.breakdown(&outcome.decode_steps);
-        let widths = ErrorWidths::of(
-            &candidate.deployment(counts),
-            self.conditions(load),
-            (decode + prefill.unwrap_or_default()).latency(),
-            self.question.predictor.calibration.as_deref(),
-        );
-        widths
+        let evidence = (decode + prefill.unwrap_or_default()).latency();
+        self.error_widths(candidate, counts, load, evidence)
             .meet_probability(&self.goal.targets, outcome)
             .is_none_or(|chance| chance >= confidence)
+    }
+
+    /// They are at their narrowest with no `evidence`.
+    fn error_widths(
+        &self,
+        candidate: &Candidate,
+        counts: Counts,
+        load: Load,
+        evidence: Latency,
+    ) -> ErrorWidths {
+        let calibration = self.question.predictor.calibration.as_deref();
+        let deployment = candidate.deployment(counts);
+        ErrorWidths::of(&deployment, self.conditions(load), evidence, calibration)
     }
 }
 

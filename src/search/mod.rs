@@ -81,10 +81,15 @@ enum Strategy<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(question: &'a Question, space: &'a Space, goal: Goal) -> Self {
+        Self::above(question, space, goal, f64::NEG_INFINITY)
+    }
+
+    /// One that will be asked for no score below `floor`, and so can drop most workers at once.
+    pub fn above(question: &'a Question, space: &'a Space, goal: Goal, floor: f64) -> Self {
         let evaluator = Evaluator { question, goal };
         let by = match routed::is_routed(question) {
             true => Strategy::Routed(RoutedSearch::new(evaluator, space)),
-            false => Strategy::Exact(ExactSearch::new(evaluator, space)),
+            false => Strategy::Exact(ExactSearch::new(evaluator, space, floor)),
         };
         Self { evaluator, by }
     }

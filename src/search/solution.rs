@@ -67,8 +67,10 @@ impl<'a> Solution<'a> {
     /// The whole prediction of this deployment under any load.
     pub fn estimate(&self, question: &Question, load: Load) -> Result<Estimate> {
         check_load(self.load).map_err(|error| error.at("in the answer"))?;
+        let saturation = (self.candidate.variant).saturation(&self.candidate, self.counts, 1.0);
         let conditions = Conditions {
             seed: self.candidate.seed,
+            saturation: Some(&saturation),
             ..question.conditions(load)
         };
         question.estimate_under(&self.candidate.deployment(self.counts), conditions)

@@ -46,6 +46,7 @@ pub struct Variant {
 type SaturationKey = ([usize; 3], Counts, Router, [u64; 2]);
 
 /// One worker, with the choices that are its own.
+#[derive(Clone)]
 pub struct WorkerConfig {
     pub role: Role,
     pub pool: Pool,
@@ -64,13 +65,27 @@ impl std::ops::Deref for WorkerConfig {
     }
 }
 
+/// The layouts that a space takes.
+#[derive(Clone, Copy)]
+enum Scope<'a> {
+    /// Those that are backed or pinned.
+    Backed,
+    All,
+    /// All but backed ones that serve alone. The workers of this narrower space are used again.
+    Beyond(&'a Space),
+}
+
 impl Space {
     /// Unbacked layouts are left out unless they are pinned, explored, or the only ones that fit.
     /// Pins that leave no legal deployment are bad input.
     pub fn new(question: &Question, budget: u32) -> Result<Self> {
-        let mut space = Self::build(question, budget, question.scenario.explore)?;
+        let scope = match question.scenario.explore {
+            true => Scope::All,
+            false => Scope::Backed,
+        };
+        let mut space = Self::build(question, budget, scope)?;
         if space.omits_layouts() && space.candidates(budget) == 0 {
-            space = Self::build(question, budget, true)?;
+            space = Self::build(question, budget, Scope::All)?;
         }
         if routed::is_routed(question) {
             routed::check_pins(question, &space, budget)?;
@@ -83,7 +98,12 @@ impl Space {
         self.refusals.by_rule.contains_key(UNBACKED)
     }
 
-    fn build(question: &Question, budget: u32, explore: bool) -> Result<Self> {
+    /// The workers of every deployment that has an unbacked layout, for the same question with `explore`.
+    pub fn unbacked(&self, question: &Question, budget: u32) -> Result<Self> {
+        Self::build(question, budget, Scope::Beyond(self))
+    }
+
+    fn build(question: &Question, budget: u32, scope: Scope) -> Result<Self> {
         let scenario = &question.scenario;
         let servings = or(&scenario.serving, Serving::ALL);
         check_pins_fit(scenario, servings, budget)?;
@@ -99,40 +119,51 @@ impl Space {
         if space.too_long.is_some() {
             return Ok(space);
         }
-        let built = templates
-            .into_par_iter()
-            .map(|(site, template, other_gpu)| {
-                let gpus = [
-                    &template.pool.gpu,
-                    other_gpu.as_ref().unwrap_or(&template.pool.gpu),
-                ];
-                let mut variant = Variant {
-                    front_end: question.predictor.front_end(&template),
-                    prices: gpus.map(|gpu| question.price(gpu).map(|price| price.0)),
-                    own_budgets: gpus.map(|gpu| question.own_budget(gpu)),
-                    other_gpu,
-                    configs: Vec::new(),
-                    template,
-                    site,
-                    saturations: Mutex::default(),
-                };
-                let mut refusals = Refusals::default();
-                let is_mixed = variant.other_gpu.is_some();
-                let servings = if is_mixed {
-                    &[Serving::Disaggregated]
-                } else {
-                    servings
-                };
-                for &role in servings.iter().flat_map(|&serving| roles(serving)) {
-                    variant.add_configs(question, role, budget, explore, &mut refusals)?;
-                }
-                variant.configs.shrink_to_fit();
-                Ok((variant, refusals))
-            });
+        let built =
+            templates
+                .into_par_iter()
+                .enumerate()
+                .map(|(place, (site, template, other_gpu))| {
+                    let gpus = [
+                        &template.pool.gpu,
+                        other_gpu.as_ref().unwrap_or(&template.pool.gpu),
+                    ];
+                    let mut variant = Variant {
+                        front_end: question.predictor.front_end(&template),
+                        prices: gpus.map(|gpu| question.price(gpu).map(|price| price.0)),
+                        own_budgets: gpus.map(|gpu| question.own_budget(gpu)),
+                        other_gpu,
+                        configs: Vec::new(),
+                        template,
+                        site,
+                        saturations: Mutex::default(),
+                    };
+                    let mut refusals = Refusals::default();
+                    let is_mixed = variant.other_gpu.is_some();
+                    let servings = if is_mixed {
+                        &[Serving::Disaggregated]
+                    } else {
+                        servings
+                    };
+                    for &role in servings.iter().flat_map(|&serving| roles(serving)) {
+                        variant.add_configs(
+                            question,
+                            role,
+                            budget,
+                            (scope, place),
+                            &mut refusals,
+                        )?;
+                    }
+                    variant.configs.shrink_to_fit();
+                    Ok((variant, refusals))
+                });
         for result in built.collect::<Vec<Result<_>>>() {
             let (variant, refusals) = result?;
             space.variants.push(variant);
             space.refusals.absorb(refusals);
+        }
+        if matches!(scope, Scope::Beyond(_)) {
+            return Ok(space);
         }
         let barred = |&serving: &Serving| {
             roles(serving)
@@ -381,7 +412,7 @@ impl Variant {
         question: &Question,
         role: Role,
         budget: u32,
-        explore: bool,
+        (scope, place): (Scope, usize),
         refusals: &mut Refusals,
     ) -> Result<()> {
         let scenario = &question.scenario;
@@ -409,7 +440,11 @@ impl Variant {
         let mut layouts = worker(&self.template, role, &base).layouts(own_budget, &pins);
         layouts.legal.retain(|layout| {
             let mut unbacked = layout.unbacked_kinds(&base.gpu);
-            let is_wanted = explore || unbacked.all(|kind| kind.is_pinned(&pins));
+            let is_wanted = match scope {
+                Scope::Backed => unbacked.all(|kind| kind.is_pinned(&pins)),
+                Scope::All => true,
+                Scope::Beyond(_) => role != Role::Aggregated || unbacked.next().is_some(),
+            };
             if !is_wanted {
                 refusals.legal(role);
                 *refusals.by_rule.entry(UNBACKED).or_default() += 1;
@@ -420,7 +455,16 @@ impl Variant {
             .refused
             .into_iter()
             .for_each(|violation| refusals.illegal(role, violation));
+        let known = match scope {
+            Scope::Beyond(narrower) => &narrower.variants[place].configs[..],
+            _ => &[],
+        };
         let built = layouts.legal.par_iter().map(|&layout| {
+            let is_alike = |config: &&WorkerConfig| (config.role, config.layout) == (role, layout);
+            let again = Vec::from_iter(known.iter().filter(is_alike).cloned());
+            if !again.is_empty() {
+                return Ok((again, Refusals::default()));
+            }
             worker_configs(question, &self.template, role, base.with_layout(layout))
         });
         for result in built.collect::<Vec<_>>() {

@@ -1,6 +1,6 @@
 //! Latency targets, and the traffic and load that a deployment is predicted under.
 
-use super::{Load, Method, Traffic};
+use super::{Load, Method, Saturation, Traffic};
 use crate::units::Seconds;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,6 +22,8 @@ pub struct Conditions<'a> {
     /// Left out, the solver serves unless the question needs the simulation.
     pub method: Option<Method>,
     pub seed: u64,
+    /// Where a search keeps this deployment's simulated capacity, so that it is not measured again.
+    pub saturation: Option<&'a Saturation>,
 }
 
 impl Conditions<'_> {

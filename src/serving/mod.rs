@@ -26,7 +26,8 @@ pub use images::{ImageSize, Images};
 pub use outcome::{Outcome, Reuse, Spread, TypicalStep};
 pub use reuse::{ReuseSolver, solve};
 pub use simulation::{
-    Effort, Saturation, Tail, Turn, greatest_common_divisor, simulate, simulate_with,
+    Effort, Saturation, Tail, Turn, greatest_common_divisor, simulate, simulate_in_full,
+    simulate_with,
 };
 pub use steady::{Decoder, Means, Prefiller, Solver};
 pub use step::{Batch, Ranks, StepCost};

@@ -2,7 +2,7 @@
 
 use crate::evidence::Latency;
 use crate::ranges::ErrorWidths;
-use crate::search::bounds::Bounds;
+use crate::search::bounds::{Bounds, SLACK};
 use crate::search::candidate::{Candidate, Counts};
 use crate::search::goal::{Demand, Goal};
 use crate::search::sizing::Sizing;
@@ -135,6 +135,7 @@ impl<'c, 'a> CandidateSearch<'c, 'a> {
             && self
                 .candidate
                 .fits(sized.counts, load, means.e2e - means.ttft)
+            && self.may_keep_up(sized, load)
             && self.tail_may_meet(sized, load, means);
         let tokens = means.requests_per_s.0 * self.bounds.mean_output;
         works.then(|| {
@@ -157,6 +158,20 @@ impl<'c, 'a> CandidateSearch<'c, 'a> {
             || evaluator
                 .evaluate(self.candidate, counts, load, 1.0)
                 .is_some()
+    }
+
+    /// A confidence also needs capacity to spare, which no simulation is needed to find.
+    fn may_keep_up(&self, sized: &SizedCandidate, load: Load) -> bool {
+        let (targets, traffic) = (&self.goal.targets, &self.bounds.evaluator.question.traffic);
+        let has_target = targets.ttft.or(targets.tpot).or(targets.e2e).is_some();
+        match (load, &sized.widths, targets.confidence) {
+            (Load::Rate(rate), Some(widths), Some(confidence))
+                if has_target && traffic.requests.is_none() =>
+            {
+                widths.keeps_up(rate / sized.solver.capacity()) * SLACK >= confidence
+            }
+            _ => true,
+        }
     }
 
     /// An optimistic guess at a percentile under open arrivals, which orders candidates for the

@@ -53,7 +53,7 @@ struct Branch<'a> {
 }
 
 impl<'a> ExactSearch<'a> {
-    pub fn new(evaluator: Evaluator<'a>, space: &'a Space) -> Self {
+    pub fn new(evaluator: Evaluator<'a>, space: &'a Space, floor: f64) -> Self {
         let bounds = Bounds::new(evaluator);
         let bounded = |variant: &'a Variant| -> Vec<BoundedWorker<'a>> {
             (variant.configs.par_iter().enumerate())
@@ -61,7 +61,7 @@ impl<'a> ExactSearch<'a> {
                 .map(|(place, config)| BoundedWorker {
                     config,
                     place,
-                    max_rate: bounds.max_rate_bound(variant, config),
+                    max_rate: bounds.max_rate_bound(variant, config, floor),
                 })
                 .filter(|worker| worker.max_rate > 0.0)
                 .collect()

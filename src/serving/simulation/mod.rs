@@ -85,8 +85,23 @@ impl Effort<'_> {
 
 /// Refuses a deployment whose smallest slice is too large.
 pub fn simulate(system: &System, traffic: &Traffic, load: Load, seed: u64) -> Result<Outcome> {
+    simulate_in_full(system, traffic, load, seed, None)
+}
+
+/// The same, for a caller that keeps the deployment's capacity from run to run.
+pub fn simulate_in_full(
+    system: &System,
+    traffic: &Traffic,
+    load: Load,
+    seed: u64,
+    saturation: Option<&Saturation>,
+) -> Result<Outcome> {
+    let effort = Effort {
+        saturation,
+        ..Effort::FULL
+    };
     // A run with no limits is never given up, so only its size can stop it.
-    simulate_with(system, traffic, load, seed, Effort::FULL).ok_or_else(|| {
+    simulate_with(system, traffic, load, seed, effort).ok_or_else(|| {
         Error::input(format!(
             "the simulation would hold more than the limit of {} ranks and requests at once; \
              lower the load, or use `--method steady`",
@@ -288,7 +303,11 @@ impl Experiment<'_> {
             .traffic
             .requests
             .filter(|_| self.traffic.is_measured_run);
-        let mut is_checked = rate >= capacity * NEAR_CAPACITY || played_out.is_some();
+        let is_near = rate >= capacity * NEAR_CAPACITY;
+        // Most runs that may be given up are, and then the capacity need never be measured.
+        let is_known = (self.effort.saturation).is_some_and(|kept| kept.get().is_some());
+        let is_put_off = self.effort.give_up.is_some() && rate < capacity && !is_known;
+        let mut is_checked = (is_near && !is_put_off) || played_out.is_some();
         if is_checked
             && played_out.is_none()
             && let ControlFlow::Break(outcome) = self.check_capacity(rate)
@@ -320,13 +339,21 @@ impl Experiment<'_> {
             }
             ControlFlow::Continue(())
         };
-        match run.play(
+        let played = run.play(
             self.system,
             self.traffic,
             self.seed,
             &mut measurements,
             watch,
-        ) {
+        );
+        if played.is_continue()
+            && is_near
+            && !is_checked
+            && let ControlFlow::Break(outcome) = self.check_capacity(rate)
+        {
+            return outcome;
+        }
+        match played {
             ControlFlow::Break(outcome) => outcome,
             ControlFlow::Continue(duration) if self.traffic.requests.is_some() => {
                 Some(over_duration(measurements, run.slices, duration * hurry))
