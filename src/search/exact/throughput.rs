@@ -108,6 +108,23 @@ impl CandidateSearch<'_, '_> {
                 self.try_counts(counts);
             }
         }
+        if self.assumes_monotonicity() && !self.goal.is_open() {
+            self.shed_prefill_workers(workers, fewest);
+        }
+    }
+
+    /// In a closed loop, a longer queue for prefill keeps users out of the decode batch, so that a
+    /// leader can gain from having fewer prefill workers.
+    fn shed_prefill_workers(&mut self, workers: u32, from: u32) {
+        let (allowed, mut tried) = (self.sizing.prefills.thinned(), from);
+        for fewer in allowed.falling(1, from.saturating_sub(1)) {
+            let leader = self.best.solutions.first().map(|best| best.counts);
+            if leader != Some(Counts::new(workers, tried)) {
+                break;
+            }
+            self.try_counts(Counts::new(workers, fewer));
+            tried = fewer;
+        }
     }
 
     fn try_counts(&mut self, counts: Counts) {
