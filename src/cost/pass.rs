@@ -166,7 +166,12 @@ impl Pass {
             let driver = ops[0].driver;
             let curve = curves.sum(tables, site(worker), ops, |op| factor(op, tuning))?;
             if driver == Driver::Rank(RankSize::PrefillChunks) {
-                let prefill = |length| curve.seconds(Point::of_sequences(1.0, length));
+                // A recurrence never reads the cache, so noise in its table must not count.
+                let prefill = |length| {
+                    let parts = curve.by_operator(Point::of_sequences(1.0, length));
+                    let attention = parts.filter(|(operator, _)| *operator == Operator::Attention);
+                    attention.map(|(_, time)| time.total().0).sum::<f64>()
+                };
                 let quadratic = prefill(2.0 * LONG_PROMPT) - prefill(LONG_PROMPT) * 2.0;
                 pass.cached_pair += Seconds(quadratic.max(0.0)) / LONG_PROMPT.powi(2);
             }

@@ -545,3 +545,21 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_hybrid_attends_to_a_cached_prefix_as_fast_on_h200_as_on_h100() {
+    let added = |gpu| {
+        let mut deployment = deployment("qwen3.5-35b-a3b", "sglang", [1, 1, 1, 1]);
+        deployment.pool.gpu = Arc::new(Gpu::load(gpu).unwrap());
+        let cost = compile(&deployment);
+        let time = |chunk_prefix| {
+            let mut step = step(0.0, 8192.0, 1.0);
+            step[0].batch.chunk_prefix = chunk_prefix;
+            part(&cost, Operator::Attention, step).total().0
+        };
+        time(1e5) - time(0.0)
+    };
+    // It is all arithmetic, and the two have the same cores.
+    let ratio = added("h200") / added("h100");
+    assert!((0.8..1.2).contains(&ratio), "{ratio}");
+}

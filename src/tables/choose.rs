@@ -80,7 +80,10 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn choose_among(&self, tables: impl Iterator<Item = &'a Table>) -> Result<Option<Choice<'a>>> {
+    pub fn choose_among(
+        &self,
+        tables: impl Iterator<Item = &'a Table>,
+    ) -> Result<Option<Choice<'a>>> {
         let candidate = |table: &'a Table| {
             let kind = self.kind_gap(table.label.kind)?;
             let (measured_on, gpu) = self.gpu_gap(table)?;

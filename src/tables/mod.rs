@@ -229,7 +229,7 @@ impl Tables {
         Ok((timings, choice))
     }
 
-    /// Takes another engine's times where they are less, if a rule says that the table overstates.
+    /// Takes another engine's or GPU's times where they are less, if a rule says that the table overstates.
     fn cap(
         &self,
         query: Query,
@@ -237,6 +237,8 @@ impl Tables {
         sizes: &[Size],
         timings: &mut Timings,
     ) -> Result<()> {
+        /// Another GPU's scaled times can be this much too short, so a smaller excess is no fault.
+        const BORROWING_ERROR: f64 = 1.25;
         let mut rules = self.rules.for_table(choice.table).iter();
         let Some(rule) =
             rules.find(|rule| rule.action == Action::Cap && !rule.spares(query.kernel))
@@ -246,11 +248,22 @@ impl Tables {
         let engine = rule.by.as_deref().unwrap_or(query.site.engine);
         let mut other = query;
         (other.site.engine, other.site.engine_version, other.backend) = (engine, None, None);
-        let chosen = other.choose(self.built_in.serving(other.kernel.kind.operator))?;
+        let tables = self.built_in.serving(other.kernel.kind.operator);
+        let (chosen, margin) = match &rule.on {
+            Some(gpu) => {
+                let is_named =
+                    |table: &&Table| table.label.gpu == *gpu && table.label.engine == engine;
+                let chosen = other.choose_among(tables.iter().filter(is_named))?;
+                (chosen, BORROWING_ERROR)
+            }
+            None => {
+                let chosen = other.choose(tables)?;
+                (chosen.filter(|chosen| other.is_own(chosen.table)), 1.0)
+            }
+        };
+        // A launch floor hides the same sizes at any type of weights.
         let Some(chosen) = chosen.filter(|chosen| {
-            // A launch floor hides the same sizes at any type of weights.
-            let is_alike = chosen.table.label.kind == choice.table.label.kind;
-            other.is_own(chosen.table) && (is_alike || rule.below_us.is_some())
+            chosen.table.label.kind == choice.table.label.kind || rule.below_us.is_some()
         }) else {
             return Ok(());
         };
@@ -258,15 +271,15 @@ impl Tables {
         let pairs = theirs.iter().zip(&timings.latencies);
         let most = Seconds::from_us(rule.below_us.unwrap_or(f64::INFINITY));
         let is_less = |(theirs, own): (&Latency, &Latency)| {
-            theirs.total() < own.total() && own.total() < most
+            theirs.total() * margin < own.total() && own.total() < most
         };
         let is_less = Vec::from_iter(pairs.map(is_less));
         let modelled = |time: &Latency| time.at_best(Evidence::Modelled);
-        let reason = &rule.reason;
+        let (reason, source) = (&rule.reason, rule.on.as_deref().unwrap_or(engine));
         let borrowed = Timings {
             latencies: theirs.iter().map(modelled).collect(),
             notes: vec![format!(
-                "{reason} The {engine} table serves where it is faster."
+                "{reason} The {source} table serves where it is faster."
             )],
         };
         timings.fill_from(borrowed, |place| is_less[place]);

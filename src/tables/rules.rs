@@ -63,6 +63,8 @@ pub struct Rule {
     unless_asked: Option<Conditions>,
     /// The engine whose table a `cap` compares with.
     pub by: Option<String>,
+    /// The GPU of that table, if it is another.
+    pub on: Option<String>,
     pub reason: String,
 }
 

@@ -153,6 +153,29 @@ fn the_founding_gdn_table_is_completed_and_flagged() {
 }
 
 #[test]
+fn gdn_on_h200_escapes_its_erratic_rows() {
+    let find = |gpu, phase, count, length| {
+        let kernels = Kernel::gdn(phase, [16, 32, 128, 128], 4, StateType::Fp32);
+        find_all(
+            &BUILT_IN_TABLES,
+            site(gpu, "sglang"),
+            &kernels,
+            count,
+            length,
+        )
+    };
+    for (phase, count, length) in [(Phase::Decode, 512, 1), (Phase::Prefill, 4, 16_384)] {
+        let own = find("h200", phase, count, length);
+        let ratio = own.ms / find("h100", phase, count, length).ms;
+        // H200 has 1.43 times the bandwidth, and the same cores.
+        assert!((0.69..=1.0).contains(&ratio), "{ratio}");
+        own.says("erratic");
+    }
+    // Its sound rows stay: 0.057 ms for the convolution, and 0.404 for the delta rule.
+    find("h200", Phase::Prefill, 1, 4096).is(0.461, Measured);
+}
+
+#[test]
 fn the_founding_expert_table_adds_only_what_is_sound() {
     let backends = |site, shape, quant| {
         BUILT_IN_TABLES
