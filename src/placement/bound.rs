@@ -33,6 +33,12 @@ pub fn worth_of_owned(problem: &Problem, prices: &Prices) -> f64 {
         .sum()
 }
 
+/// Of the GPUs held, by type and hour.
+pub fn worth(usage: &[Vec<f64>], prices: &Prices) -> f64 {
+    let pairs = usage.iter().flatten().zip(prices.iter().flatten());
+    pairs.map(|(gpus, price)| gpus * price).sum()
+}
+
 /// What a GPU that serves in an hour pays, for that hour and the one before.
 pub fn serving_price(
     problem: &Problem,

@@ -9,10 +9,10 @@ use rand_chacha::ChaCha8Rng;
 
 use super::bound::Prices;
 use super::layouts::{Choice, Layouts};
-use super::prices::least_cut;
+use super::prices::{least_cut, step_size};
 use super::problem::{Counts, Problem, Work};
 use super::schedule::{Placement, Schedule};
-use super::{batch, online, program};
+use super::{batch, online, program, splice};
 
 /// These are multiples of a type's typical price. Even an owned GPU is not held for nothing.
 const IDLE_CHARGE: f64 = 1e-5;
@@ -20,6 +20,10 @@ const UNAVAILABLE_CHARGE: f64 = 1e3;
 /// The rise of the charge for each further GPU: at the last sweep with multipliers, and in the bill.
 const LAST_SLOPE: f64 = 0.5;
 const BILL_SLOPE: f64 = 1e5;
+/// The rise over all the fleet's GPUs at the first sweep: from the shadow prices, and from a placement.
+const FIRST_SLOPE: f64 = 0.2;
+const REHEAT_SLOPE: f64 = 6.0;
+const REHEAT_SWEEPS: usize = 10;
 /// Other layouts are tried in one of so many sweeps.
 const LAYOUT_SWEEPS: usize = 5;
 /// What one integer program is given to change.
@@ -73,6 +77,13 @@ impl Charges {
     fn set_slopes(&mut self, slope: f64) {
         for ramp in &mut self.types {
             ramp.slope = slope * ramp.typical;
+        }
+    }
+
+    fn reserve(&mut self, problem: &Problem, reserved: &[f64]) {
+        for ((ramp, kind), reserved) in self.types.iter_mut().zip(&problem.inventory).zip(reserved)
+        {
+            ramp.paid_for = f64::from(kind.owned) + reserved;
         }
     }
 
@@ -151,23 +162,41 @@ impl<'p> Improver<'p> {
 
     /// One pass from the shadow prices to the real bill.
     pub fn tighten(&mut self, prices: &Prices, sweeps: usize, stops_if_free: bool) {
-        let first_slope = 0.2 / self.problem.typical_gpus();
         self.charges.multipliers = prices.clone();
         for sweep in 0..sweeps {
-            let progress = sweep as f64 / sweeps as f64;
-            self.charges
-                .set_slopes(first_slope * (LAST_SLOPE / first_slope).powf(progress));
-            self.charges.update(self.problem, progress > 0.5);
+            self.steepen(FIRST_SLOPE, sweep, sweeps);
+            self.charges.update(self.problem, 2 * sweep > sweeps);
             self.sweep(sweep % LAYOUT_SWEEPS == 1);
             if stops_if_free && self.best.excess == 0 && self.best.cost == 0.0 {
                 return;
             }
         }
-        self.settle();
+        self.settle(true);
+    }
+
+    /// A short pass from the best placement. It keeps the layouts and reservations, so that whatever
+    /// hours come out cheaper can be spliced in.
+    pub fn reheat(&mut self, prices: &Prices) {
+        self.schedules = self.best.schedules.clone();
+        (self.charges.usage, self.charges.multipliers) = (self.best.usage.clone(), prices.clone());
+        for sweep in 0..REHEAT_SWEEPS {
+            self.steepen(REHEAT_SLOPE, sweep, REHEAT_SWEEPS);
+            if sweep > 0 {
+                self.charges.update(self.problem, true);
+            }
+            self.charges.reserve(self.problem, &self.best.reserved);
+            self.sweep(false);
+        }
+        self.settle(false);
+    }
+
+    fn steepen(&mut self, first: f64, sweep: usize, sweeps: usize) {
+        let slopes = (first / self.problem.typical_gpus(), LAST_SLOPE);
+        self.charges.set_slopes(step_size(slopes, sweep, sweeps));
     }
 
     /// Sweeps under the real bill until no service can do better by itself.
-    fn settle(&mut self) {
+    fn settle(&mut self, tries_layouts: bool) {
         const MOST_SWEEPS: usize = 6;
         self.charges.set_slopes(BILL_SLOPE);
         self.charges
@@ -176,10 +205,8 @@ impl<'p> Improver<'p> {
             .for_each(|prices| prices.fill(0.0));
         let mut last = Placement::new(self.problem, self.schedules.clone());
         for sweep in 0..MOST_SWEEPS {
-            for (gpu, kind) in self.problem.inventory.iter().enumerate() {
-                self.charges.types[gpu].paid_for = f64::from(kind.owned) + last.reserved[gpu];
-            }
-            let next = self.sweep(sweep == 1);
+            self.charges.reserve(self.problem, &last.reserved);
+            let next = self.sweep(tries_layouts && sweep == 1);
             if sweep > 0 && !next.beats(&last) {
                 break;
             }
@@ -193,7 +220,7 @@ impl<'p> Improver<'p> {
         if found.beats(&self.best) {
             self.best = found;
         }
-        self.settle();
+        self.settle(true);
     }
 
     /// Gives a few hours of the best placement to the integer program.
@@ -230,9 +257,11 @@ impl<'p> Improver<'p> {
             self.reschedule(service, &choices);
         }
         let placement = Placement::new(self.problem, self.schedules.clone());
-        if placement.beats(&self.best) {
-            self.best = placement.clone();
-        }
+        let (better, worse) = match placement.beats(&self.best) {
+            true => (&placement, &self.best),
+            false => (&self.best, &placement),
+        };
+        self.best = splice::splice(self.problem, better, worse).unwrap_or_else(|| better.clone());
         placement
     }
 
@@ -248,7 +277,8 @@ impl<'p> Improver<'p> {
             let serving = match &service.work {
                 Work::Online(rates) => {
                     let known = on_as_many_gpus(own, &layouts);
-                    online::schedule(problem, &layouts, rates, &known, charges, seam)
+                    let charge = |gpu, hour, gpus| charges.of(gpu, hour, gpus);
+                    online::schedule(problem, &layouts, rates, &known, charge, seam)
                 }
                 Work::Batch(windows) => batch::schedule(problem, &layouts, windows, charges),
             };

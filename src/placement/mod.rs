@@ -8,14 +8,18 @@
 mod batch;
 mod bound;
 mod branching;
+mod columns;
 mod covers;
 mod improve;
+mod lattice;
 mod layouts;
 mod online;
 mod prices;
 mod problem;
 mod program;
+mod repricing;
 mod schedule;
+mod splice;
 mod starts;
 #[cfg(test)]
 mod tests;
@@ -38,6 +42,9 @@ pub struct Effort {
     /// Stretches of hours given to the integer program.
     programs: usize,
     counts_starts: bool,
+    /// Of the second ascent.
+    rounds: usize,
+    reheats: usize,
     branches: bool,
     /// All that is asked is whether a placement can cost nothing.
     wants_free: bool,
@@ -50,6 +57,8 @@ impl Effort {
         restarts: 2,
         programs: 30,
         counts_starts: true,
+        rounds: 8,
+        reheats: 8,
         branches: true,
         wants_free: false,
     };
@@ -59,6 +68,8 @@ impl Effort {
         restarts: 1,
         programs: 0,
         counts_starts: false,
+        rounds: 0,
+        reheats: 0,
         branches: false,
         wants_free: false,
     };
@@ -72,6 +83,31 @@ impl Effort {
         wants_free: true,
         ..Self::QUICK
     };
+
+    /// On a large problem the first ascent only starts the second. Many services smooth the prices
+    /// and leave little to splice, so they take fewer rounds and reheats.
+    fn suited_to(self, problem: &Problem) -> Self {
+        // These three are in service-hours.
+        const SMALL: usize = 300;
+        const ALL_ROUNDS: usize = 70_000;
+        const ALL_REHEATS: usize = 14_000;
+        const FEWEST_ROUNDS: usize = 4;
+        let size = problem.hours * problem.services.len();
+        if self.rounds == 0 || !repricing::suits(problem) {
+            return Self { rounds: 0, ..self };
+        }
+        if size <= SMALL {
+            return self;
+        }
+        Self {
+            price_steps: 30,
+            restarts: 1,
+            counts_starts: false,
+            rounds: self.rounds.min((ALL_ROUNDS / size).max(FEWEST_ROUNDS)),
+            reheats: self.reheats.min(ALL_REHEATS / size),
+            ..self
+        }
+    }
 }
 
 pub struct Solved {
@@ -87,21 +123,18 @@ fn is_near(best: &Placement, bound: f64) -> bool {
 /// Each service must fit within its own `most_gpus` on some one GPU type. `known` is a placement to
 /// do no worse than.
 pub fn solve(problem: &Problem, effort: Effort, known: Option<Placement>) -> Solved {
-    let Ascent {
-        prices,
-        splits,
-        choices,
-        mut bound,
-    } = prices::ascend(problem, effort.price_steps);
-    let mut improver = Improver::new(problem, &prices, &choices, known);
+    let effort = effort.suited_to(problem);
+    let ascent = prices::ascend(problem, effort.price_steps);
+    let (prices, mut bound) = (&ascent.prices, ascent.bound);
+    let mut improver = Improver::new(problem, prices, &ascent.choices, known);
     if effort.wants_free && bound > 0.0 {
         let placement = improver.best;
         return Solved { placement, bound };
     }
     for restart in 0..effort.restarts {
-        improver.tighten(&prices, effort.sweeps, effort.wants_free);
+        improver.tighten(prices, effort.sweeps, effort.wants_free);
         if restart == 0 && effort.counts_starts && !is_near(&improver.best, bound) {
-            bound = bound.max(starts::bound(problem, &prices, &splits));
+            bound = bound.max(starts::bound(problem, prices, &ascent.splits));
         }
         if is_near(&improver.best, bound) {
             break;
@@ -113,13 +146,7 @@ pub fn solve(problem: &Problem, effort: Effort, known: Option<Placement>) -> Sol
                 bound = bound.max(proven);
                 found.into_iter().for_each(|found| improver.adopt(found));
             }
-            None => {
-                for _ in 0..effort.programs {
-                    if !is_near(&improver.best, bound) {
-                        improver.solve_stretch();
-                    }
-                }
-            }
+            None => bound = close_gap(problem, effort, &ascent, &mut improver, bound),
         }
     }
     let placement = improver.best;
@@ -132,6 +159,39 @@ pub fn solve(problem: &Problem, effort: Effort, known: Option<Placement>) -> Sol
     } else {
         solved
     }
+}
+
+/// For a problem that is too large to solve whole. Returns the bound, raised if it could be.
+fn close_gap(
+    problem: &Problem,
+    effort: Effort,
+    ascent: &Ascent,
+    improver: &mut Improver,
+    mut bound: f64,
+) -> f64 {
+    let is_enough = |bound| is_near(&improver.best, bound);
+    // A fleet that does not fit has no cost to bound.
+    if effort.rounds > 0
+        && improver.best.excess == 0
+        && !is_enough(bound)
+        && let Some((higher, prices)) = repricing::ascend(problem, ascent, effort.rounds, is_enough)
+    {
+        bound = bound.max(higher);
+        if !is_near(&improver.best, bound) {
+            improver.tighten(&prices, effort.sweeps, false);
+        }
+        for _ in 0..effort.reheats {
+            if !is_near(&improver.best, bound) {
+                improver.reheat(&prices);
+            }
+        }
+    }
+    for _ in 0..effort.programs {
+        if !is_near(&improver.best, bound) {
+            improver.solve_stretch();
+        }
+    }
+    bound
 }
 
 /// Makes up for capacities that have fallen a little, which leaves the bound a bound. Nothing if

@@ -1,6 +1,5 @@
 //! The cheapest schedule of one online service near a known one, by dynamic programming.
 
-use super::improve::Charges;
 use super::layouts::Layouts;
 use super::problem::{Counts, MAX_TYPES, Problem};
 
@@ -57,13 +56,14 @@ struct States {
     earlier: Vec<f64>,
 }
 
-/// The replicas to serve with in each hour. The seam of the path falls at `first`.
+/// The replicas to serve with in each hour. The seam of the path falls at `first`, and `charge` is
+/// for a type, an hour and so many GPUs.
 pub fn schedule(
     problem: &Problem,
     layouts: &Layouts,
     rates: &[f64],
     known: &[Counts],
-    charges: &Charges,
+    charge: impl Fn(usize, usize, f64) -> f64,
     first: usize,
 ) -> Option<Vec<Counts>> {
     let (hours, types) = (problem.hours, layouts.replicas.len());
@@ -81,7 +81,7 @@ pub fn schedule(
             for counts in &counts {
                 let each = layouts.replicas.iter();
                 costs.extend(each.map(|&(gpu, replica)| {
-                    charges.of(gpu, hour, f64::from(counts[gpu]) * f64::from(replica.gpus))
+                    charge(gpu, hour, f64::from(counts[gpu]) * f64::from(replica.gpus))
                 }));
             }
             costs

@@ -9,7 +9,7 @@ use super::problem::{Inventory, Problem, Service, Work};
 /// At the first step and the last. A price changes by this share of its typical size for an excess
 /// that is worth as much as the whole fleet.
 const PRICE_STEPS: (f64, f64) = (0.7, 0.015);
-const SPLIT_STEPS: (f64, f64) = (0.1, 0.005);
+pub const SPLIT_STEPS: (f64, f64) = (0.1, 0.005);
 /// The share of the last direction that the next keeps.
 const MOMENTUM: f64 = 0.7;
 /// How often every choice of layouts is priced. In between, only those that have lately won are.
@@ -41,28 +41,22 @@ pub fn ascend(problem: &Problem, steps: usize) -> Ascent {
             .map(|own| first_splits(problem, own)),
     );
     let mut mean_splits = vec![zeros(); all.len()];
-    let (typical_bill, averaged) = (problem.typical_bill(), steps / 6);
+    let averaged = steps / 6;
     for step in 0..steps {
         let reviews = step % (steps / REVIEWS) == 0;
-        let each = respond(problem, &all, &mut winners, &prices, &splits, reviews);
-        let size =
-            |(first, last): (f64, f64)| first * (last / first).powf(step as f64 / steps as f64);
+        let each = respond_all(problem, &all, &mut winners, &prices, &splits, reviews);
+        let size = |sizes| step_size(sizes, step, steps);
         for ((service, splits), alone) in problem.services.iter().zip(&mut splits).zip(&each) {
             shift(service, splits, alone, size(SPLIT_STEPS));
         }
-        for (gpu, kind) in problem.inventory.iter().enumerate() {
-            let gpus = typical_bill / problem.typical_price(gpu);
-            let size = size(PRICE_STEPS) * problem.typical_price(gpu) / gpus;
-            for hour in 0..problem.hours {
-                let used: f64 = each.iter().map(|alone| alone.usage[gpu][hour]).sum();
-                // Owned GPUs that far outnumber the demand would swamp the step.
-                let excess = (used - f64::from(kind.owned)).max(-gpus);
-                let direction = &mut direction[gpu][hour];
-                *direction = MOMENTUM * *direction + (1.0 - MOMENTUM) * excess;
-                prices[gpu][hour] += size * *direction;
-            }
-            project(kind, &mut prices[gpu]);
-        }
+        let used = |gpu: usize, hour: usize| each.iter().map(|own| own.usage[gpu][hour]).sum();
+        adjust(
+            problem,
+            &mut prices,
+            used,
+            size(PRICE_STEPS),
+            (&mut direction, MOMENTUM),
+        );
         if step >= steps - averaged {
             let means = average
                 .iter_mut()
@@ -79,7 +73,7 @@ pub fn ascend(problem: &Problem, steps: usize) -> Ascent {
         .flatten()
         .flatten()
         .for_each(|split| *split = split.min(1.0));
-    let each = respond(problem, &all, &mut winners, &average, &mean_splits, true);
+    let each = respond_all(problem, &all, &mut winners, &average, &mean_splits, true);
     let paid: f64 = each.iter().map(|alone| alone.cost).sum();
     let bound = (paid - worth_of_owned(problem, &average)).max(0.0);
     let choices = all
@@ -105,7 +99,7 @@ fn first_splits(problem: &Problem, service: &Service) -> Splits {
 }
 
 /// Moves each split towards the hour with more GPUs, by `step` if it has all of the service's.
-fn shift(service: &Service, splits: &mut Splits, alone: &Alone, step: f64) {
+pub fn shift(service: &Service, splits: &mut Splits, alone: &Alone, step: f64) {
     let peak = service.work.peak();
     for ((splits, falls), offered) in splits.iter_mut().zip(&alone.falls).zip(&service.replicas) {
         let Some(replica) = offered.first() else {
@@ -118,8 +112,7 @@ fn shift(service: &Service, splits: &mut Splits, alone: &Alone, step: f64) {
     }
 }
 
-/// What each service does at the prices. Its winning layouts move to the front of `winners`.
-fn respond(
+fn respond_all(
     problem: &Problem,
     all: &[Vec<Layouts>],
     winners: &mut [Vec<usize>],
@@ -128,26 +121,60 @@ fn respond(
     reviews: bool,
 ) -> Vec<Alone> {
     crate::cancel::checkpoint();
-    let best = |((all, won), splits): ((&Vec<Layouts>, &mut Vec<usize>), &Splits)| {
-        let tried = if reviews {
-            (0..all.len()).collect()
-        } else {
-            won.clone()
-        };
-        let priced = tried
-            .into_iter()
-            .map(|place| (place, by_hour(problem, &all[place], prices, splits)));
-        let (place, alone) = priced.min_by(|(_, a), (_, b)| a.cost.total_cmp(&b.cost))?;
-        won.retain(|other| *other != place);
-        won.insert(0, place);
-        won.truncate(LATELY_WON);
-        Some(alone)
-    };
-    all.par_iter()
-        .zip(winners)
-        .zip(splits)
-        .filter_map(best)
+    let each = all.par_iter().zip(winners).zip(splits);
+    each.filter_map(|((all, won), splits)| respond(problem, all, won, prices, splits, reviews))
         .collect()
+}
+
+/// What a service does at the prices. Its winning layouts move to the front of `won`.
+pub fn respond(
+    problem: &Problem,
+    all: &[Layouts],
+    won: &mut Vec<usize>,
+    prices: &Prices,
+    splits: &Splits,
+    reviews: bool,
+) -> Option<Alone> {
+    let tried = if reviews {
+        (0..all.len()).collect()
+    } else {
+        won.clone()
+    };
+    let priced = tried
+        .into_iter()
+        .map(|place| (place, by_hour(problem, &all[place], prices, splits)));
+    let (place, alone) = priced.min_by(|(_, a), (_, b)| a.cost.total_cmp(&b.cost))?;
+    won.retain(|other| *other != place);
+    won.insert(0, place);
+    won.truncate(LATELY_WON);
+    Some(alone)
+}
+
+pub fn step_size((first, last): (f64, f64), step: usize, steps: usize) -> f64 {
+    first * (last / first).powf(step as f64 / steps as f64)
+}
+
+/// Raises the prices where more GPUs are `used` than owned, and lowers the others.
+pub fn adjust(
+    problem: &Problem,
+    prices: &mut Prices,
+    used: impl Fn(usize, usize) -> f64,
+    size: f64,
+    (direction, momentum): (&mut Prices, f64),
+) {
+    let typical_bill = problem.typical_bill();
+    for (gpu, kind) in problem.inventory.iter().enumerate() {
+        let gpus = typical_bill / problem.typical_price(gpu);
+        let size = size * problem.typical_price(gpu) / gpus;
+        for hour in 0..problem.hours {
+            // Owned GPUs that far outnumber the demand would swamp the step.
+            let excess = (used(gpu, hour) - f64::from(kind.owned)).max(-gpus);
+            let direction = &mut direction[gpu][hour];
+            *direction = momentum * *direction + (1.0 - momentum) * excess;
+            prices[gpu][hour] += size * *direction;
+        }
+        project(kind, &mut prices[gpu]);
+    }
 }
 
 /// The nearest prices at which neither renting on demand nor reserving is a bargain.

@@ -15,27 +15,30 @@ const COVERS: usize = 30;
 const COARSE_COUNTS: usize = 200;
 
 pub fn bound(problem: &Problem, prices: &Prices, splits: &[Splits]) -> f64 {
-    let least = |(service, splits): (&Service, &Splits)| {
-        let priced = |layouts| (by_hour(problem, &layouts, prices, splits).cost, layouts);
-        let mut all = Vec::from_iter(Layouts::all(service).into_iter().map(priced));
-        all.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-        let mut least = f64::INFINITY;
-        for (mut own, layouts) in all {
-            if let Work::Online(rates) = &service.work {
-                crate::cancel::checkpoint();
-                if own < least {
-                    own = own.max(coarse_path(problem, &layouts, rates, prices));
-                }
-                if own < least {
-                    own = own.max(cheapest_path(problem, &layouts, rates, prices, splits));
-                }
+    let each = problem.services.par_iter().zip(splits);
+    let each = each.map(|(service, splits)| least(problem, service, prices, splits));
+    each.collect::<Vec<_>>().iter().sum::<f64>() - worth_of_owned(problem, prices)
+}
+
+/// No schedule of the service costs less.
+pub fn least(problem: &Problem, service: &Service, prices: &Prices, splits: &Splits) -> f64 {
+    let priced = |layouts| (by_hour(problem, &layouts, prices, splits).cost, layouts);
+    let mut all = Vec::from_iter(Layouts::all(service).into_iter().map(priced));
+    all.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+    let mut least = f64::INFINITY;
+    for (mut own, layouts) in all {
+        if let Work::Online(rates) = &service.work {
+            crate::cancel::checkpoint();
+            if own < least {
+                own = own.max(coarse_path(problem, &layouts, rates, prices));
             }
-            least = least.min(own);
+            if own < least {
+                own = own.max(cheapest_path(problem, &layouts, rates, prices, splits));
+            }
         }
-        least
-    };
-    let each: Vec<f64> = problem.services.par_iter().zip(splits).map(least).collect();
-    each.iter().sum::<f64>() - worth_of_owned(problem, prices)
+        least = least.min(own);
+    }
+    least
 }
 
 /// Every count of the largest replicas that could be of use, on as many types as there is room for.

@@ -3,6 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::lattice::Lattice;
+use super::layouts::Layouts;
 use super::*;
 
 fn replica(gpus: u32, rate: f64) -> Replica {
@@ -286,15 +288,176 @@ fn small_cases_match_brute_force_and_no_bound_is_above_it() {
                 .all(|(own, service)| own.serves(service))
         );
         // A large problem has only these bounds.
-        let Ascent {
-            prices,
-            splits,
-            bound: by_hour,
-            ..
-        } = prices::ascend(&problem, 60);
+        let first = prices::ascend(&problem, 60);
+        let with_starts = starts::bound(&problem, &first.prices, &first.splits);
+        let (second, _) = repricing::ascend(&problem, &first, 2, |_| false).unwrap();
         assert!(
-            by_hour.max(starts::bound(&problem, &prices, &splits)) < least + 1e-6,
+            first.bound.max(with_starts).max(second) < least + 1e-6,
             "{problem:?}"
         );
     }
+}
+
+/// The cheapest way round the hours for one service that pays for the more of each two counts in a
+/// row. It tries every pair of counts below five, and shares no code with the solver.
+fn cheapest_cycle(service: &Service, rates: &[f64], prices: &[Vec<f64>]) -> f64 {
+    let replicas = Vec::from_iter(service.replicas.iter().map(|offered| &offered[0]));
+    let carried = |counts: &[u32]| -> f64 {
+        let mut left = counts.to_vec();
+        for _ in 0..service.spares {
+            let size = |gpu: usize| replicas[gpu].capacity.highest();
+            let used = (0..left.len()).filter(|&gpu| left[gpu] > 0);
+            if let Some(largest) = used.max_by(|&a, &b| size(a).total_cmp(&size(b))) {
+                left[largest] -= 1;
+            }
+        }
+        let each = replicas.iter().zip(left);
+        each.map(|(replica, count)| replica.capacity.of(count))
+            .sum()
+    };
+    let covers = |&rate: &f64| {
+        let all = Vec::from_iter(tuples(5, replicas.len()).filter(|own| carried(own) >= rate));
+        let is_within = |a: &Vec<u32>, b: &Vec<u32>| a != b && a.iter().zip(b).all(|(a, b)| a <= b);
+        let is_least = |own: &&Vec<u32>| !all.iter().any(|other| is_within(other, own));
+        Vec::from_iter(all.iter().filter(is_least).cloned())
+    };
+    let covers = Vec::from_iter(rates.iter().map(covers));
+    let from = |first: &Vec<u32>| {
+        let mut paths = vec![(first, 0.0)];
+        for hour in 0..rates.len() {
+            let held = |now: &[u32], next: &[u32]| -> f64 {
+                let gpus = |gpu: usize| f64::from(now[gpu].max(next[gpu]) * replicas[gpu].gpus);
+                (0..now.len())
+                    .map(|gpu| gpus(gpu) * prices[gpu][hour])
+                    .sum()
+            };
+            let to = |next: &[u32]| {
+                let ways = paths.iter().map(|(now, cost)| cost + held(now, next));
+                ways.fold(f64::INFINITY, f64::min)
+            };
+            let next = covers[(hour + 1) % rates.len()].iter();
+            paths = next.map(|next| (next, to(next))).collect();
+        }
+        paths.iter().find(|(last, _)| *last == first).unwrap().1
+    };
+    covers[0].iter().map(from).fold(f64::INFINITY, f64::min)
+}
+
+#[test]
+fn a_path_through_the_lattice_is_never_above_the_cheapest_cycle_and_seldom_far_below() {
+    let mut random = ChaCha8Rng::seed_from_u64(4);
+    let (mut cycles, mut bounds) = (0.0, [0.0; 2]);
+    for _ in 0..60 {
+        let (hours, types) = (random.random_range(1..=30), random.random_range(1..=4));
+        let mut pooled = |_| {
+            let gpus = random.random_range(1..=2);
+            let each = f64::from(gpus) * random.random_range(1.0..1.4);
+            let capacity = Capacity::new(vec![each, each * random.random_range(1.0..1.2)]);
+            vec![Replica { gpus, capacity }]
+        };
+        let replicas = (0..types).map(&mut pooled).collect();
+        let spares = random.random_range(0..=2);
+        let peak = f64::from(4 - spares);
+        let rates = Vec::from_iter((0..hours).map(|_| random.random_range(-0.3..peak).max(0.0)));
+        let mut own = service(replicas, Work::Online(rates.clone()));
+        own.spares = spares;
+        let mut day = |_| Vec::from_iter((0..hours).map(|_| random.random_range(0.5..2.0)));
+        let prices = Vec::from_iter((0..types).map(&mut day));
+        let problem = Problem {
+            hours,
+            inventory: Vec::from_iter(prices.iter().map(|own| kind(0, Some(own[0]), None))),
+            services: Vec::new(),
+        };
+        let (least, layouts) = (
+            cheapest_cycle(&own, &rates, &prices),
+            &Layouts::all(&own)[0],
+        );
+        cycles += least;
+        // With fillers, and with every type counted.
+        for (sum, exact) in bounds.iter_mut().zip([0, usize::MAX]) {
+            let lattice = Lattice::new(&problem, layouts, exact).unwrap();
+            let path = lattice.cheapest(&rates, &prices).unwrap();
+            assert!(path.bound < least + 1e-9, "{own:?} at {prices:?}");
+            let mut pairs = path.serving.iter().zip(&rates);
+            assert!(pairs.all(|(counts, rate)| layouts.carry(counts, *rate)));
+            *sum += path.bound;
+        }
+    }
+    let shares = bounds.map(|sum| sum / cycles);
+    assert!(shares[0] > 0.98 && shares[1] > 0.998, "{shares:?}");
+}
+
+#[test]
+fn a_splice_takes_the_cheaper_hours_and_leaves_no_batch_short() {
+    let on_either = |work| service(vec![vec![replica(1, 1.0)]; 2], work);
+    let window = Window {
+        start: 0,
+        hours: 12,
+        volume: 2.0,
+    };
+    let problem = Problem {
+        hours: 12,
+        inventory: vec![kind(0, Some(1.0), None), kind(0, Some(5.0), None)],
+        services: vec![
+            on_either(Work::online(&[1.0; 12])),
+            on_either(Work::Batch(vec![window])),
+        ],
+    };
+    // Each hour names the type of GPU that serves in it.
+    let placement = |hours: [&str; 2]| {
+        let counts =
+            |name: char| std::array::from_fn(|gpu| (name.to_digit(10) == Some(gpu as u32)).into());
+        let schedule = |hours: &str| {
+            schedule::Schedule::new([0; MAX_TYPES], hours.chars().map(counts).collect())
+        };
+        Placement::new(&problem, hours.map(schedule).into())
+    };
+    let own = placement(["001110000000", "........00.."]);
+    let other = placement(["000000001110", "..00........"]);
+    // `other` has no batch in hours 8 and 9, so taking those alone would seem to save something.
+    let spliced = splice::splice(&problem, &own, &other).unwrap();
+    assert!(spliced.schedules[0].held.iter().all(|held| held[1] == 0));
+    let mut pairs = spliced.schedules.iter().zip(&problem.services);
+    assert!(pairs.all(|(own, service)| own.serves(service)));
+    let best = placement(["000000000000", "........00.."]);
+    assert!(splice::splice(&problem, &best, &other).is_none());
+}
+
+#[test]
+fn the_second_ascent_narrows_the_gap_of_small_services_with_spares() {
+    let mut random = ChaCha8Rng::seed_from_u64(5);
+    let mut one = |_| {
+        let mut offer = |gpus: u32| replica(gpus, f64::from(gpus) * random.random_range(1.0..1.4));
+        let replicas = vec![vec![offer(1)], vec![offer(3)]];
+        let busiest = random.random_range(0.0..24.0);
+        let rate = |hour: u32| 12.0 + 7.0 * ((f64::from(hour) - busiest) / 3.82).cos();
+        Service {
+            spares: 1,
+            ..service(replicas, Work::online(&Vec::from_iter((0..72).map(rate))))
+        }
+    };
+    let problem = Problem {
+        hours: 72,
+        inventory: vec![kind(15, Some(3.0), None), kind(9, Some(2.6), Some(1.8))],
+        services: (0..5).map(&mut one).collect(),
+    };
+    let gap = |rounds: usize| {
+        let effort = Effort {
+            rounds,
+            reheats: 2,
+            programs: 0,
+            branches: false,
+            ..Effort::FULL
+        };
+        let Solved { placement, bound } = solve(&problem, effort, None);
+        let mut pairs = placement.schedules.iter().zip(&problem.services);
+        assert!(placement.excess == 0 && pairs.all(|(own, service)| own.serves(service)));
+        1.0 - bound / placement.cost
+    };
+    let (without, with) = (gap(0), gap(4));
+    // A bound above the cost would be cut to it, and leave no gap at all.
+    assert!(
+        0.0 < with && with < without.min(0.02),
+        "{with} for {without}"
+    );
 }
