@@ -3,7 +3,8 @@
 
 Each question pins vLLM or SGLang and is saved under OUT/ENGINE-VERSION/ for every described
 release that serves its model. A second run plans again only if the binary is newer than the
-answers, and checks only workers that have not yet passed.
+answers, and checks only workers that have not yet passed. A grid of 200 questions or more draws
+further ones for any model or GPU that still has no answer.
 
 The checker is given launch folders as its last arguments. For each worker it must print a line
 that starts with the folder, and that ends in ": ok" if the engine accepts the worker.
@@ -245,7 +246,13 @@ def main() -> int:
 
     launches: list[Launch] = []
     answered: list[Question] = []
+    uncovered = {*models, *gpus}
     for question in itertools.islice(questions(options.seed, models, gpus), 10 * options.questions):
+        if len(answered) >= options.questions:
+            if options.questions < FULL_GRID or not uncovered:
+                break
+            if uncovered.isdisjoint((question.model, question.gpu)):
+                continue
         answers = [
             plan(binary, question, version, out, options.top)
             for version in releases(question.engine)
@@ -254,8 +261,7 @@ def main() -> int:
         # An older release may lack the model.
         if answers[-1]:
             answered.append(question)
-        if len(answered) == options.questions:
-            break
+            uncovered -= {question.model, question.gpu}
 
     out.mkdir(parents=True, exist_ok=True)
     record = out / "passed.txt"
@@ -269,9 +275,8 @@ def main() -> int:
         f"\nThe newest releases answer {len(answered)} questions (seed {options.seed}), on "
         f"{len(seen_models)} of {len(models)} models and {len(seen_gpus)} of {len(gpus)} GPUs."
     )
-    missing = sorted({*models, *gpus} - seen_models - seen_gpus)
-    if missing and options.questions >= FULL_GRID:
-        print(f"Not covered: {', '.join(missing)}")
+    if uncovered and options.questions >= FULL_GRID:
+        print(f"Not covered: {', '.join(sorted(uncovered))}")
         return 1
     failed = options.check and any(not launch.workers() <= passed for launch in launches)
     return 1 if failed or len(answered) < options.questions else 0
