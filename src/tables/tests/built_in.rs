@@ -171,8 +171,9 @@ fn gdn_on_h200_escapes_its_erratic_rows() {
         assert!((0.69..=1.0).contains(&ratio), "{ratio}");
         own.says("erratic");
     }
-    // Its sound rows stay: 0.057 ms for the convolution, and 0.404 for the delta rule.
-    find("h200", Phase::Prefill, 1, 4096).is(0.461, Measured);
+    // Its sound rows stay.
+    let [_, rule] = Kernel::gdn(Phase::Decode, [16, 32, 128, 128], 4, StateType::Fp32);
+    find_all(&BUILT_IN_TABLES, site("h200", "sglang"), &[rule], 128, 1).is(0.137, Measured);
 }
 
 #[test]

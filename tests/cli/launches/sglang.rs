@@ -146,7 +146,8 @@ fn routed_experts_are_timed_by_the_table_of_the_same_kernels() {
 fn a_transfer_within_a_node_is_priced_on_the_link_that_the_release_uses() {
     let ttft = |release| {
         let question = estimate(release, "qwen3-8b --gpu h200 --prefill-tp 1 --kv bf16");
-        let row = &rows(&question.replace("--concurrency 16", "--concurrency 1"))[0];
+        // The solver would add a queue for prefill, which one user never meets.
+        let row = &rows(&question.replace("16 --method steady", "1 --method simulate"))[0];
         row["ttft_mean_ms"].as_f64().unwrap()
     };
     // 4,000 tokens of 147,456 bytes take 11.8 ms at 50 GB/s, and 1.3 ms at 450 GB/s.
