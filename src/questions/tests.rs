@@ -177,6 +177,17 @@ const SMALL: &str =
     "model=qwen3-8b gpu=h100 engine=vllm weights=fp8 input_tokens=1000 output_tokens=50";
 
 #[test]
+fn a_winner_does_not_rest_on_a_seed_that_spares_it_convoys() {
+    let keys = "model=llama-3.1-8b gpu=h100 gpus=8 engine=vllm weights=fp8 input_tokens=16000 \
+        output_tokens=300 ttft=300 tpot=20";
+    let winner = &rows(keys)[0];
+    for seed in [2, 3, 99] {
+        let share = simulated_share_of_targets(&format!("{keys} seed={seed}"), winner);
+        assert!(share <= 1.05, "{seed}: {share}");
+    }
+}
+
+#[test]
 fn the_thread_count_changes_nothing() {
     let question = question(&format!("{SMALL} gpus=8 engine= tpot=12 ttft=300"));
     let with = |threads| {

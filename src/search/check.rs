@@ -21,6 +21,8 @@ use crate::serving::{self, Load};
 const TOLERANCE: f64 = 0.05;
 /// A row that misses by more than this, or has been backed off, must pass under further seeds too.
 const MARGINAL: f64 = 0.02;
+/// The seed decides whether users fall into convoys, which can multiply TTFT by this.
+const CONVOY_FACTOR: f64 = 2.0;
 const SEEDS: u64 = 3;
 /// So many families are backed off when they miss. Any more that miss are left out of the list.
 const FAMILIES_BACKED_OFF: usize = 3;
@@ -100,25 +102,49 @@ fn holds(evaluator: &Evaluator, row: &Solution) -> bool {
             .filter_map(|target| Some((target, target.of(targets)?))),
     );
     let system = row.candidate.system(row.counts);
-    // The worst latency's excess over its target, as a share.
-    let excess = |place: u64| {
+    let verdict = |place: u64| {
         let seed = question.seed ^ (place * SEED_STRIDE);
         let outcome = serving::simulate(&system, &question.traffic, row.load, seed).ok()?;
-        let each = limits
-            .iter()
-            .map(|&(target, limit)| target.achieved(targets, &outcome) / limit - 1.0);
-        each.reduce(f64::max)
+        let each = limits.iter().map(|&(target, limit)| {
+            Verdict::of(target, target.achieved(targets, &outcome) / limit)
+        });
+        each.max()
     };
-    let passes = |excess: Option<f64>| excess.is_none_or(|excess| excess <= TOLERANCE);
-    if limits.is_empty() {
-        return true;
+    let all_pass = |seeds: Range<u64>| {
+        (seeds.into_par_iter()).all(|place| verdict(place) != Some(Verdict::Missed))
+    };
+    match (limits.is_empty(), row.is_backed_off) {
+        (true, _) => true,
+        (_, true) => all_pass(0..SEEDS),
+        _ => match verdict(0) {
+            None | Some(Verdict::Clear) => true,
+            Some(Verdict::Marginal) => all_pass(1..SEEDS),
+            Some(Verdict::Missed) => false,
+        },
     }
-    let all_pass = |seeds: Range<u64>| seeds.into_par_iter().map(excess).all(passes);
-    if row.is_backed_off {
-        return all_pass(0..SEEDS);
+}
+
+/// How one run stands to a target.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    Clear,
+    /// It passes, but a run under another seed might not.
+    Marginal,
+    Missed,
+}
+
+impl Verdict {
+    fn of(target: Target, share_of_limit: f64) -> Self {
+        let clear = match target {
+            Target::Ttft => 1.0 / CONVOY_FACTOR,
+            Target::Tpot | Target::E2e => 1.0 + MARGINAL,
+        };
+        match share_of_limit {
+            share if share <= clear => Self::Clear,
+            share if share <= 1.0 + TOLERANCE => Self::Marginal,
+            _ => Self::Missed,
+        }
     }
-    let own = excess(0);
-    passes(own) && (own.is_none_or(|own| own <= MARGINAL) || all_pass(1..SEEDS))
 }
 
 /// The same candidate with fewer users or more workers, where solver and simulation both pass.
