@@ -115,7 +115,7 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
             percent(confidence)
         )
     } else if winner.is_backed_off {
-        "The targets limit it: the solver allows more users, but in the simulation they miss a target by over 5%.".to_owned()
+        "The targets limit it: the solver allows more users, but in the simulation they miss a target by over 3%.".to_owned()
     } else if matches!(next, Load::Rate(_)) {
         // The rate was set under the median of several seeds, and this one is luckier.
         format!("The targets limit it: at {at}, about half of simulated runs would miss one.")
