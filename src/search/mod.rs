@@ -10,6 +10,7 @@ mod bisect;
 mod bounds;
 mod candidate;
 mod check;
+mod configs;
 mod evaluator;
 mod exact;
 mod goal;
