@@ -94,7 +94,7 @@ pub fn explain_class(
     };
     let has_targets = |&place: &usize| {
         let own = classes[place].held_to(&goal.targets);
-        own.ttft.or(own.tpot).or(own.e2e).is_some()
+        own.limit_latency()
     };
     let places = || (0..classes.len()).filter(has_targets);
     let is_feasible_without = |question: &Question, goal: &Goal| {

@@ -184,7 +184,7 @@ impl ErrorWidths {
             let each = classes.filter_map(|(targets, own)| self.meet_probability(&targets, &own));
             return each.reduce(f64::min);
         }
-        targets.ttft.or(targets.tpot).or(targets.e2e)?;
+        targets.limit_latency().then_some(())?;
         if outcome.overloaded {
             return Some(0.0);
         }

@@ -13,6 +13,12 @@ pub struct Targets {
     pub confidence: Option<f64>,
 }
 
+impl Targets {
+    pub(crate) fn limit_latency(&self) -> bool {
+        self.ttft.or(self.tpot).or(self.e2e).is_some()
+    }
+}
+
 /// What to predict a deployment under.
 #[derive(Clone, Copy, Debug)]
 pub struct Conditions<'a> {

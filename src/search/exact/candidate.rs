@@ -163,10 +163,9 @@ impl<'c, 'a> CandidateSearch<'c, 'a> {
     /// A confidence also needs capacity to spare, which no simulation is needed to find.
     fn may_keep_up(&self, sized: &SizedCandidate, load: Load) -> bool {
         let (targets, traffic) = (&self.goal.targets, &self.bounds.evaluator.question.traffic);
-        let has_target = targets.ttft.or(targets.tpot).or(targets.e2e).is_some();
         match (load, &sized.widths, targets.confidence) {
             (Load::Rate(rate), Some(widths), Some(confidence))
-                if has_target && traffic.requests.is_none() =>
+                if targets.limit_latency() && traffic.requests.is_none() =>
             {
                 widths.keeps_up(rate / sized.solver.capacity()) * SLACK >= confidence
             }
