@@ -3,8 +3,8 @@
 use crate::error::Result;
 use crate::predict::Estimate;
 use crate::search::{
-    Demand, Evaluator, Fidelity, MAX_SEARCHED_USERS, RATES, Solution, Target, amount, max_load,
-    rate, routed,
+    Demand, Evaluator, Fidelity, MAX_SEARCHED_USERS, RATES, Solution, TOLERANCE, Target, amount,
+    max_load, rate, routed,
 };
 use crate::serving::{Load, Outcome, Targets};
 use crate::text::{figure, grouped, percent};
@@ -115,7 +115,10 @@ pub fn describe(evaluator: &Evaluator, winner: &Solution) -> Result<String> {
             percent(confidence)
         )
     } else if winner.is_backed_off {
-        "The targets limit it: the solver allows more users, but in the simulation they miss a target by over 3%.".to_owned()
+        format!(
+            "The targets limit it: the solver allows more users, but in the simulation they miss a target by over {}.",
+            percent(TOLERANCE)
+        )
     } else if matches!(next, Load::Rate(_)) {
         // The rate was set under the median of several seeds, and this one is luckier.
         format!("The targets limit it: at {at}, about half of simulated runs would miss one.")

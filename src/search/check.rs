@@ -18,7 +18,7 @@ use super::{Filter, SEED_STRIDE};
 use crate::serving::{self, Load};
 
 /// A run may miss a target by this share. Winners should hold within 5%, and other seeds need the rest.
-const TOLERANCE: f64 = 0.03;
+pub const TOLERANCE: f64 = 0.03;
 /// A row that misses by more than this, or has been backed off, must pass under further seeds too.
 const MARGINAL: f64 = 0.01;
 /// The seed decides whether users fall into convoys, which can multiply TTFT by this.

@@ -25,6 +25,7 @@ mod space;
 
 pub use bisect::{Bisection, LATENCIES, RATES, rate};
 pub use candidate::Family;
+pub use check::TOLERANCE;
 pub use evaluator::{Evaluator, MAX_SEARCHED_USERS, Target};
 pub use goal::{Demand, Goal, amount, check_load};
 pub use refine::{Fidelity, max_load};
