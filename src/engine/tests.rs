@@ -105,3 +105,12 @@ fn every_architecture_that_a_profile_names_is_known() {
         assert!(known.iter().any(|(known, _)| known == name), "{name}");
     }
 }
+
+#[test]
+fn each_engine_has_its_folder_s_name() {
+    for releases in Engine::all_releases().unwrap() {
+        let engine = &releases[0];
+        assert!(Engine::is_name(&engine.name), "{}", engine.name);
+        assert!(!engine.aliases.iter().any(|alias| Engine::is_name(alias)));
+    }
+}
